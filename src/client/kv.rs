@@ -1,0 +1,224 @@
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+use bytes::Bytes;
+use futures_core::Stream;
+use futures_util::FutureExt;
+use tower::BoxError;
+
+use super::{
+    Call, Change, Keys, Set, SetStream,
+    dispatch::{Answer, Dispatch, PerThread},
+};
+use crate::protocol::{
+    ByteStream, Capabilities, Error, Expiry, Guard, Hello, Key, Op, Remaining, Request, Response,
+    Store, Value,
+};
+
+/// A handle on a store, whatever layers are around it. Clone it freely.
+///
+/// An expired value is exactly a missing one, to every call. A store's failure is always an error,
+/// never a miss. Over a store with no [`TtlLayer`](crate::TtlLayer) it does what that store can,
+/// and refuses a TTL or a condition that nothing would enforce.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower::Layer;
+/// use tower_ttl::{Kv, TtlLayer, store::Memory};
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
+/// let kv = Kv::new(TtlLayer::new(Duration::from_secs(600)).layer(Memory::new()));
+/// assert!(kv.set("seat:14C", "ada").if_absent().await?);
+/// assert!(!kv.set("seat:14C", "bob").if_absent().await?);
+/// assert_eq!(kv.take("seat:14C").await?.unwrap(), "ada");
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Kv(Arc<Inner<dyn Dispatch>>);
+
+struct Inner<D: ?Sized> {
+    capabilities: OnceLock<Capabilities>,
+    service: D,
+}
+
+impl Kv {
+    /// Wraps a store, or a stack of layers around one.
+    pub fn new(service: impl Store) -> Self {
+        Self(Arc::new(Inner { capabilities: OnceLock::new(), service: PerThread::new(service) }))
+    }
+
+    /// Stores a value, with the layer's default expiry unless you set one.
+    #[inline]
+    pub fn set(&self, key: impl AsRef<[u8]>, value: impl Into<Bytes>) -> Set<'_> {
+        Set(Call::new(self, Request::set(&key, value.into()), written))
+    }
+
+    /// The live value. This renews an idle deadline.
+    #[inline]
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Call<'_, Option<Bytes>> {
+        Call::new(self, Request::get(&key), bytes).collecting()
+    }
+
+    /// The live value, or [`Error::KeyNotFound`].
+    pub fn require(&self, key: impl AsRef<[u8]>) -> Call<'_, Bytes> {
+        let key = Key::new(key);
+        let get = self.needing(key.clone(), Op::Get { key });
+        Call::composed(self, get, |found| found.into_required()?.into_bytes()).collecting()
+    }
+
+    /// Removes the live value and gives it. Of racing callers, exactly one gets it.
+    pub fn take(&self, key: impl AsRef<[u8]>) -> Call<'_, Option<Bytes>> {
+        Call::new(self, Op::Take { key: Key::new(key) }, bytes).collecting()
+    }
+
+    /// Whether there is a live value.
+    pub fn has(&self, key: impl AsRef<[u8]>) -> Call<'_, bool> {
+        Call::new(self, Op::Has { key: Key::new(key) }, |answer| match answer {
+            Response::Present => Ok(true),
+            other => Ok(other.into_value()?.is_some()),
+        })
+    }
+
+    /// Removes a value, and gives whether a live one was there.
+    pub fn delete(&self, key: impl AsRef<[u8]>) -> Change<'_> {
+        Change(Call::new(self, Request::delete(&key), Response::into_committed))
+    }
+
+    /// Copies a value with its deadline, or fails with [`Error::KeyNotFound`].
+    pub fn copy(&self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Call<'_, ()> {
+        let (from, to) = (Key::new(from), Key::new(to));
+        Call::composed(self, self.needing(from.clone(), Op::Copy { from, to }), written)
+    }
+
+    /// Moves a value with its deadline, or fails with [`Error::KeyNotFound`].
+    pub fn rename(&self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Call<'_, ()> {
+        let (from, to) = (Key::new(from), Key::new(to));
+        Call::composed(self, self.needing(from.clone(), Op::Move { from, to }), written)
+    }
+
+    /// How long the live value has left.
+    pub fn ttl(&self, key: impl AsRef<[u8]>) -> Call<'_, Option<Remaining>> {
+        Call::new(self, Op::Ttl { key: Key::new(key) }, |answer| match answer {
+            Response::Remaining(remaining) => Ok(Some(remaining)),
+            Response::Missing => Ok(None),
+            other => Err(other.unexpected()),
+        })
+    }
+
+    /// Gives the live value a new expiry, and gives whether there was one.
+    pub fn expire(&self, key: impl AsRef<[u8]>, expiry: impl Into<Expiry>) -> Change<'_> {
+        let expire = Request::from(Op::Expire { key: Key::new(key), guard: Guard::Always });
+        Change(Call::new(self, expire.ttl(expiry), Response::into_committed))
+    }
+
+    /// Stores a stream. If it fails or is dropped, the old value stays.
+    pub fn set_stream<S, E>(&self, key: impl AsRef<[u8]>, body: S) -> SetStream<'_>
+    where
+        S: Stream<Item = Result<Bytes, E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        let upload = Op::Upload { key: Key::new(key), body: ByteStream::new(body) };
+        SetStream(Call::new(self, upload, written))
+    }
+
+    /// The live value as a stream, which may be read to its end after the deadline.
+    pub fn stream(&self, key: impl AsRef<[u8]>) -> Call<'_, Option<ByteStream>> {
+        Call::new(self, Request::get(&key), |found| Ok(found.into_value()?.map(Value::into_stream)))
+    }
+
+    /// The live keys that start with `prefix`, in any order.
+    pub fn keys(&self, prefix: impl AsRef<[u8]>) -> Call<'_, Keys> {
+        Call::new(self, Op::Keys { prefix: Key::new(prefix) }, |keys| keys.into_listing().map(Keys))
+    }
+
+    /// Removes every key.
+    pub fn clear(&self) -> Call<'_, ()> {
+        Call::new(self, Op::Clear { prefix: Key::default() }, written)
+    }
+
+    /// Reclaims all that is due now, and gives how many entries that was. The sweeper does this by
+    /// itself, so only tests need it.
+    pub fn sweep(&self) -> Call<'_, u64> {
+        Call::new(self, Op::Sweep, Response::into_swept)
+    }
+
+    /// Ends the sweeper and closes the store, for every clone. Later calls fail with
+    /// [`Error::Closed`].
+    pub fn close(&self) -> Call<'_, ()> {
+        Call::new(self, Op::Close, |_| Ok(()))
+    }
+
+    /// Sends a request, once it is known that the stack will not ignore a part of it.
+    #[inline]
+    pub(super) fn dispatch(&self, request: Request) -> Answer {
+        let enforced = self.0.capabilities.get().is_some_and(|stack| stack.expiry);
+        let plain =
+            || request.op.guard().is_none_or(Guard::is_always) && !request.extensions.has_expiry();
+        if !matches!(request.op, Op::Upload { .. }) && (enforced || plain()) {
+            return match request.op.check_limits() {
+                Ok(()) => self.0.service.dispatch(request),
+                Err(error) => Answer::Now(Err(error)),
+            };
+        }
+        Answer::Later(self.clone().vet_and_send(request).boxed())
+    }
+
+    async fn vet_and_send(self, request: Request) -> Result<Response, Error> {
+        request.op.check_limits()?;
+        let expiry = request.extensions.expiry()?;
+        let stack = self.greet().await?;
+        if !stack.expiry && expiry.is_some_and(|expiry| expiry != Expiry::Never) {
+            return Err(Error::unenforced_ttl());
+        }
+        if !stack.guards && request.op.guard().is_some_and(|guard| !guard.is_always()) {
+            return Err(Error::unsupported(
+                "a condition that nothing would check; wrap the store in a `TtlLayer`",
+            ));
+        }
+        match request.op {
+            Op::Upload { key, body } => self.upload_and_set(key, body, request.extensions).await,
+            _ => self.send(request).await,
+        }
+    }
+
+    pub(super) async fn send(&self, request: impl Into<Request>) -> Result<Response, Error> {
+        self.0.service.dispatch(request.into()).wait().await
+    }
+
+    pub(super) async fn greet(&self) -> Result<&Capabilities, Error> {
+        if let Some(known) = self.0.capabilities.get() {
+            return Ok(known);
+        }
+        let answer = Capabilities::from_answer(self.send(Op::Hello(Hello::default())).await)?;
+        Ok(self.0.capabilities.get_or_init(|| answer))
+    }
+
+    /// Sends `op`, for which a missing `key` is an error.
+    async fn needing(&self, key: Key, op: Op) -> Result<Response, Error> {
+        match self.dispatch(op.into()).wait().await? {
+            Response::Missing => Err(Error::KeyNotFound { key }),
+            Response::Written(outcomes) if !outcomes.committed()? => {
+                Err(Error::KeyNotFound { key })
+            }
+            found => Ok(found),
+        }
+    }
+}
+
+#[inline]
+fn written(answer: Response) -> Result<(), Error> {
+    answer.into_committed().map(drop)
+}
+
+#[inline]
+fn bytes(found: Response) -> Result<Option<Bytes>, Error> {
+    found.into_value()?.map(Value::into_bytes).transpose()
+}
+
+impl fmt::Debug for Kv {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kv").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,136 @@
+//! The calls that take options.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+
+use super::{Call, Kv};
+use crate::protocol::{
+    ByteStream, Error, Expiry, Extensions, Guard, Key, Op, Request, Response, Value,
+};
+
+/// The future of [`Kv::set`]. With a condition, it gives whether the value was written.
+#[derive(Debug)]
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Set<'a, T = ()>(pub(super) Call<'a, T>);
+
+impl<T> Set<'_, T> {
+    /// Sets the expiry, in place of the layer's default.
+    #[inline]
+    pub fn ttl(self, expiry: impl Into<Expiry>) -> Self {
+        Self(self.0.edit(|request| request.extensions.set_expiry(expiry)))
+    }
+
+    /// Takes the expiry from untyped input, such as `{"ttl": 60}` or `{"expiresAt": 1800000000000}`.
+    /// [`ttl`](Self::ttl) wins over it.
+    pub fn vars(self, vars: serde_json::Value) -> Self {
+        Self(self.0.edit(|request| request.extensions.set_vars(vars)))
+    }
+}
+
+impl<'a> Set<'a> {
+    /// Writes only if there is no live value.
+    pub fn if_absent(self) -> Set<'a, bool> {
+        Set(guarded(self.0, Guard::Absent))
+    }
+
+    /// Writes only if there is a live value.
+    pub fn if_present(self) -> Set<'a, bool> {
+        Set(guarded(self.0, Guard::Present))
+    }
+
+    /// Writes only if the live value is `old`.
+    pub fn if_equals(self, old: impl Into<Bytes>) -> Set<'a, bool> {
+        Set(guarded(self.0, Guard::equals(old.into())))
+    }
+}
+
+impl<T> Future for Set<'_, T> {
+    type Output = Result<T, Error>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll_unpin(cx)
+    }
+}
+
+/// The future of [`Kv::delete`] and [`Kv::expire`]. It gives whether a live value was changed.
+#[derive(Debug)]
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Change<'a>(pub(super) Call<'a, bool>);
+
+impl Change<'_> {
+    /// Acts only if the live value is `old`.
+    pub fn if_equals(self, old: impl Into<Bytes>) -> Self {
+        Self(guarded(self.0, Guard::equals(old.into())))
+    }
+}
+
+impl Future for Change<'_> {
+    type Output = Result<bool, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll_unpin(cx)
+    }
+}
+
+fn guarded<T>(call: Call<'_, T>, condition: Guard) -> Call<'_, bool> {
+    call.finishing(Response::into_committed).edit(|request| {
+        if let Op::Set { guard, .. } | Op::Delete { guard, .. } | Op::Expire { guard, .. } =
+            &mut request.op
+        {
+            *guard = condition;
+        }
+    })
+}
+
+/// The future of [`Kv::set_stream`].
+#[derive(Debug)]
+#[must_use = "a call does nothing until it is awaited"]
+pub struct SetStream<'a>(pub(super) Call<'a, ()>);
+
+impl SetStream<'_> {
+    /// Sets the expiry, in place of the layer's default. A relative one counts from the moment
+    /// that the last byte is stored.
+    pub fn ttl(self, expiry: impl Into<Expiry>) -> Self {
+        Self(Set(self.0).ttl(expiry).0)
+    }
+
+    /// As [`Set::vars`].
+    pub fn vars(self, vars: serde_json::Value) -> Self {
+        Self(Set(self.0).vars(vars).0)
+    }
+}
+
+impl Future for SetStream<'_> {
+    type Output = Result<(), Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll_unpin(cx)
+    }
+}
+
+impl Kv {
+    /// Uploads `body`, and then commits it.
+    pub(super) async fn upload_and_set(
+        self,
+        key: Key,
+        body: ByteStream,
+        extensions: Extensions,
+    ) -> Result<Response, Error> {
+        let value: Value = if self.greet().await?.streams {
+            let upload = Request {
+                op: Op::Upload { key: key.clone(), body },
+                extensions: extensions.clone(),
+            };
+            self.send(upload).await?.into_required()?
+        } else {
+            body.into_bytes().await?.into()
+        };
+        self.send(Request { op: Request::set(key, value).op, extensions }).await
+    }
+}

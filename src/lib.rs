@@ -1,0 +1,17 @@
+#![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+pub mod client;
+pub mod protocol;
+pub mod store;
+mod sync;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod ttl;
+
+#[doc(inline)]
+pub use self::{
+    client::Kv,
+    protocol::{ByteStream, Error, Expiry, Key, Remaining, Request, Response},
+    ttl::{Clock, ResponseFuture, TtlLayer, TtlService},
+};

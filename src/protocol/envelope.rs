@@ -1,0 +1,69 @@
+//! The flat form of a value with its lifespan, for stores that hold only bytes.
+//!
+//! `docs/formats.md` describes both layouts.
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Lifespan, Timestamp};
+
+/// Starts with a byte that no UTF-8 text holds.
+const MAGIC: &[u8] = b"\xff@ttl\0";
+const VERSION: u8 = 1;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct JsonEnvelope<'a> {
+    #[serde(rename = "@unikvs/ttl")]
+    version: f64,
+    #[serde(rename = "expiresAt")]
+    expires_at: f64,
+    #[serde(borrow)]
+    data: &'a RawValue,
+}
+
+pub(super) fn flatten(payload: Bytes, lifespan: Lifespan) -> Bytes {
+    let permanent = lifespan == Lifespan::FOREVER;
+    if permanent && !payload.starts_with(MAGIC) && parse_json(&payload).is_none() {
+        return payload;
+    }
+    if !permanent && !lifespan.is_idle() && serde_json::from_slice::<&RawValue>(&payload).is_ok() {
+        let head = json_head(lifespan.deadline());
+        return [head.as_bytes(), &payload, b"}"].concat().into();
+    }
+    [MAGIC, &[VERSION], &lifespan.to_bytes(), &payload].concat().into()
+}
+
+/// Gives the payload, which shares its memory with `stored`, or `None` for ordinary data.
+pub(super) fn parse(stored: &Bytes) -> Option<(Bytes, Lifespan)> {
+    let (payload, lifespan) = parse_binary(stored).or_else(|| parse_json(stored))?;
+    Some((stored.slice_ref(payload), lifespan))
+}
+
+fn parse_binary(stored: &[u8]) -> Option<(&[u8], Lifespan)> {
+    let rest = stored.strip_prefix(MAGIC)?.strip_prefix(&[VERSION])?;
+    let (lifespan, payload) = rest.split_first_chunk()?;
+    Some((payload, Lifespan::from_bytes(*lifespan)))
+}
+
+fn parse_json(stored: &[u8]) -> Option<(&[u8], Lifespan)> {
+    // serde would also fill the struct from an array.
+    if !stored.trim_ascii_start().starts_with(b"{") {
+        return None;
+    }
+    let envelope: JsonEnvelope<'_> = serde_json::from_slice(stored).ok()?;
+    if envelope.version != 1.0 {
+        return None;
+    }
+    let deadline = Timestamp::from_fractional_millis(envelope.expires_at);
+    // In the layout that `flatten` writes, the spacing around the data is part of the payload.
+    let spaced = stored.strip_prefix(json_head(deadline).as_bytes());
+    let payload = spaced.and_then(|rest| rest.strip_suffix(b"}"));
+    let payload = payload.unwrap_or(envelope.data.get().as_bytes());
+    Some((payload, Lifespan::until(deadline)))
+}
+
+fn json_head(deadline: Timestamp) -> String {
+    format!(r#"{{"@unikvs/ttl":1,"expiresAt":{},"data":"#, deadline.as_millis())
+}

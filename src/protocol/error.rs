@@ -1,0 +1,170 @@
+use std::{borrow::Cow, error::Error as StdError, fmt, ops::Deref, sync::Arc};
+
+use tower::{BoxError, load_shed::error::Overloaded, timeout::error::Elapsed};
+
+use super::{Key, TargetOutcome};
+
+/// Everything that can go wrong. No message holds a key or a value.
+///
+/// `Error::from(BoxError)` gets it back from under tower's layers.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is no live value under a key that needs one.
+    #[error("key not found")]
+    KeyNotFound {
+        /// The key.
+        key: Key,
+    },
+    /// Untyped input is no expiry.
+    #[error(
+        "invalid TTL {actual}: `ttl` must be a finite number of seconds, and `expiresAt` a \
+         number of epoch milliseconds"
+    )]
+    InvalidTtl {
+        /// The input. NaN and the infinities are given as strings.
+        actual: serde_json::Value,
+    },
+    /// Something is past its limit. Nothing was changed.
+    #[error("the {limit} is longer than the limit of {max} bytes")]
+    TooLarge {
+        /// What is too large.
+        limit: Limit,
+        /// The most bytes that it may have.
+        max: u64,
+    },
+    /// The store has no room. Nothing was changed.
+    #[error("the store is full")]
+    Full,
+    /// The store, or the stack around it, cannot do this. Nothing was changed.
+    #[error("not supported: {what}")]
+    Unsupported {
+        /// What was asked for.
+        what: Cow<'static, str>,
+    },
+    /// A write failed on some of its targets. The others keep what they did.
+    #[error("a write failed on some targets: {}", list(outcomes))]
+    Partial {
+        /// What each target did.
+        outcomes: Vec<TargetOutcome>,
+    },
+    /// Another write kept the key locked for too long. Nothing was changed.
+    #[error("the key is busy with another write")]
+    Busy,
+    /// A time-out passed. A write may still take effect.
+    #[error("the request timed out")]
+    Timeout,
+    /// A `LoadShed` turned a call away.
+    #[error("the service is overloaded")]
+    Overloaded,
+    /// The service was closed.
+    #[error("the store is closed")]
+    Closed,
+    /// The stream that was being uploaded failed. Nothing was changed.
+    #[error("the body failed: {0}")]
+    Body(#[source] Cause),
+    /// Stored data cannot be read as what it should be. It is left as it is.
+    #[error("stored data is damaged: {what}")]
+    Damaged {
+        /// What is wrong with it.
+        what: Cow<'static, str>,
+    },
+    /// Any other failure of the store. A write may have taken effect.
+    #[error("the store failed: {0}")]
+    Store(#[source] Cause),
+}
+
+impl Error {
+    pub(crate) fn unsupported(what: impl Into<Cow<'static, str>>) -> Self {
+        Self::Unsupported { what: what.into() }
+    }
+
+    pub(crate) fn damaged(what: impl Into<Cow<'static, str>>) -> Self {
+        Self::Damaged { what: what.into() }
+    }
+
+    pub(crate) fn store(source: impl Into<BoxError>) -> Self {
+        Self::Store(Cause::new(source))
+    }
+
+    /// For a TTL that reached a store with no layer above it.
+    pub(crate) fn unenforced_ttl() -> Self {
+        Self::unsupported("a TTL that nothing would enforce; wrap the store in a `TtlLayer`")
+    }
+
+    /// Whether a single store call that failed like this is known to have had no effect.
+    pub(crate) fn changed_nothing(&self) -> bool {
+        matches!(
+            self,
+            Self::TooLarge { .. } | Self::Full | Self::Unsupported { .. } | Self::Overloaded
+        )
+    }
+}
+
+impl From<BoxError> for Error {
+    fn from(error: BoxError) -> Self {
+        let error = match error.downcast::<Self>() {
+            Ok(ours) => return *ours,
+            Err(other) => other,
+        };
+        if error.is::<Elapsed>() {
+            Self::Timeout
+        } else if error.is::<Overloaded>() {
+            Self::Overloaded
+        } else {
+            Self::store(error)
+        }
+    }
+}
+
+fn list(outcomes: &[TargetOutcome]) -> String {
+    let each = outcomes.iter().map(|each| format!("{}: {}", each.target, each.outcome));
+    each.collect::<Vec<_>>().join("; ")
+}
+
+/// What [`Error::TooLarge`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// A key.
+    Key,
+    /// A value that is held in memory whole.
+    Value,
+    /// A stream.
+    Stream,
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Key => "key",
+            Self::Value => "value",
+            Self::Stream => "stream",
+        })
+    }
+}
+
+/// Someone else's error. It dereferences to that error, so `downcast_ref` finds its type.
+#[derive(Clone, Debug)]
+pub struct Cause(Arc<dyn StdError + Send + Sync>);
+
+impl Cause {
+    /// Wraps an error.
+    pub fn new(error: impl Into<BoxError>) -> Self {
+        Self(error.into().into())
+    }
+}
+
+impl Deref for Cause {
+    type Target = dyn StdError + Send + Sync;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.0
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

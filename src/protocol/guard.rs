@@ -1,0 +1,42 @@
+use super::Value;
+
+/// The condition on a write. A write whose guard does not hold changes nothing, and its outcome is
+/// [`NotFound`](super::Outcome::NotFound).
+///
+/// It speaks of what the service that gets it would answer to a `Get`: for a plain store the
+/// stored value, and for a [`TtlService`](crate::TtlService) the live payload.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Guard {
+    /// No condition.
+    #[default]
+    Always,
+    /// Only if there is no value.
+    Absent,
+    /// Only if there is a value.
+    Present,
+    /// Only if this is the value.
+    Equals(Box<Value>),
+}
+
+impl Guard {
+    /// Only if `value` is the value.
+    pub fn equals(value: impl Into<Value>) -> Self {
+        Self::Equals(Box::new(value.into()))
+    }
+
+    /// Whether the write may go ahead over `current`. Check and write in one atomic step.
+    #[inline]
+    pub fn allows(&self, current: Option<&Value>) -> bool {
+        match self {
+            Self::Always => true,
+            Self::Absent => current.is_none(),
+            Self::Present => current.is_some(),
+            Self::Equals(expected) => current == Some(expected),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_always(&self) -> bool {
+        matches!(self, Self::Always)
+    }
+}

@@ -1,0 +1,109 @@
+use std::time::{Duration, SystemTime};
+
+use super::Timestamp;
+
+/// What is stored beside a value to say when it ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lifespan {
+    pub(crate) deadline: Timestamp,
+    /// How far a read moves the deadline, in milliseconds. Zero for a fixed deadline.
+    pub(crate) idle: u64,
+    /// The latest that the deadline can become.
+    pub(crate) cap: Timestamp,
+}
+
+impl Lifespan {
+    /// The lifespan of a permanent value.
+    pub const FOREVER: Self = Self::until(Timestamp::NEVER);
+
+    /// A fixed deadline.
+    #[inline]
+    pub const fn until(deadline: Timestamp) -> Self {
+        Self { deadline, idle: 0, cap: deadline }
+    }
+
+    /// When the value ends, unless a read renews it.
+    #[inline]
+    pub fn deadline(self) -> Timestamp {
+        self.deadline
+    }
+
+    /// Whether reads move the deadline.
+    #[inline]
+    pub fn is_idle(self) -> bool {
+        self.idle != 0
+    }
+
+    /// The form to store, for a store that keeps streams.
+    pub fn to_bytes(self) -> [u8; 24] {
+        let mut bytes = [0; 24];
+        let fields = [self.deadline.as_millis(), self.idle, self.cap.as_millis()];
+        for (slot, field) in bytes.as_chunks_mut().0.iter_mut().zip(fields) {
+            *slot = field.to_be_bytes();
+        }
+        bytes
+    }
+
+    /// Reads what [`to_bytes`](Self::to_bytes) gave.
+    pub fn from_bytes(bytes: [u8; 24]) -> Self {
+        let fields = bytes.as_chunks().0;
+        let [deadline, idle, cap] = std::array::from_fn(|i| u64::from_be_bytes(fields[i]));
+        Self::new(Timestamp::from_millis(deadline), idle, Timestamp::from_millis(cap))
+    }
+
+    #[inline]
+    pub(crate) fn new(deadline: Timestamp, idle: u64, cap: Timestamp) -> Self {
+        if idle == 0 {
+            return Self::until(deadline);
+        }
+        Self { deadline: deadline.min(cap), idle, cap }
+    }
+
+    #[inline]
+    pub(crate) fn is_over(self, now: Timestamp) -> bool {
+        now >= self.deadline && self.deadline != Timestamp::NEVER
+    }
+
+    /// The lifespan after a read at `now`. The deadline never moves back.
+    pub(crate) fn renewed(self, now: Timestamp) -> Self {
+        let deadline = now.plus(self.idle).min(self.cap).max(self.deadline);
+        Self { deadline, ..self }
+    }
+
+    /// The lifespan that ends as soon as either of the two would.
+    pub(crate) fn min(self, other: Self) -> Self {
+        let idle = [self.idle, other.idle].into_iter().filter(|&ms| ms != 0).min();
+        let deadline = self.deadline.min(other.deadline);
+        Self::new(deadline, idle.unwrap_or(0), self.cap.min(other.cap))
+    }
+}
+
+/// How long a live value has left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Remaining {
+    lifespan: Lifespan,
+    now: Timestamp,
+}
+
+impl Remaining {
+    /// What is left of `lifespan` at `now`.
+    pub fn new(lifespan: Lifespan, now: Timestamp) -> Self {
+        Self { lifespan, now }
+    }
+
+    /// The time left when the value was looked at, or `None` if it is permanent.
+    pub fn left(&self) -> Option<Duration> {
+        let deadline = self.lifespan.deadline;
+        let left = deadline.as_millis().saturating_sub(self.now.as_millis());
+        (deadline != Timestamp::NEVER).then(|| Duration::from_millis(left))
+    }
+
+    /// The deadline, or `None` if the value is permanent.
+    pub fn expires_at(&self) -> Option<SystemTime> {
+        self.lifespan.deadline.to_system_time()
+    }
+
+    pub(crate) fn lifespan(&self) -> Lifespan {
+        self.lifespan
+    }
+}

@@ -1,0 +1,121 @@
+use std::{fmt, sync::Arc};
+
+use super::{Error, Key, Value};
+
+/// What one target did with a write.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    /// It made the change.
+    Committed,
+    /// It did not find what the write needs: a value to act on, or what the guard expects.
+    NotFound,
+    /// It failed, and may or may not have made the change.
+    Failed(Error),
+}
+
+impl From<Result<bool, Error>> for Outcome {
+    fn from(committed: Result<bool, Error>) -> Self {
+        match committed {
+            Ok(true) => Self::Committed,
+            Ok(false) => Self::NotFound,
+            Err(error) => Self::Failed(error),
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Committed => f.write_str("committed"),
+            Self::NotFound => f.write_str("not found"),
+            Self::Failed(error) => error.fmt(f),
+        }
+    }
+}
+
+/// An [`Outcome`] with the name of its target.
+#[derive(Clone, Debug)]
+pub struct TargetOutcome {
+    /// The target's name.
+    pub target: Arc<str>,
+    /// What it did.
+    pub outcome: Outcome,
+}
+
+/// An entry that a store dropped to make room.
+#[derive(Clone, Debug)]
+pub struct Evicted {
+    /// Its key.
+    pub key: Key,
+    /// What was stored, if the store still has it at hand.
+    pub value: Option<Value>,
+}
+
+/// What came of a write, target by target.
+#[derive(Clone, Debug)]
+pub struct Outcomes {
+    committed: bool,
+    details: Option<Box<Details>>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Details {
+    targets: Vec<TargetOutcome>,
+    evicted: Vec<Evicted>,
+}
+
+impl Outcomes {
+    /// The outcome of a store that is its own only target: committed, or else not found.
+    #[inline]
+    pub fn single(committed: bool) -> Self {
+        Self { committed, details: None }
+    }
+
+    /// The outcomes of several targets.
+    pub fn several(targets: Vec<TargetOutcome>) -> Self {
+        let committed = targets.iter().any(|each| matches!(each.outcome, Outcome::Committed));
+        let details = Details { targets, evicted: Vec::new() };
+        Self { committed, details: Some(Box::new(details)) }
+    }
+
+    /// Says which entries made room for this write, so that the layer forgets them too.
+    #[must_use]
+    #[inline]
+    pub fn evicting(mut self, evicted: Vec<Evicted>) -> Self {
+        if !evicted.is_empty() {
+            self.details.get_or_insert_default().evicted = evicted;
+        }
+        self
+    }
+
+    /// The outcome of each named target. Empty for a [`single`](Self::single) one.
+    #[inline]
+    pub fn targets(&self) -> &[TargetOutcome] {
+        self.details.as_ref().map_or(&[], |details| &details.targets)
+    }
+
+    /// Whether any target made the change.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Partial`], if any target failed.
+    #[inline]
+    pub fn committed(&self) -> Result<bool, Error> {
+        if self.targets().iter().any(|each| matches!(each.outcome, Outcome::Failed(_))) {
+            return Err(Error::Partial { outcomes: self.targets().to_vec() });
+        }
+        Ok(self.committed)
+    }
+
+    /// For outcomes that are known to hold no failure.
+    #[inline]
+    pub(crate) fn is_committed(&self) -> bool {
+        self.committed
+    }
+
+    #[inline]
+    pub(crate) fn take_evicted(&mut self) -> Vec<Evicted> {
+        let details = self.details.as_mut();
+        details.map_or_else(Vec::new, |details| std::mem::take(&mut details.evicted))
+    }
+}

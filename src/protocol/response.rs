@@ -1,0 +1,151 @@
+use std::{
+    fmt,
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use futures_core::{Stream, stream::BoxStream};
+use futures_util::StreamExt;
+
+use super::{Capabilities, Error, Key, Outcomes, Remaining, Timestamp, Value};
+
+/// The answer to a [`Request`](super::Request).
+///
+/// A miss is a response, as a 404 is in HTTP, so that retry and breaker layers do not count it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Response {
+    /// The value.
+    Value(Value),
+    /// There is no value.
+    Missing,
+    /// There is a value.
+    Present,
+    /// How long the value has left.
+    Remaining(Remaining),
+    /// The value, and how long it has left.
+    Entry(Box<(Value, Remaining)>),
+    /// What came of a write.
+    Written(Outcomes),
+    /// A list of keys.
+    Keys(Listing),
+    /// How many expired entries were reclaimed.
+    Swept(u64),
+    /// What the store can do.
+    Capabilities(Box<Capabilities>),
+    /// It is done, and there is nothing to report.
+    Done,
+    /// The store does not know this operation.
+    Unsupported,
+}
+
+impl Response {
+    /// The answer to a read: `Value` or `Missing`.
+    #[inline]
+    pub fn found(value: Option<impl Into<Value>>) -> Self {
+        value.map_or(Self::Missing, |value| Self::Value(value.into()))
+    }
+
+    /// The answer to a write from a store with one target: committed, or else not found.
+    #[inline]
+    pub fn written(committed: bool) -> Self {
+        Self::Written(Outcomes::single(committed))
+    }
+
+    /// Reads the answer to a `Get`, a `Take` or an `Upload`.
+    #[inline]
+    pub fn into_value(self) -> Result<Option<Value>, Error> {
+        match self {
+            Self::Value(value) => Ok(Some(value)),
+            Self::Missing => Ok(None),
+            other => Err(other.unexpected()),
+        }
+    }
+
+    /// Reads the answer to a write.
+    #[inline]
+    pub fn into_outcomes(self) -> Result<Outcomes, Error> {
+        match self {
+            Self::Written(outcomes) => Ok(outcomes),
+            other => Err(other.unexpected()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn into_committed(self) -> Result<bool, Error> {
+        self.into_outcomes()?.committed()
+    }
+
+    pub(crate) fn into_required(self) -> Result<Value, Error> {
+        self.into_value()?.ok_or_else(|| Self::Missing.unexpected())
+    }
+
+    pub(crate) fn into_entry(self) -> Result<Option<(Value, Remaining)>, Error> {
+        match self {
+            Self::Entry(entry) => Ok(Some(*entry)),
+            Self::Missing => Ok(None),
+            other => Err(other.unexpected()),
+        }
+    }
+
+    pub(crate) fn into_listing(self) -> Result<Listing, Error> {
+        match self {
+            Self::Keys(listing) => Ok(listing),
+            other => Err(other.unexpected()),
+        }
+    }
+
+    pub(crate) fn into_swept(self) -> Result<u64, Error> {
+        match self {
+            Self::Swept(count) => Ok(count),
+            other => Err(other.unexpected()),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn unexpected(self) -> Error {
+        match self {
+            Self::Unsupported => Error::unsupported("this operation, on this store"),
+            other => Error::store(format!("its answer does not fit the request: {other:?}")),
+        }
+    }
+}
+
+/// One key of a [`Listing`].
+#[derive(Clone, Debug)]
+pub struct Listed {
+    /// The key.
+    pub key: Key,
+    /// Its value's deadline, if the store has it at hand. It saves the layer a read.
+    pub deadline: Option<Timestamp>,
+}
+
+impl From<Key> for Listed {
+    fn from(key: Key) -> Self {
+        Self { key, deadline: None }
+    }
+}
+
+/// A stream of keys.
+pub struct Listing(BoxStream<'static, Result<Listed, Error>>);
+
+impl Listing {
+    /// Wraps a stream of keys.
+    pub fn new(keys: impl Stream<Item = Result<Listed, Error>> + Send + 'static) -> Self {
+        Self(keys.boxed())
+    }
+}
+
+impl Stream for Listing {
+    type Item = Result<Listed, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(cx)
+    }
+}
+
+impl fmt::Debug for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listing").finish_non_exhaustive()
+    }
+}

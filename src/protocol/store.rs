@@ -1,0 +1,72 @@
+use std::task::{Context, Poll};
+
+use futures_core::future::BoxFuture;
+use parking_lot::Mutex;
+use tower::{BoxError, ServiceExt, util::BoxCloneService};
+use tower_service::Service;
+
+use super::{Error, Request, Response};
+
+/// Any service of these requests. There is nothing to implement: this only names the bounds.
+///
+/// Put a service that is not `Clone` in a `Buffer`.
+pub trait Store:
+    Service<Request, Response = Response, Error: Into<BoxError>, Future: Send + 'static>
+    + Clone
+    + Send
+    + 'static
+{
+}
+
+impl<S> Store for S where
+    S: Service<Request, Response = Response, Error: Into<BoxError>, Future: Send + 'static>
+        + Clone
+        + Send
+        + 'static
+{
+}
+
+/// Readies `store` and calls it once.
+pub(crate) async fn send<S: Store>(
+    store: S,
+    request: impl Into<Request>,
+) -> Result<Response, Error> {
+    store.oneshot(request.into()).await.map_err(Error::of_store)
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn of_store(error: impl Into<BoxError>) -> Self {
+        error.into().into()
+    }
+}
+
+/// A store of any type, which is `Sync` even if that type is not.
+#[derive(Debug)]
+pub(crate) struct BoxStore(Mutex<BoxCloneService<Request, Response, Error>>);
+
+impl BoxStore {
+    pub(crate) fn new(store: impl Store) -> Self {
+        Self(Mutex::new(BoxCloneService::new(store.map_err(Error::of_store))))
+    }
+}
+
+impl Clone for BoxStore {
+    fn clone(&self) -> Self {
+        Self(Mutex::new(self.0.lock().clone()))
+    }
+}
+
+impl Service<Request> for BoxStore {
+    type Response = Response;
+    type Error = Error;
+    type Future = BoxFuture<'static, Result<Response, Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.0.get_mut().poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request) -> Self::Future {
+        self.0.get_mut().call(request)
+    }
+}

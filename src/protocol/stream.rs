@@ -1,0 +1,128 @@
+use std::{
+    any::Any,
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use futures_core::{Stream, stream::BoxStream};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use tower::BoxError;
+
+use super::{Cause, Error, Limit, MAX_VALUE_LEN};
+
+/// A stream's bytes, at rest in a store.
+///
+/// A store answers [`Op::Upload`](super::Op::Upload) with one, and is handed it again by the
+/// [`Op::Set`](super::Op::Set) that commits it. If it is dropped before that, it removes its bytes.
+pub trait Blob: Any + Send + Sync {
+    /// Tells this stream from every other one that the store has held.
+    fn id(&self) -> u128;
+
+    /// The length in bytes. A download of any other length ends in an error.
+    fn size(&self) -> u64;
+
+    /// Starts a download.
+    fn open(self: Arc<Self>) -> ByteStream;
+}
+
+/// A body of any length. It ends cleanly only if it is whole, and yields nothing after an error.
+pub struct ByteStream {
+    // Never locked: it only makes requests and responses `Sync`.
+    chunks: Mutex<Option<BoxStream<'static, Result<Bytes, Error>>>>,
+    seen: u64,
+    max: u64,
+    limit: Limit,
+    size: Option<u64>,
+}
+
+impl ByteStream {
+    /// Wraps a stream of chunks. An error of another type becomes [`Error::Body`].
+    pub fn new<S, E>(chunks: S) -> Self
+    where
+        S: Stream<Item = Result<Bytes, E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        let chunks = chunks.map_err(|error| match error.into().downcast::<Error>() {
+            Ok(error) => *error,
+            Err(source) => Error::Body(Cause::new(source)),
+        });
+        Self {
+            chunks: Mutex::new(Some(chunks.boxed())),
+            seen: 0,
+            max: u64::MAX,
+            limit: Limit::Stream,
+            size: None,
+        }
+    }
+
+    /// The length of the whole body, if it is known.
+    pub fn size(&self) -> Option<u64> {
+        self.size
+    }
+
+    /// Reads the whole body into memory, up to [`MAX_VALUE_LEN`].
+    pub async fn into_bytes(self) -> Result<Bytes, Error> {
+        let chunks: Vec<Bytes> = self.at_most(MAX_VALUE_LEN, Limit::Value).try_collect().await?;
+        Ok(match chunks.as_slice() {
+            [only] => only.clone(),
+            several => several.concat().into(),
+        })
+    }
+
+    /// Fails as soon as more than `max` bytes have come.
+    pub(crate) fn at_most(mut self, max: u64, limit: Limit) -> Self {
+        if max < self.max {
+            (self.max, self.limit) = (max, limit);
+        }
+        self
+    }
+
+    pub(super) fn exactly(mut self, size: u64) -> Self {
+        self.size = Some(size);
+        self
+    }
+
+    fn admit(&mut self, chunk: Option<Bytes>) -> Result<Option<Bytes>, Error> {
+        self.seen += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
+        self.limit.check(self.seen, self.max)?;
+        match self.size {
+            Some(size) if self.seen > size || (chunk.is_none() && self.seen < size) => {
+                Err(Error::damaged("a stream is not as long as when it was stored"))
+            }
+            _ => Ok(chunk),
+        }
+    }
+}
+
+impl Stream for ByteStream {
+    type Item = Result<Bytes, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let Some(chunks) = self.chunks.get_mut() else {
+            return Poll::Ready(None);
+        };
+        let next = ready!(chunks.poll_next_unpin(cx)).transpose();
+        let next = next.and_then(|chunk| self.admit(chunk)).transpose();
+        if !matches!(next, Some(Ok(_))) {
+            *self.chunks.get_mut() = None;
+        }
+        Poll::Ready(next)
+    }
+}
+
+impl From<Bytes> for ByteStream {
+    fn from(bytes: Bytes) -> Self {
+        let size = bytes.len() as u64;
+        Self::new(stream::iter([Ok::<_, Error>(bytes)])).exactly(size)
+    }
+}
+
+impl fmt::Debug for ByteStream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ByteStream").field("size", &self.size).finish_non_exhaustive()
+    }
+}

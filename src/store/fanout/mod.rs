@@ -1,0 +1,153 @@
+mod branches;
+mod read;
+mod upload;
+mod write;
+
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+    task::{Context, Poll},
+};
+
+use futures_core::future::BoxFuture;
+use futures_util::{FutureExt, future::try_join_all};
+use tokio::sync::RwLock;
+use tower_service::Service;
+
+use self::branches::Branches;
+use crate::{
+    protocol::{BoxStore, Capabilities, Error, Expiry, Hello, Op, Request, Response, Store, send},
+    sync::KeyLocks,
+    ttl::TtlLayer,
+};
+
+/// Several stores as one: tiers, or copies.
+///
+/// Writes go to every target at once, with no rollback. Reads try the targets in order. The last
+/// target is the authority: it decides conditional operations, which the others then follow.
+///
+/// A [`TtlLayer`] can wrap the whole fanout, single targets, or both.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower::Layer;
+/// use tower_ttl::{Expiry, Kv, TtlLayer, store::{Fanout, Memory}};
+///
+/// let front = TtlLayer::new(Expiry::Never).max_ttl(Duration::from_secs(5));
+/// let tiers = Fanout::new()
+///     .target("front", front.layer(Memory::new()))
+///     .target("back", Memory::new())
+///     .repair();
+/// let kv = Kv::new(TtlLayer::new(Duration::from_secs(3600)).layer(tiers));
+/// ```
+///
+/// It is always ready, and waits for each target's readiness inside the response future.
+#[derive(Clone, Default)]
+pub struct Fanout {
+    targets: Arc<Vec<Target>>,
+    repair: bool,
+    order: Arc<Order>,
+    /// The branches for requests that came through no layer.
+    unlayered: Arc<OnceLock<Arc<Branches>>>,
+}
+
+#[derive(Clone)]
+struct Target {
+    name: Arc<str>,
+    store: BoxStore,
+    repairable: bool,
+}
+
+/// Keeps the writes through all clones of a fanout in the same order on every target.
+#[derive(Default)]
+struct Order {
+    keys: KeyLocks,
+    /// Held for writing by `Clear`, and for reading while a value is copied between targets.
+    clearing: RwLock<()>,
+}
+
+impl Fanout {
+    /// A fanout with no targets yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a target after the others. Its name appears in outcomes and errors.
+    #[must_use]
+    pub fn target(self, name: impl AsRef<str>, store: impl Store) -> Self {
+        self.add(name.as_ref(), BoxStore::new(store), true)
+    }
+
+    /// As [`target`](Self::target), for one that [`repair`](Self::repair) must leave alone.
+    #[must_use]
+    pub fn target_without_repair(self, name: impl AsRef<str>, store: impl Store) -> Self {
+        self.add(name.as_ref(), BoxStore::new(store), false)
+    }
+
+    /// Lets a read write its hit back to the earlier targets that lacked it, with its original
+    /// deadline. A repair that fails does not fail the read.
+    #[must_use]
+    pub fn repair(self) -> Self {
+        Self { repair: true, unlayered: Arc::default(), ..self }
+    }
+
+    fn add(mut self, name: &str, store: BoxStore, repairable: bool) -> Self {
+        Arc::make_mut(&mut self.targets).push(Target { name: name.into(), store, repairable });
+        Self { unlayered: Arc::default(), ..self }
+    }
+
+    fn branches(&self, layer: &TtlLayer) -> Arc<Branches> {
+        Arc::new(Branches::new(self, layer))
+    }
+
+    /// A layer gets branches of its own, on its own clock, which last as long as its service.
+    fn introduce(&self, hello: &Hello) -> BoxFuture<'static, Result<Response, Error>> {
+        let mut ours = Capabilities::complete();
+        let mut unlayered = Vec::new();
+        match hello.layer.as_ref().and_then(|layer| layer.downcast_ref()) {
+            Some(layer) => ours.binding = Some(self.branches(layer)),
+            None => unlayered.extend(self.targets.iter().map(|target| greet(target.store.clone()))),
+        }
+        async move {
+            ours.expiry = try_join_all(unlayered).await?.iter().all(|target| target.expiry);
+            Ok(Response::Capabilities(Box::new(ours)))
+        }
+        .boxed()
+    }
+}
+
+async fn greet(store: BoxStore) -> Result<Capabilities, Error> {
+    Capabilities::from_answer(send(store, Op::Hello(Hello::default())).await)
+}
+
+impl Service<Request> for Fanout {
+    type Response = Response;
+    type Error = Error;
+    type Future = BoxFuture<'static, Result<Response, Error>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, mut request: Request) -> Self::Future {
+        if self.targets.is_empty() {
+            return async { Err(Error::unsupported("a fanout with no targets")) }.boxed();
+        }
+        if let Op::Hello(hello) = &request.op {
+            return self.introduce(hello);
+        }
+        let bound = request.extensions.take_binding().and_then(|binding| binding.downcast().ok());
+        let branches = bound.unwrap_or_else(|| {
+            let unlayered = || self.branches(&TtlLayer::new(Expiry::Never));
+            Arc::clone(self.unlayered.get_or_init(unlayered))
+        });
+        branches.serve(request)
+    }
+}
+
+impl fmt::Debug for Fanout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<&str> = self.targets.iter().map(|target| &*target.name).collect();
+        f.debug_struct("Fanout").field("targets", &names).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,195 @@
+mod chunks;
+mod evicting;
+mod table;
+
+use std::{
+    fmt,
+    future::{Ready, ready},
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures_core::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, future::Either, stream};
+use tower_service::Service;
+
+use self::{evicting::Evicting, table::Table};
+use crate::protocol::{
+    Capabilities, Error, Expiry, Guard, Key, Lifespan, Listed, Listing, Op, Outcomes, Request,
+    Response, Value,
+};
+
+/// What an entry counts against a bound, beside its key and its value.
+const ENTRY_OVERHEAD: u64 = 64;
+
+/// A store in this process's memory. Its clones share their entries.
+///
+/// Values are never copied, so a value that is a slice of a larger buffer keeps all of it alive.
+///
+/// ```
+/// use tower_ttl::store::{Memory, WhenFull};
+///
+/// let sessions = Memory::new();
+/// let cache = Memory::bounded(64 << 20, WhenFull::Evict);
+/// ```
+#[derive(Clone)]
+pub struct Memory(Arc<Entries>);
+
+/// What a bounded [`Memory`] does with a write that does not fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenFull {
+    /// Drops entries that are rarely read, even live ones. For caches. An entry over 97% of the
+    /// bound is refused.
+    Evict,
+    /// Fails the write with [`Error::Full`]. For data that must not be lost.
+    Refuse,
+}
+
+enum Entries {
+    Table(Table),
+    Evicting(Box<Evicting>),
+}
+
+impl Memory {
+    /// An empty store with no bound.
+    pub fn new() -> Self {
+        Self(Arc::new(Entries::Table(Table::new(None))))
+    }
+
+    /// An empty store that holds at most `bytes`. An entry counts its key, its value and 64 bytes.
+    pub fn bounded(bytes: u64, when_full: WhenFull) -> Self {
+        Self(Arc::new(match when_full {
+            WhenFull::Evict => Entries::Evicting(Box::new(Evicting::new(bytes))),
+            WhenFull::Refuse => Entries::Table(Table::new(Some(bytes))),
+        }))
+    }
+
+    /// How many entries it holds, including expired ones that are not yet reclaimed.
+    pub fn len(&self) -> usize {
+        match &*self.0 {
+            Entries::Table(table) => table.len(),
+            Entries::Evicting(cache) => cache.len(),
+        }
+    }
+
+    /// Whether it holds nothing at all.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    fn get(&self, key: &Key) -> Option<Value> {
+        match &*self.0 {
+            Entries::Table(table) => table.get(key),
+            Entries::Evicting(cache) => cache.get(key),
+        }
+    }
+
+    #[inline]
+    fn set(&self, key: Key, value: Value, guard: &Guard) -> Result<Outcomes, Error> {
+        match &*self.0 {
+            Entries::Table(table) => table.set(key, value, guard).map(Outcomes::single),
+            Entries::Evicting(cache) => cache.set(key, value, guard),
+        }
+    }
+
+    fn delete(&self, key: &Key, guard: &Guard) -> bool {
+        match &*self.0 {
+            Entries::Table(table) => table.delete(key, guard),
+            Entries::Evicting(cache) => cache.delete(key, guard),
+        }
+    }
+
+    /// Lists part by part, so that no lock is held for long.
+    fn list(&self, prefix: Key) -> impl Iterator<Item = Vec<Listed>> + use<> {
+        let entries = Arc::clone(&self.0);
+        (0..).map_while(move |part| match &*entries {
+            Entries::Table(table) => table.list(part, &prefix),
+            Entries::Evicting(cache) => (part == 0).then(|| cache.list(&prefix)),
+        })
+    }
+
+    fn bound(&self) -> Option<u64> {
+        match &*self.0 {
+            Entries::Table(table) => table.bound(),
+            Entries::Evicting(cache) => Some(cache.bound()),
+        }
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let bounded = matches!(&*self.0, Entries::Table(table) if table.bound().is_some());
+        Capabilities { guards: true, streams: true, bounded, ..Capabilities::default() }
+    }
+
+    fn answer_rare(&self, op: Op) -> Response {
+        match op {
+            Op::Delete { key, guard } => Response::written(self.delete(&key, &guard)),
+            Op::Has { key } => self.get(&key).map_or(Response::Missing, |_| Response::Present),
+            Op::Keys { prefix } => {
+                Response::Keys(Listing::new(stream::iter(self.list(prefix).flatten()).map(Ok)))
+            }
+            Op::Clear { prefix } => {
+                for listed in self.list(prefix).flatten() {
+                    self.delete(&listed.key, &Guard::Always);
+                }
+                Response::written(true)
+            }
+            Op::Hello(_) => Response::Capabilities(Box::new(self.capabilities())),
+            Op::Close => Response::Done,
+            _ => Response::Unsupported,
+        }
+    }
+}
+
+impl Service<Request> for Memory {
+    type Response = Response;
+    type Error = Error;
+    type Future =
+        Either<Ready<Result<Response, Error>>, BoxFuture<'static, Result<Response, Error>>>;
+
+    #[inline]
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    #[inline]
+    fn call(&mut self, request: Request) -> Self::Future {
+        Either::Left(ready(match request.op {
+            Op::Get { key } => Ok(Response::found(self.get(&key))),
+            Op::Set { key, value, guard } => match request.extensions.expiry() {
+                Ok(None | Some(Expiry::Never)) => {
+                    self.set(key, value, &guard).map(Response::Written)
+                }
+                Ok(Some(_)) => Err(Error::unenforced_ttl()),
+                Err(error) => Err(error),
+            },
+            Op::Upload { body, .. } => {
+                return Either::Right(chunks::upload(body, self.bound()).boxed());
+            }
+            op => Ok(self.answer_rare(op)),
+        }))
+    }
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Memory").field("bound", &self.bound()).finish_non_exhaustive()
+    }
+}
+
+#[inline]
+fn weight(key: &Key, value: &Value) -> u64 {
+    key.len() as u64 + value.size() + ENTRY_OVERHEAD
+}
+
+fn listed<'a>(entries: impl Iterator<Item = (&'a Key, &'a Value)>, prefix: &Key) -> Vec<Listed> {
+    let wanted = entries.filter(|(key, _)| key.starts_with(prefix));
+    let deadline = |value: &Value| value.lifespan().map(Lifespan::deadline);
+    wanted.map(|(key, value)| Listed { key: key.clone(), deadline: deadline(value) }).collect()
+}

@@ -1,0 +1,95 @@
+//! Runs work that holds a lock apart from its caller, who may poll late, or never.
+
+use std::{
+    future::poll_fn,
+    panic::AssertUnwindSafe,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::{Context, Poll, Waker, ready},
+};
+
+use futures_core::future::BoxFuture;
+use futures_util::FutureExt;
+use tokio::{runtime::Handle, sync::oneshot};
+use tracing::Instrument;
+
+use crate::protocol::Error;
+
+/// Whether a piece of work has sent a write. Until then, dropping its result cancels it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Progress(Arc<AtomicBool>);
+
+impl Progress {
+    /// From here on the work runs to its end, whatever its caller does.
+    pub(crate) fn commit(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    fn is_committed(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// The result of [`detach`].
+pub(crate) enum Detached<T> {
+    Done(Option<Result<T, Error>>),
+    Task(oneshot::Receiver<Result<T, Error>>),
+    /// Work that only its caller drives.
+    Local(BoxFuture<'static, Result<T, Error>>),
+}
+
+impl<T> Detached<T> {
+    #[inline]
+    pub(crate) fn done(result: Result<T, Error>) -> Self {
+        Self::Done(Some(result))
+    }
+}
+
+/// Polls `work` once, and if it has to wait, lets a task finish it.
+pub(crate) fn detach<T: Send + 'static>(
+    progress: Progress,
+    work: impl Future<Output = Result<T, Error>> + Send + 'static,
+) -> Detached<T> {
+    let work = AssertUnwindSafe(work).catch_unwind();
+    let mut work =
+        work.map(|result| result.unwrap_or_else(|_| Err(Error::store("it panicked")))).boxed();
+    if let Poll::Ready(result) = work.poll_unpin(&mut Context::from_waker(Waker::noop())) {
+        return Detached::done(result);
+    }
+    let Ok(runtime) = Handle::try_current() else {
+        return Detached::Local(work);
+    };
+    let (mut sender, receiver) = oneshot::channel();
+    let task = async move {
+        let finished = poll_fn(|cx| {
+            if !progress.is_committed() && sender.poll_closed(cx).is_ready() {
+                return Poll::Ready(None);
+            }
+            work.poll_unpin(cx).map(Some)
+        });
+        if let Some(result) = finished.await {
+            let _ = sender.send(result);
+        }
+    };
+    runtime.spawn(task.in_current_span());
+    Detached::Task(receiver)
+}
+
+impl<T> Unpin for Detached<T> {}
+
+impl<T> Future for Detached<T> {
+    type Output = Result<T, Error>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let result = match &mut *self {
+            Self::Done(result) => result.take(),
+            Self::Task(receiver) => ready!(receiver.poll_unpin(cx)).ok(),
+            Self::Local(work) => return work.poll_unpin(cx),
+        };
+        Poll::Ready(result.unwrap_or_else(|| Err(Error::store("its runtime shut down"))))
+    }
+}

@@ -1,0 +1,80 @@
+//! What each case works with. Time is counted in ticks, and no case cuts it closer than four.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use futures_core::Stream;
+use futures_util::stream;
+use tower_layer::Layer;
+
+use super::{Checked, Time};
+use crate::{Clock, Error, Expiry, Kv, TtlLayer, protocol::BoxStore};
+
+const TICK: Duration = Duration::from_millis(250);
+/// The default TTL of [`Rig::kv`]. No case waits that long.
+pub(super) const DEFAULT: u32 = 1000;
+
+pub(super) fn ticks(count: u32) -> Duration {
+    TICK * count
+}
+
+pub(super) fn idle(count: u32, max: Option<u32>) -> Expiry {
+    Expiry::Idle { idle: ticks(count), max: max.map(ticks) }
+}
+
+pub(super) fn body(chunks: &[&'static str]) -> impl Stream<Item = Result<Bytes, Error>> + use<> {
+    stream::iter(chunks.iter().map(|&chunk| Ok(chunk.into())).collect::<Vec<_>>())
+}
+
+pub(super) struct Rig {
+    pub(super) kv: Kv,
+    pub(super) time: Time,
+    store: BoxStore,
+}
+
+impl Rig {
+    pub(super) fn new(store: BoxStore, time: Time) -> Self {
+        let kv = Kv::new(TtlLayer::new(ticks(DEFAULT)).clock(time.clone()).layer(store.clone()));
+        Self { kv, time, store }
+    }
+
+    /// Another service on the same store, as after a restart or in another instance.
+    pub(super) fn other(&self, configure: impl FnOnce(TtlLayer) -> TtlLayer) -> Kv {
+        let layer = configure(TtlLayer::new(ticks(DEFAULT))).clock(self.time.clone());
+        Kv::new(layer.layer(self.store.clone()))
+    }
+
+    /// Whether the store itself still holds something under `key`.
+    pub(super) async fn is_stored(&self, key: &str) -> Result<bool, Error> {
+        Ok(Kv::new(self.store.clone()).stream(key).await?.is_some())
+    }
+
+    pub(super) async fn pass(&self, count: u32) {
+        self.time.pass(ticks(count)).await;
+    }
+
+    pub(super) fn now(&self) -> SystemTime {
+        self.time.now()
+    }
+
+    pub(super) async fn expect(&self, key: &str, value: &str) -> Checked {
+        assert_eq!(self.kv.get(key).await?.as_deref(), Some(value.as_bytes()), "under {key}");
+        Ok(())
+    }
+
+    pub(super) async fn expect_missing(&self, key: &str) -> Checked {
+        assert_eq!(self.kv.get(key).await?, None, "under {key}");
+        Ok(())
+    }
+
+    /// Expects `count` ticks to be left, or no deadline for `None`. On a manual clock it is exact.
+    pub(super) async fn expect_left(&self, key: &str, count: impl Into<Option<u32>>) -> Checked {
+        let left = self.kv.ttl(key).await?.map(|remaining| remaining.left());
+        let slack = if self.time.as_manual().is_some() { Duration::ZERO } else { ticks(4) };
+        match (left, count.into().map(ticks)) {
+            (Some(Some(left)), Some(due)) if left <= due && left + slack >= due => {}
+            (left, due) => assert_eq!(left, Some(due), "time left under {key}"),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,56 @@
+use std::{fmt, sync::Arc, time::SystemTime};
+
+use crate::protocol::Timestamp;
+
+/// Where a layer gets the time. A closure can stand in for it.
+pub trait Clock: Send + Sync + 'static {
+    /// The wall-clock time. It may jump either way.
+    fn now(&self) -> SystemTime;
+}
+
+impl<F: Fn() -> SystemTime + Send + Sync + 'static> Clock for F {
+    fn now(&self) -> SystemTime {
+        self()
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Time {
+    System,
+    Custom(Arc<dyn Clock>),
+}
+
+impl Time {
+    #[inline]
+    pub(super) fn now(&self) -> Timestamp {
+        match self {
+            Self::System => SystemTime::now().into(),
+            Self::Custom(clock) => clock.now().into(),
+        }
+    }
+
+    /// A time that is on the same side of `deadline` as the exact one, and cheaper to get.
+    #[inline]
+    pub(super) fn now_against(&self, deadline: Timestamp) -> Timestamp {
+        #[cfg(target_os = "linux")]
+        if matches!(self, Self::System) {
+            use rustix::time::{ClockId, clock_gettime};
+            // The coarse clock lags by a timer tick. This leaves it more than a second.
+            let seconds = clock_gettime(ClockId::RealtimeCoarse).tv_sec.unsigned_abs();
+            let at_most = Timestamp::from_millis(seconds.saturating_mul(1000)).plus(2000);
+            if at_most < deadline {
+                return at_most;
+            }
+        }
+        if deadline == Timestamp::NEVER { Timestamp::EPOCH } else { self.now() }
+    }
+}
+
+impl fmt::Debug for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::System => "System",
+            Self::Custom(_) => "Custom",
+        })
+    }
+}

@@ -1,0 +1,73 @@
+use std::{
+    fmt,
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use pin_project_lite::pin_project;
+use tokio::task::coop;
+use tower::BoxError;
+
+use crate::{
+    protocol::{Error, Response},
+    sync::Detached,
+};
+
+pin_project! {
+    /// The response of a [`TtlService`](crate::TtlService).
+    ///
+    /// It holds no lock, so it may be awaited late or dropped. Dropping it before the store is
+    /// called changes nothing; after that, the write settles on its own.
+    pub struct ResponseFuture<F> {
+        #[pin]
+        state: State<F>,
+    }
+}
+
+pin_project! {
+    #[project = StateProj]
+    enum State<F> {
+        Ours { work: Detached<Response> },
+        Theirs { #[pin] future: F },
+    }
+}
+
+impl<F> ResponseFuture<F> {
+    #[inline]
+    pub(super) fn ours(work: Detached<Response>) -> Self {
+        Self { state: State::Ours { work } }
+    }
+
+    /// The answer of a store that enforces expiry itself.
+    pub(super) fn theirs(future: F) -> Self {
+        Self { state: State::Theirs { future } }
+    }
+}
+
+impl<F, E> Future for ResponseFuture<F>
+where
+    F: Future<Output = Result<Response, E>>,
+    E: Into<BoxError>,
+{
+    type Output = Result<Response, Error>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        match self.project().state.project() {
+            StateProj::Ours { work } => {
+                // A loop over a store that never waits must still let the sweeper run.
+                let budget = ready!(coop::poll_proceed(cx));
+                let result = ready!(Pin::new(work).poll(cx));
+                budget.made_progress();
+                Poll::Ready(result)
+            }
+            StateProj::Theirs { future } => future.poll(cx).map_err(Error::of_store),
+        }
+    }
+}
+
+impl<F> fmt::Debug for ResponseFuture<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}

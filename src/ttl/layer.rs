@@ -1,0 +1,84 @@
+use std::{sync::Arc, time::Duration};
+
+use tower_layer::Layer;
+
+use super::{Clock, TtlService, clock::Time};
+use crate::protocol::{Error, Expiry, Extensions, Staged, Store, Terms};
+
+/// Makes the entries of a store expire.
+///
+/// Unlike a cache, it owns no values: each deadline is written with its value, so it holds after a
+/// restart and for every instance that shares the store. Expiry is decided on each read, and a
+/// background task reclaims what nobody reads.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower::Layer;
+/// use tower_ttl::{Kv, TtlLayer, store::Memory};
+///
+/// let layer = TtlLayer::new(Duration::from_secs(60)).max_ttl(Duration::from_secs(3600));
+/// let kv = Kv::new(layer.layer(Memory::new()));
+/// ```
+///
+/// Each service that the layer makes has its own records, locks and sweeper, which its clones
+/// share. The sweeper needs a Tokio runtime with timers, and starts as soon as there is one.
+#[derive(Clone, Debug)]
+pub struct TtlLayer {
+    pub(super) default: Expiry,
+    cap: Terms,
+    pub(super) max_stream_len: u64,
+    pub(super) time: Time,
+}
+
+impl TtlLayer {
+    /// A layer that gives `default` to each write that names no expiry of its own.
+    pub fn new(default: impl Into<Expiry>) -> Self {
+        Self {
+            default: default.into(),
+            cap: Terms::NEVER,
+            max_stream_len: u64::MAX,
+            time: Time::System,
+        }
+    }
+
+    /// Takes the time from `clock` rather than from the system.
+    #[must_use]
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.time = Time::Custom(Arc::new(clock));
+        self
+    }
+
+    /// Caps every expiry, `Never` and `Idle` too, counted from the write.
+    #[must_use]
+    pub fn max_ttl(mut self, max: Duration) -> Self {
+        self.cap = Terms::after(max);
+        self
+    }
+
+    /// Refuses a stream that is longer than `bytes`. By default there is no cap.
+    #[must_use]
+    pub fn max_stream_len(mut self, bytes: u64) -> Self {
+        self.max_stream_len = bytes;
+        self
+    }
+
+    /// The layer for a target of a fanout below this one. It adds no bounds of its own.
+    pub(crate) fn for_branch(&self) -> Self {
+        Self { time: self.time.clone(), ..Self::new(Expiry::Never) }
+    }
+
+    /// Chooses the expiry of a write.
+    #[inline]
+    pub(super) fn stage(&self, extensions: &Extensions) -> Result<Staged, Error> {
+        let own = Staged::new(extensions.expiry()?, self.default, self.cap);
+        Ok(extensions.staged().map_or(own, |above| above.min(own)))
+    }
+}
+
+impl<S: Store> Layer<S> for TtlLayer {
+    type Service = TtlService<S>;
+
+    fn layer(&self, store: S) -> TtlService<S> {
+        TtlService::new(store, self.clone())
+    }
+}

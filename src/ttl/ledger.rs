@@ -1,0 +1,94 @@
+//! A service's key locks and records, and the rules for changing the records.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::records::{Record, Records};
+use crate::{
+    protocol::{Capabilities, Error, Key, Lifespan, Outcomes, Timestamp, WriterId},
+    sync::KeyLocks,
+};
+
+pub(super) struct Ledger {
+    pub(super) locks: KeyLocks<Records>,
+    pub(super) writer: WriterId,
+    /// The latest deadline that was ever marked as lapsed. A read of a later one, which is every
+    /// read of a live value unless the clock has stepped back, need not look for a mark.
+    latest_lapsed: AtomicU64,
+}
+
+impl Ledger {
+    pub(super) fn new() -> Self {
+        Self {
+            locks: KeyLocks::default(),
+            writer: WriterId::next(),
+            latest_lapsed: AtomicU64::new(0),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_expired(&self, key: &Key, lifespan: Lifespan, now: Timestamp) -> bool {
+        let deadline = lifespan.deadline();
+        lifespan.is_over(now)
+            || (deadline.as_millis() <= self.latest_lapsed.load(Ordering::Acquire)
+                && self.locks.state(self.locks.hash(key)).lapsed.get(key) == Some(&deadline))
+    }
+
+    /// Keeps a value expired, whatever the clock does, until the sweeper has removed it. Says
+    /// whether the mark is new.
+    pub(super) fn mark_lapsed(&self, key: &Key, deadline: Timestamp) -> bool {
+        let hash = self.locks.hash(key);
+        let mut records = self.locks.state(hash);
+        let new = records.lapsed.insert(key.clone(), deadline) != Some(deadline);
+        if new {
+            records.checks.set(hash, key, Timestamp::EPOCH);
+        }
+        self.latest_lapsed.fetch_max(deadline.as_millis(), Ordering::AcqRel);
+        new
+    }
+
+    /// Makes sure that a value which someone else wrote is reclaimed. It needs no lock: at worst,
+    /// the sweeper looks at the key early.
+    pub(super) fn restore(&self, key: &Key, deadline: Timestamp, store: &Capabilities) {
+        if deadline != Timestamp::NEVER && !store.due_index {
+            let hash = self.locks.hash(key);
+            self.locks.state(hash).deadlines.set_no_later(hash, key, deadline);
+        }
+    }
+
+    pub(super) fn check_soon(&self, key: &Key) {
+        let hash = self.locks.hash(key);
+        self.locks.state(hash).checks.set(hash, key, Timestamp::EPOCH);
+    }
+
+    /// How many keys have a record or a queued check.
+    pub(super) fn len(&self) -> usize {
+        self.locks.states().map(|records| records.deadlines.len() + records.checks.len()).sum()
+    }
+}
+
+/// A write that is on its way to the store.
+pub(super) struct Pending {
+    pub(super) hash: u64,
+    pub(super) key: Key,
+    /// `None` for a delete, and for a store that has its own index.
+    pub(super) record: Option<Record>,
+}
+
+impl Pending {
+    /// Changes the records to fit the store's answer. The key must still be locked.
+    #[inline]
+    pub(super) fn settle(&self, records: &mut Records, answer: &Result<Outcomes, Error>) {
+        match answer {
+            Ok(outcomes) if outcomes.is_committed() => {
+                records.commit(self.hash, &self.key, self.record);
+            }
+            Ok(_) => {}
+            Err(error) if error.changed_nothing() => {}
+            Err(_) => {
+                if let Some(record) = self.record {
+                    records.doubt(self.hash, &self.key, record);
+                }
+            }
+        }
+    }
+}

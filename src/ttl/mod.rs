@@ -1,0 +1,22 @@
+//! The middleware. `docs/architecture.md` follows one write through it.
+
+mod bulk;
+mod clock;
+mod due_index;
+mod future;
+mod layer;
+mod ledger;
+mod ops;
+mod read;
+mod records;
+mod service;
+mod shared;
+mod steps;
+mod sweep;
+mod sweeper;
+mod write;
+
+pub use clock::Clock;
+pub use future::ResponseFuture;
+pub use layer::TtlLayer;
+pub use service::TtlService;

@@ -1,0 +1,224 @@
+//! The operations on one or two keys, built from get, set and delete under the key locks.
+//!
+//! Each write that follows a read is guarded, and starts over if another process got in between.
+
+use std::sync::Arc;
+
+use super::{
+    read::Read,
+    shared::Shared,
+    steps::{ATTEMPTS, Found, Live, Steps},
+};
+use crate::{
+    protocol::{
+        Error, Extensions, Guard, Key, Op, Outcomes, Request, Response, Staged, Store, Value,
+    },
+    sync::{Detached, Progress, detach},
+};
+
+pub(super) fn run<S: Store>(
+    shared: Arc<Shared<S>>,
+    store: S,
+    request: Request,
+) -> Detached<Response> {
+    let progress = Progress::default();
+    detach(progress.clone(), async move {
+        let Request { op, extensions } = request;
+        let staged = shared.layer.stage(&extensions)?;
+        let mut steps = Steps::new(&shared, store, extensions, progress);
+        let mut answer = steps.apply(&op, staged).await;
+        if shared.capabilities().bounded && matches!(answer, Err(Error::Full)) {
+            // Expired entries must not take up room.
+            Box::pin(shared.sweep_now()).await.map_err(|_| Error::Full)?;
+            answer = steps.apply(&op, staged).await;
+        }
+        steps.forget_evicted().await;
+        answer
+    })
+}
+
+/// A read that has to renew or reclaim its value.
+pub(super) fn read<S: Store>(
+    shared: Arc<Shared<S>>,
+    key: Key,
+    read: Read,
+    extensions: Extensions,
+) -> Detached<Response> {
+    let progress = Progress::default();
+    detach(progress.clone(), async move {
+        let mut steps = Steps::new(&shared, shared.store(), extensions, progress);
+        let answer = steps.read(&key, read).await;
+        steps.forget_evicted().await;
+        answer
+    })
+}
+
+/// Answers a write, once the records of the entries that it evicted are gone.
+#[inline]
+pub(super) fn forget_evicted<S: Store>(
+    shared: &Arc<Shared<S>>,
+    mut outcomes: Outcomes,
+) -> Detached<Response> {
+    let evicted = outcomes.take_evicted();
+    if evicted.is_empty() {
+        return Detached::done(Ok(Response::Written(outcomes)));
+    }
+    let (shared, progress) = (Arc::clone(shared), Progress::default());
+    progress.commit();
+    detach(progress.clone(), async move {
+        let mut steps = Steps::new(&shared, shared.store(), Extensions::default(), progress);
+        steps.evicted = evicted;
+        steps.forget_evicted().await;
+        Ok(Response::Written(outcomes))
+    })
+}
+
+impl<S: Store> Steps<'_, S> {
+    async fn apply(&mut self, op: &Op, staged: Staged) -> Result<Response, Error> {
+        let committed = match op {
+            Op::Set { key, value, guard } => self.set(key, Some(value), guard, staged).await?,
+            Op::Expire { key, guard } => self.set(key, None, guard, staged).await?,
+            Op::Delete { key, guard } => self.take(key, guard, false).await?.is_some(),
+            Op::Take { key } => {
+                return self.take(key, &Guard::Always, true).await.map(Response::found);
+            }
+            Op::Copy { from, to } => self.copy(from, to, false).await?,
+            Op::Move { from, to } => self.copy(from, to, true).await?,
+            _ => return Ok(Response::Unsupported),
+        };
+        Ok(Response::written(committed))
+    }
+
+    async fn read(&mut self, key: &Key, read: Read) -> Result<Response, Error> {
+        let _lock = self.lock(key).await?;
+        for _ in 0..ATTEMPTS {
+            let Found::Live(Live { payload, lifespan, unchanged }) = self.find(key).await? else {
+                return Ok(Response::Missing);
+            };
+            let now = self.shared.layer.time.now();
+            if lifespan.is_over(now) {
+                continue;
+            }
+            let Some(renewed) = self.shared.renewal(read, lifespan, now) else {
+                return Ok(read.answer(payload, lifespan, now));
+            };
+            match self.put(key, payload.clone(), renewed, unchanged).await {
+                Ok(true) => return Ok(read.answer(payload, renewed, now)),
+                Ok(false) => {}
+                Err(error) => {
+                    tracing::warn!(%error, "a value was read, but its idle deadline was not renewed");
+                    return Ok(read.answer(payload, lifespan, now));
+                }
+            }
+        }
+        Err(Error::Busy)
+    }
+
+    /// Stores `value` with the staged expiry. With no `value`, the live one takes that expiry.
+    async fn set(
+        &mut self,
+        key: &Key,
+        value: Option<&Value>,
+        guard: &Guard,
+        staged: Staged,
+    ) -> Result<bool, Error> {
+        let _lock = self.lock(key).await?;
+        let blind = value.is_some() && guard.is_always() && staged.kept.is_none();
+        for _ in 0..ATTEMPTS {
+            let live = if blind { None } else { self.find(key).await?.live()? };
+            let Some(payload) = value.or(live.as_ref().map(|live| &live.payload)).cloned() else {
+                return Ok(false);
+            };
+            if !holds(guard, live.as_ref()).await? {
+                return Ok(false);
+            }
+            // A relative TTL counts from the write, not from the wait for it.
+            self.ready().await?;
+            let now = self.shared.layer.time.now();
+            let lifespan = staged.lifespan(now, live.as_ref().map(|live| live.lifespan));
+            let as_found = if blind { Guard::Always } else { as_found(live) };
+            if self.put(key, payload, lifespan, as_found).await? {
+                return Ok(true);
+            }
+        }
+        Err(Error::Busy)
+    }
+
+    /// Removes the live value and gives it. A stream that is `wanted` is read before it goes.
+    async fn take(
+        &mut self,
+        key: &Key,
+        guard: &Guard,
+        wanted: bool,
+    ) -> Result<Option<Value>, Error> {
+        let _lock = self.lock(key).await?;
+        for _ in 0..ATTEMPTS {
+            let Some(live) = self.find(key).await?.live()? else {
+                self.record(key, None);
+                return Ok(None);
+            };
+            if !holds(guard, Some(&live)).await? {
+                return Ok(None);
+            }
+            let payload = if wanted { live.payload.read().await?.into() } else { live.payload };
+            if self.remove(key, live.unchanged).await? {
+                return Ok(Some(payload));
+            }
+        }
+        Err(Error::Busy)
+    }
+
+    async fn copy(&mut self, from: &Key, to: &Key, remove_source: bool) -> Result<bool, Error> {
+        let locks = &self.shared.ledger.locks;
+        self.release_readiness();
+        let _locks = locks.lock_both(locks.hash(from), locks.hash(to)).await?;
+        let Some(source) = self.find(from).await?.live()? else {
+            return Ok(false);
+        };
+        if from != to {
+            self.put(to, source.payload, source.lifespan, Guard::Always).await?;
+            if remove_source {
+                self.remove(from, source.unchanged).await?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Makes the record of `key` match the store, and says whether that reclaimed an entry.
+    pub(super) async fn check(&mut self, key: &Key) -> Result<bool, Error> {
+        match self.find(key).await? {
+            Found::Reclaimed => Ok(true),
+            found => {
+                self.record(key, found.live()?.as_ref());
+                Ok(false)
+            }
+        }
+    }
+
+    /// An evicted key may have been written again since, so the store is asked about each.
+    async fn forget_evicted(&mut self) {
+        let ledger = &self.shared.ledger;
+        while let Some(evicted) = self.evicted.pop() {
+            let lock = ledger.locks.try_lock(ledger.locks.hash(&evicted.key));
+            if lock.is_none() || self.check(&evicted.key).await.is_err() {
+                ledger.check_soon(&evicted.key);
+            }
+        }
+    }
+}
+
+/// Whether the caller's `guard` holds for the live value.
+async fn holds(guard: &Guard, live: Option<&Live>) -> Result<bool, Error> {
+    let payload = live.map(|live| &live.payload);
+    match (guard, payload) {
+        (Guard::Equals(expected), Some(stream)) if stream.is_stream() && !expected.is_stream() => {
+            Ok(stream.size() == expected.size()
+                && **expected == stream.clone().read().await?.into())
+        }
+        _ => Ok(guard.allows(payload)),
+    }
+}
+
+fn as_found(live: Option<Live>) -> Guard {
+    live.map_or(Guard::Absent, |live| live.unchanged)
+}

@@ -1,0 +1,117 @@
+//! Reads. A live value takes one store call, one look at the clock and no lock.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+
+use super::{TtlService, ops, shared::Shared};
+use crate::{
+    protocol::{
+        Error, Extensions, Key, Lifespan, Op, Opened, Remaining, Request, Response, Store,
+        Timestamp, Value,
+    },
+    sync::Detached,
+};
+
+/// What a read wants to know.
+#[derive(Clone, Copy)]
+pub(super) enum Read {
+    Get,
+    Has,
+    Ttl,
+    Load { renew: bool },
+}
+
+impl Read {
+    #[inline]
+    pub(super) fn renews(self) -> bool {
+        matches!(self, Self::Get | Self::Load { renew: true })
+    }
+
+    #[inline]
+    pub(super) fn answer(self, payload: Value, lifespan: Lifespan, now: Timestamp) -> Response {
+        let remaining = Remaining::new(lifespan, now);
+        match self {
+            Self::Get => Response::Value(payload),
+            Self::Has => Response::Present,
+            Self::Ttl => Response::Remaining(remaining),
+            Self::Load { .. } => Response::Entry(Box::new((payload, remaining))),
+        }
+    }
+}
+
+impl<S: Store> TtlService<S> {
+    #[inline]
+    pub(super) fn read(
+        &mut self,
+        key: Key,
+        read: Read,
+        extensions: Extensions,
+    ) -> Detached<Response> {
+        let get = Request { op: Op::Get { key: key.clone() }, extensions: extensions.clone() };
+        match self.eager.run(self.inner.call(get)) {
+            Ok(Err(error)) => self.answer(Err(Error::of_store(error))),
+            Ok(Ok(found)) => match self.shared.glance(&key, read, found) {
+                Some(answer) => Detached::done(answer),
+                None => ops::read(Arc::clone(&self.shared), key, read, extensions),
+            },
+            Err(started) => {
+                let shared = Arc::clone(&self.shared);
+                let work = async move {
+                    let found = started.await.map_err(Error::of_store)?;
+                    match shared.glance(&key, read, found) {
+                        Some(answer) => answer,
+                        None => ops::read(shared, key, read, extensions).await,
+                    }
+                };
+                Detached::Local(work.boxed())
+            }
+        }
+    }
+}
+
+impl<S: Store> Shared<S> {
+    /// Answers a read from what the store gave, or `None` if that takes the key's lock.
+    ///
+    /// An expired value does, since a write that began in time may be about to replace it.
+    #[inline]
+    fn glance(&self, key: &Key, read: Read, found: Response) -> Option<Result<Response, Error>> {
+        let Opened { payload, lifespan, writer } = match found.into_value() {
+            Ok(Some(stored)) => stored.open(),
+            Ok(None) => return Some(Ok(Response::Missing)),
+            Err(error) => return Some(Err(error)),
+        };
+        let lifespan = lifespan?;
+        let now = match read {
+            Read::Get | Read::Has if !lifespan.is_idle() => {
+                self.layer.time.now_against(lifespan.deadline())
+            }
+            _ => self.layer.time.now(),
+        };
+        if self.ledger.is_expired(key, lifespan, now) || self.renewal(read, lifespan, now).is_some()
+        {
+            return None;
+        }
+        if writer != self.ledger.writer {
+            self.ledger.restore(key, lifespan.deadline(), self.capabilities());
+        }
+        Some(Ok(read.answer(payload, lifespan, now)))
+    }
+
+    /// The lifespan that this read must write back, if any.
+    #[inline]
+    pub(super) fn renewal(
+        &self,
+        read: Read,
+        lifespan: Lifespan,
+        now: Timestamp,
+    ) -> Option<Lifespan> {
+        if !lifespan.is_idle() || !read.renews() {
+            return None;
+        }
+        let renewed = lifespan.renewed(now);
+        let gain = renewed.deadline().as_millis() - lifespan.deadline().as_millis();
+        let least = if self.capabilities().durable { lifespan.idle.div_ceil(100) } else { 1 };
+        (gain >= least).then_some(renewed)
+    }
+}

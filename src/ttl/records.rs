@@ -1,0 +1,63 @@
+//! What a service remembers about the keys of one shard.
+
+use ahash::HashMap;
+
+use super::due_index::DueIndex;
+use crate::protocol::{Key, Lifespan, Timestamp};
+
+/// What a write stores, as far as the records care.
+#[derive(Clone, Copy)]
+pub(super) struct Record {
+    pub(super) lifespan: Lifespan,
+    /// The id of the stream, if it is one.
+    pub(super) stream: Option<u128>,
+}
+
+#[derive(Default)]
+pub(super) struct Records {
+    /// When each stored value is due.
+    pub(super) deadlines: DueIndex,
+    /// When to look at a key whose state is in doubt.
+    pub(super) checks: DueIndex,
+    /// The deadlines of values that were reported missing but could not be removed.
+    pub(super) lapsed: HashMap<Key, Timestamp>,
+    /// The lifespans of streams, for a store that does not hand them back. The committed stream
+    /// comes first, then one whose write is in doubt.
+    streams: HashMap<Key, [Option<(u128, Lifespan)>; 2]>,
+}
+
+impl Records {
+    /// Notes what the store now holds under `key`: `None` if nothing that needs a record.
+    #[inline]
+    pub(super) fn commit(&mut self, hash: u64, key: &Key, record: Option<Record>) {
+        let record = record.filter(|record| record.lifespan.deadline() != Timestamp::NEVER);
+        match record {
+            Some(record) => self.deadlines.set(hash, key, record.lifespan.deadline()),
+            None => self.deadlines.remove(hash, key),
+        }
+        if !self.lapsed.is_empty() {
+            self.lapsed.remove(key);
+        }
+        if let Some(Record { lifespan, stream: Some(id) }) = record {
+            self.streams.insert(key.clone(), [Some((id, lifespan)), None]);
+        } else if !self.streams.is_empty() {
+            self.streams.remove(key);
+        }
+    }
+
+    /// Notes a write that may or may not have taken effect. The old record stays.
+    pub(super) fn doubt(&mut self, hash: u64, key: &Key, record: Record) {
+        if record.lifespan.deadline() != Timestamp::NEVER {
+            self.checks.set_no_later(hash, key, record.lifespan.deadline());
+        }
+        if let Some(id) = record.stream {
+            self.streams.entry(key.clone()).or_default()[1] = Some((id, record.lifespan));
+        }
+    }
+
+    pub(super) fn stream_lifespan(&self, key: &Key, id: u128) -> Option<Lifespan> {
+        let known = self.streams.get(key)?;
+        let same = known.iter().flatten().find(|(known, _)| *known == id);
+        same.or(known[0].as_ref()).map(|&(_, lifespan)| lifespan)
+    }
+}

@@ -1,0 +1,184 @@
+use std::{
+    fmt, mem,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use tower_service::Service;
+
+use super::{ResponseFuture, TtlLayer, bulk, ops, read::Read, shared::Shared};
+use crate::{
+    protocol::{Capabilities, Error, Limit, Op, Request, Response, Store, send},
+    sync::{Detached, Eager, Progress, detach},
+};
+
+/// A store whose entries expire. [`TtlLayer`] makes it, and [`Kv`](crate::Kv) is the easy way to
+/// call it.
+///
+/// It is ready when its store is, and never holds that readiness while it waits for a key.
+pub struct TtlService<S: Service<Request>> {
+    pub(super) inner: S,
+    pub(super) shared: Arc<Shared<S>>,
+    pub(super) eager: Eager<S::Future>,
+}
+
+impl<S: Store> TtlService<S> {
+    /// Wraps `store`, with the settings of `layer`.
+    pub fn new(store: S, layer: TtlLayer) -> Self {
+        let shared = Shared::new(store.clone(), layer);
+        shared.start_sweeper();
+        Self { inner: store, shared, eager: Eager::new() }
+    }
+
+    /// The store.
+    pub fn get_ref(&self) -> &S {
+        &self.inner
+    }
+
+    /// The store.
+    pub fn get_mut(&mut self) -> &mut S {
+        &mut self.inner
+    }
+
+    /// The store.
+    pub fn into_inner(self) -> S {
+        self.inner
+    }
+
+    /// How many records and queued checks the service holds in memory.
+    pub fn record_count(&self) -> usize {
+        self.shared.ledger.len()
+    }
+
+    /// Takes the handle that was readied, and leaves one that holds no permit.
+    pub(super) fn take_inner(&mut self) -> S {
+        let unready = self.inner.clone();
+        mem::replace(&mut self.inner, unready)
+    }
+
+    /// Answers without a call to the store.
+    #[cold]
+    pub(super) fn answer(&mut self, result: Result<Response, Error>) -> Detached<Response> {
+        drop(self.take_inner());
+        Detached::done(result)
+    }
+
+    #[inline]
+    fn route(&mut self, request: Request) -> Result<ResponseFuture<S::Future>, Error> {
+        if !self.shared.sweeper.is_running() {
+            if self.shared.sweeper.is_closed() && !matches!(request.op, Op::Close) {
+                return Err(Error::Closed);
+            }
+            self.shared.start_sweeper();
+        }
+        request.op.check_limits()?;
+        let work = match self.shared.greeted() {
+            Some(store) if !store.expiry => self.enforce(request)?,
+            _ if matches!(request.op, Op::Hello(_)) => self.introduce(),
+            Some(_) => return self.delegate(request),
+            None => self.greet_first(request)?,
+        };
+        Ok(ResponseFuture::ours(work))
+    }
+
+    /// Serves a request on a store that knows nothing of time.
+    #[inline]
+    fn enforce(&mut self, request: Request) -> Result<Detached<Response>, Error> {
+        let Request { op, extensions } = request;
+        Ok(match op {
+            Op::Get { key } => self.read(key, Read::Get, extensions),
+            Op::Has { key } => self.read(key, Read::Has, extensions),
+            Op::Ttl { key } => self.read(key, Read::Ttl, extensions),
+            Op::Load { key, renew } => self.read(key, Read::Load { renew }, extensions),
+            Op::Set { key, value, guard } => self.write(key, value, guard, extensions)?,
+            Op::Hello(_) => self.introduce(),
+            op @ (Op::Delete { .. }
+            | Op::Take { .. }
+            | Op::Expire { .. }
+            | Op::Copy { .. }
+            | Op::Move { .. }) => self.run_locked(Request { op, extensions }),
+            op => {
+                drop(self.take_inner());
+                bulk::run(self.clone(), Request { op, extensions })
+            }
+        })
+    }
+
+    pub(super) fn run_locked(&mut self, request: Request) -> Detached<Response> {
+        ops::run(Arc::clone(&self.shared), self.take_inner(), request)
+    }
+
+    /// Passes a request on to a store that enforces expiry itself.
+    fn delegate(&mut self, mut request: Request) -> Result<ResponseFuture<S::Future>, Error> {
+        let layer = &self.shared.layer;
+        request.op = match request.op {
+            op @ (Op::Set { .. } | Op::Expire { .. }) => {
+                request.extensions.stage(layer.stage(&request.extensions)?);
+                op
+            }
+            Op::Upload { key, body } => {
+                layer.stage(&request.extensions)?;
+                Op::Upload { key, body: body.at_most(layer.max_stream_len, Limit::Stream) }
+            }
+            Op::Close => {
+                self.shared.sweeper.close();
+                Op::Close
+            }
+            op => op,
+        };
+        if let Some(binding) = &self.shared.capabilities().binding {
+            request.extensions.bind(Arc::clone(binding));
+        }
+        Ok(ResponseFuture::theirs(self.inner.call(request)))
+    }
+
+    #[cold]
+    fn introduce(&mut self) -> Detached<Response> {
+        let default_expiry = Some(self.shared.layer.default);
+        let ours = Capabilities { default_expiry, ..Capabilities::complete() };
+        self.answer(Ok(Response::Capabilities(Box::new(ours))))
+    }
+
+    #[cold]
+    fn greet_first(&mut self, request: Request) -> Result<Detached<Response>, Error> {
+        // A bad TTL is refused before the store hears anything.
+        self.shared.layer.stage(&request.extensions)?;
+        let (store, service) = (self.take_inner(), self.clone());
+        Ok(detach(Progress::default(), async move {
+            let shared = Arc::clone(&service.shared);
+            shared.greet(store).await?;
+            send(service, request).await
+        }))
+    }
+}
+
+impl<S: Store> Service<Request> for TtlService<S> {
+    type Response = Response;
+    type Error = Error;
+    type Future = ResponseFuture<S::Future>;
+
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.inner.poll_ready(cx).map_err(Error::of_store)
+    }
+
+    #[inline]
+    fn call(&mut self, request: Request) -> Self::Future {
+        self.route(request).unwrap_or_else(|error| ResponseFuture::ours(self.answer(Err(error))))
+    }
+}
+
+impl<S: Store> Clone for TtlService<S> {
+    fn clone(&self) -> Self {
+        Self { inner: self.inner.clone(), shared: Arc::clone(&self.shared), eager: Eager::new() }
+    }
+}
+
+impl<S: Service<Request> + fmt::Debug> fmt::Debug for TtlService<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TtlService")
+            .field("inner", &self.inner)
+            .field("layer", &self.shared.layer)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,77 @@
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::{
+    TtlLayer,
+    ledger::{Ledger, Pending},
+    records::Record,
+    sweeper::Sweeper,
+};
+use crate::protocol::{Capabilities, Error, Hello, Key, Lifespan, Op, Store, Value, send};
+
+/// What the clones of a service have in common.
+pub(super) struct Shared<S> {
+    /// Only ever cloned, so it is never ready and holds no permit.
+    store: Mutex<S>,
+    pub(super) layer: TtlLayer,
+    pub(super) ledger: Ledger,
+    pub(super) sweeper: Sweeper,
+    capabilities: OnceLock<Capabilities>,
+}
+
+impl<S: Store> Shared<S> {
+    pub(super) fn new(store: S, layer: TtlLayer) -> Arc<Self> {
+        Arc::new(Self {
+            store: Mutex::new(store),
+            layer,
+            ledger: Ledger::new(),
+            sweeper: Sweeper::default(),
+            capabilities: OnceLock::new(),
+        })
+    }
+
+    pub(super) fn store(&self) -> S {
+        self.store.lock().clone()
+    }
+
+    /// What the store can do, if it has said so yet.
+    #[inline]
+    pub(super) fn greeted(&self) -> Option<&Capabilities> {
+        self.capabilities.get()
+    }
+
+    /// What the store can do. Nothing but [`greet`](Self::greet) runs before that is known.
+    #[inline]
+    pub(super) fn capabilities(&self) -> &Capabilities {
+        self.capabilities.get_or_init(Capabilities::default)
+    }
+
+    /// Asks the store what it can do. If that fails, the next request asks again.
+    pub(super) async fn greet(&self, store: S) -> Result<&Capabilities, Error> {
+        if let Some(known) = self.greeted() {
+            return Ok(known);
+        }
+        let hello = Hello { layer: Some(Arc::new(self.layer.for_branch())) };
+        let answer = Capabilities::from_answer(send(store, Op::Hello(hello)).await)?;
+        Ok(self.capabilities.get_or_init(|| answer))
+    }
+
+    /// What to store for `payload`, and what to record once it is stored.
+    #[inline]
+    pub(super) fn seal(
+        &self,
+        hash: u64,
+        key: &Key,
+        payload: Value,
+        lifespan: Lifespan,
+    ) -> (Value, Pending) {
+        let record = self.record(&payload, lifespan);
+        (payload.seal(lifespan, self.ledger.writer), Pending { hash, key: key.clone(), record })
+    }
+
+    #[inline]
+    pub(super) fn record(&self, payload: &Value, lifespan: Lifespan) -> Option<Record> {
+        (!self.capabilities().due_index).then(|| Record { lifespan, stream: payload.stream_id() })
+    }
+}

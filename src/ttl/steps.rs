@@ -1,0 +1,176 @@
+//! The three steps that every locked operation is made of: find, put and remove.
+
+use tower::ServiceExt;
+
+use super::{ledger::Pending, records::Records, shared::Shared, write::outcomes_of};
+use crate::{
+    protocol::{
+        Error, Evicted, Extensions, Guard, Key, Lifespan, Op, Opened, Request, Response, Store,
+        Value,
+    },
+    sync::{KeyLock, Progress},
+};
+
+/// How often a step starts over because another process changed the value under it.
+pub(super) const ATTEMPTS: usize = 100;
+
+/// A value that has not expired.
+pub(super) struct Live {
+    pub(super) payload: Value,
+    pub(super) lifespan: Lifespan,
+    /// Holds for as long as the store has this very value.
+    pub(super) unchanged: Guard,
+}
+
+pub(super) enum Found {
+    Live(Live),
+    Missing,
+    /// It had expired, and is now removed.
+    Reclaimed,
+    /// It has expired, but the store failed to remove it.
+    Lapsed(Error),
+}
+
+impl Found {
+    pub(super) fn live(self) -> Result<Option<Live>, Error> {
+        match self {
+            Self::Live(live) => Ok(Some(live)),
+            Self::Missing | Self::Reclaimed => Ok(None),
+            Self::Lapsed(error) => Err(error),
+        }
+    }
+}
+
+/// One operation's handle on the store. Each step keeps the records right, and needs its key locked.
+pub(super) struct Steps<'a, S> {
+    pub(super) shared: &'a Shared<S>,
+    store: S,
+    extensions: Extensions,
+    progress: Progress,
+    /// What the store has evicted for these steps.
+    pub(super) evicted: Vec<Evicted>,
+}
+
+impl<'a, S: Store> Steps<'a, S> {
+    pub(super) fn new(
+        shared: &'a Shared<S>,
+        store: S,
+        extensions: Extensions,
+        progress: Progress,
+    ) -> Self {
+        Self {
+            shared,
+            store,
+            extensions: extensions.without_expiry(),
+            progress,
+            evicted: Vec::new(),
+        }
+    }
+
+    pub(super) async fn lock(&mut self, key: &Key) -> Result<KeyLock<'a, Records>, Error> {
+        let locks = &self.shared.ledger.locks;
+        let hash = locks.hash(key);
+        if let Some(lock) = locks.try_lock(hash) {
+            return Ok(lock);
+        }
+        self.release_readiness();
+        locks.lock(hash).await
+    }
+
+    /// Gives back any permit. The holder of a lock may need it, so do this before waiting for one.
+    pub(super) fn release_readiness(&mut self) {
+        self.store = self.store.clone();
+    }
+
+    pub(super) async fn ready(&mut self) -> Result<(), Error> {
+        self.store.ready().await.map(drop).map_err(Error::of_store)
+    }
+
+    /// Reads `key`, and reclaims its value if that has expired.
+    pub(super) async fn find(&mut self, key: &Key) -> Result<Found, Error> {
+        let ledger = &self.shared.ledger;
+        for _ in 0..ATTEMPTS {
+            self.ready().await?;
+            let Some(stored) = self.call(Op::Get { key: key.clone() }).await?.into_value()? else {
+                return Ok(Found::Missing);
+            };
+            let unchanged = Guard::equals(stored.clone());
+            let Opened { payload, lifespan, writer } = stored.open();
+            let recorded = || {
+                let records = ledger.locks.state(ledger.locks.hash(key));
+                records.stream_lifespan(key, payload.stream_id()?)
+            };
+            let lifespan = lifespan.or_else(recorded).unwrap_or(Lifespan::FOREVER);
+            let now = self.shared.layer.time.now_against(lifespan.deadline());
+            if !ledger.is_expired(key, lifespan, now) {
+                if writer != ledger.writer {
+                    ledger.restore(key, lifespan.deadline(), self.shared.capabilities());
+                }
+                return Ok(Found::Live(Live { payload, lifespan, unchanged }));
+            }
+            match self.remove(key, unchanged).await {
+                Ok(true) => return Ok(Found::Reclaimed),
+                Ok(false) => {}
+                Err(error) => {
+                    ledger.mark_lapsed(key, lifespan.deadline());
+                    return Ok(Found::Lapsed(error));
+                }
+            }
+        }
+        Err(Error::Busy)
+    }
+
+    /// Stores `payload`, unless `guard` fails. A lifespan that is already over removes the key.
+    pub(super) async fn put(
+        &mut self,
+        key: &Key,
+        payload: Value,
+        lifespan: Lifespan,
+        guard: Guard,
+    ) -> Result<bool, Error> {
+        if lifespan.is_over(self.shared.layer.time.now_against(lifespan.deadline())) {
+            return match guard {
+                Guard::Absent => Ok(true),
+                Guard::Always => self.remove(key, guard).await.map(|_| true),
+                guard => self.remove(key, guard).await,
+            };
+        }
+        let hash = self.shared.ledger.locks.hash(key);
+        let (value, pending) = self.shared.seal(hash, key, payload, lifespan);
+        self.write(Op::Set { key: key.clone(), value, guard }, pending).await
+    }
+
+    /// Removes `key`, unless `guard` fails. Says whether there was something to remove.
+    pub(super) async fn remove(&mut self, key: &Key, guard: Guard) -> Result<bool, Error> {
+        let hash = self.shared.ledger.locks.hash(key);
+        let pending = Pending { hash, key: key.clone(), record: None };
+        self.write(Op::Delete { key: key.clone(), guard }, pending).await
+    }
+
+    /// Makes the record of `key` say what [`find`](Self::find) has just found.
+    pub(super) fn record(&self, key: &Key, live: Option<&Live>) {
+        let record = live.and_then(|live| self.shared.record(&live.payload, live.lifespan));
+        let hash = self.shared.ledger.locks.hash(key);
+        self.shared.ledger.locks.state(hash).commit(hash, key, record);
+    }
+
+    async fn write(&mut self, op: Op, pending: Pending) -> Result<bool, Error> {
+        self.ready().await?;
+        self.progress.commit();
+        let answer = outcomes_of(self.call(op).await);
+        pending.settle(&mut self.shared.ledger.locks.state(pending.hash), &answer);
+        let mut outcomes = answer?;
+        self.evicted.append(&mut outcomes.take_evicted());
+        Ok(outcomes.is_committed())
+    }
+
+    async fn call(&mut self, op: Op) -> Result<Response, Error> {
+        let request = Request { op, extensions: self.extensions.clone() };
+        let answer = self.store.call(request).await.map_err(Error::of_store);
+        if answer.is_err() {
+            // A `LoadShed` that refused the call leaves this handle in the queue for a permit.
+            self.release_readiness();
+        }
+        answer
+    }
+}

@@ -1,0 +1,226 @@
+//! One pass over all that is due.
+
+use std::{mem, sync::Arc, time::Duration};
+
+use ahash::HashSet;
+use futures_util::{StreamExt, TryStreamExt, stream::FuturesUnordered};
+use tokio::{task::yield_now, time::timeout};
+
+use super::{due_index::DueIndex, records::Records, shared::Shared, steps::Steps};
+use crate::{
+    protocol::{Error, Extensions, Key, Op, Store, send},
+    sync::{Detached, Progress, detach},
+};
+
+/// How many keys a pass takes on before it lets other tasks run.
+const BATCH: usize = 256;
+/// After this many failures in a row the store is taken to be down, and the pass ends.
+const MAX_FAILURES: usize = 32;
+/// How long the background sweeper waits for one key before it goes on without it.
+const STALL: Duration = Duration::from_secs(1);
+
+/// What one pass leaves for the next.
+#[derive(Default)]
+pub(super) struct Backlog {
+    /// Whether the keys that were stored before the service started have their records.
+    scanned: bool,
+    /// Keys that were busy, or that the store failed on.
+    retry: HashSet<Key>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    /// Only looks for what was stored before the service started.
+    Startup,
+    /// Skips keys that are busy.
+    Background,
+    /// Waits for every key.
+    Thorough,
+}
+
+impl<S: Store> Shared<S> {
+    /// Reclaims all that is due, and says how much that was.
+    pub(super) async fn sweep_now(self: &Arc<Self>) -> Result<u64, Error> {
+        self.sweep(Mode::Thorough).await
+    }
+
+    pub(super) async fn sweep(self: &Arc<Self>, mode: Mode) -> Result<u64, Error> {
+        let mut backlog = self.sweeper.backlog.lock().await;
+        let mut pass = Pass {
+            shared: self,
+            backlog: &mut backlog,
+            mode,
+            reclaimed: 0,
+            failures: 0,
+            error: None,
+        };
+        let scanned = pass.scan().await;
+        if mode != Mode::Startup {
+            pass.reclaim().await?;
+        }
+        scanned?;
+        match pass.error {
+            // Progress means that the store is up, so the background sweeper need not back off.
+            Some(error) if mode == Mode::Thorough || pass.reclaimed == 0 => Err(error),
+            _ => Ok(pass.reclaimed),
+        }
+    }
+
+    /// How many store calls bulk work has in flight. A durable store shares a commit among them.
+    pub(super) fn concurrency(&self) -> usize {
+        if self.capabilities().durable { BATCH } else { 16 }
+    }
+
+    /// Gives whether an entry was reclaimed, or `None` if the key was busy.
+    fn check(self: &Arc<Self>, key: Key, mode: Mode) -> Detached<Option<bool>> {
+        let (shared, progress) = (Arc::clone(self), Progress::default());
+        progress.commit();
+        detach(progress.clone(), async move {
+            let (locks, hash) = (&shared.ledger.locks, shared.ledger.locks.hash(&key));
+            let _lock = match locks.try_lock(hash) {
+                Some(lock) => lock,
+                None if mode == Mode::Thorough => locks.lock(hash).await?,
+                None => return Ok(None),
+            };
+            let mut steps = Steps::new(&shared, shared.store(), Extensions::default(), progress);
+            steps.check(&key).await.map(Some)
+        })
+    }
+}
+
+struct Pass<'a, S> {
+    shared: &'a Arc<Shared<S>>,
+    backlog: &'a mut Backlog,
+    mode: Mode,
+    reclaimed: u64,
+    /// Failures since the last success.
+    failures: usize,
+    error: Option<Error>,
+}
+
+impl<S: Store> Pass<'_, S> {
+    async fn scan(&mut self) -> Result<(), Error> {
+        let store = self.shared.capabilities();
+        if !self.backlog.scanned
+            && !store.due_index
+            && let Some(stored) = self.shared.list(Key::default(), Extensions::default()).await?
+        {
+            let mut batches = stored.try_chunks(BATCH);
+            while let Some(batch) = batches.try_next().await.map_err(|failed| failed.1)? {
+                let mut unknown = Vec::new();
+                for listed in batch {
+                    match listed.deadline {
+                        Some(deadline) => self.shared.ledger.restore(&listed.key, deadline, store),
+                        None => unknown.push(listed.key),
+                    }
+                }
+                self.check_all(unknown).await?;
+            }
+        }
+        self.backlog.scanned = true;
+        Ok(())
+    }
+
+    /// Fresh work goes first, so that keys which keep failing cannot starve it.
+    async fn reclaim(&mut self) -> Result<(), Error> {
+        let earlier: Vec<Key> = self.backlog.retry.iter().cloned().collect();
+        if self.shared.capabilities().due_index {
+            let due = Op::Due { now: self.shared.layer.time.now() };
+            let due = send(self.shared.store(), due).await?.into_listing()?;
+            let mut batches = due.map_ok(|listed| listed.key).try_chunks(BATCH);
+            while let Some(batch) = batches.try_next().await.map_err(|failed| failed.1)? {
+                self.check_all(batch).await?;
+            }
+        } else {
+            self.drain(|records| &mut records.deadlines).await?;
+        }
+        self.drain(|records| &mut records.checks).await?;
+        for batch in earlier.chunks(BATCH) {
+            batch.iter().for_each(|key| _ = self.backlog.retry.remove(key));
+            self.check_all(batch.to_vec()).await?;
+        }
+        if !earlier.is_empty() {
+            // A new set has a new order, so that the next pass starts with other keys.
+            self.backlog.retry = mem::take(&mut self.backlog.retry).into_iter().collect();
+        }
+        Ok(())
+    }
+
+    async fn drain(&mut self, index: fn(&mut Records) -> &mut DueIndex) -> Result<(), Error> {
+        let (locks, time) = (&self.shared.ledger.locks, &self.shared.layer.time);
+        let (mut now, mut shard) = (time.now(), 0);
+        loop {
+            let mut batch = Vec::new();
+            while batch.len() < BATCH
+                && let Some(mut records) = locks.nth_state(shard)
+            {
+                let due =
+                    std::iter::from_fn(|| index(&mut records).pop_due(now, |key| locks.hash(key)));
+                batch.extend(due.take(BATCH - batch.len()));
+                shard += usize::from(batch.len() < BATCH);
+            }
+            if batch.is_empty() {
+                return Ok(());
+            }
+            self.check_all(batch).await?;
+            // If the clock has stepped back, what was due is not any more.
+            now = now.min(time.now());
+        }
+    }
+
+    /// Fails only if the store seems to be down. Whatever is not settled goes into the backlog.
+    async fn check_all(&mut self, keys: Vec<Key>) -> Result<(), Error> {
+        let mode = self.mode;
+        let mut waiting = FuturesUnordered::new();
+        for key in keys {
+            if self.failures >= MAX_FAILURES || self.is_unwanted() {
+                self.backlog.retry.insert(key);
+                continue;
+            }
+            match self.shared.check(key.clone(), mode) {
+                Detached::Done(Some(result)) => self.tally(key, result),
+                work => waiting.push(async move {
+                    let result = match mode {
+                        Mode::Thorough => work.await,
+                        _ => timeout(STALL, work).await.unwrap_or(Err(Error::Timeout)),
+                    };
+                    (key, result)
+                }),
+            }
+            if waiting.len() >= self.shared.concurrency()
+                && let Some((key, result)) = waiting.next().await
+            {
+                self.tally(key, result);
+            }
+        }
+        while let Some((key, result)) = waiting.next().await {
+            self.tally(key, result);
+        }
+        if self.is_unwanted() {
+            return Err(Error::Closed);
+        }
+        yield_now().await;
+        self.error.clone().filter(|_| self.failures >= MAX_FAILURES).map_or(Ok(()), Err)
+    }
+
+    /// Whether the service was closed or dropped while the background sweeper was at work.
+    fn is_unwanted(&self) -> bool {
+        self.mode != Mode::Thorough && Arc::strong_count(self.shared) == 1
+    }
+
+    fn tally(&mut self, key: Key, result: Result<Option<bool>, Error>) {
+        match result {
+            Ok(Some(reclaimed)) => {
+                self.reclaimed += u64::from(reclaimed);
+                self.failures = 0;
+                return;
+            }
+            Ok(None) => {}
+            Err(error) => {
+                self.failures += 1;
+                self.error = Some(error);
+            }
+        }
+        self.backlog.retry.insert(key);
+    }
+}

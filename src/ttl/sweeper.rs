@@ -1,0 +1,116 @@
+//! The background task that sweeps. It ends on `close`, or when the last clone of its service goes.
+
+use std::{
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use parking_lot::Mutex;
+use tokio::{runtime::Handle, task::AbortHandle, time::sleep};
+
+use super::{
+    shared::Shared,
+    sweep::{Backlog, Mode},
+};
+use crate::protocol::Store;
+
+const TICK: Duration = Duration::from_millis(200);
+const MAX_BACKOFF: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct Sweeper {
+    /// Also set if the store needs no sweeper. Cleared if the task's runtime shuts down.
+    running: AtomicBool,
+    closed: AtomicBool,
+    task: Mutex<Option<AbortHandle>>,
+    /// Held for the length of a pass.
+    pub(super) backlog: tokio::sync::Mutex<Backlog>,
+}
+
+impl Sweeper {
+    #[inline]
+    pub(super) fn is_running(&self) -> bool {
+        self.running.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn close(&self) {
+        let mut task = self.task.lock();
+        self.closed.store(true, Ordering::Relaxed);
+        self.running.store(false, Ordering::Relaxed);
+        if let Some(task) = task.take() {
+            task.abort();
+        }
+    }
+}
+
+impl Drop for Sweeper {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl<S: Store> Shared<S> {
+    /// Does nothing outside a runtime: the next request tries again.
+    #[cold]
+    pub(super) fn start_sweeper(self: &Arc<Self>) {
+        let Ok(runtime) = Handle::try_current() else { return };
+        let mut task = self.sweeper.task.lock();
+        if !self.sweeper.is_closed() && !self.sweeper.running.swap(true, Ordering::Relaxed) {
+            *task = Some(runtime.spawn(run(Owner(Arc::downgrade(self)))).abort_handle());
+        }
+    }
+}
+
+/// Tells the service when its task is gone, so that the next request starts another.
+struct Owner<S>(Weak<Shared<S>>);
+
+impl<S> Drop for Owner<S> {
+    fn drop(&mut self) {
+        if let Some(shared) = self.0.upgrade() {
+            shared.sweeper.running.store(false, Ordering::Relaxed);
+        }
+    }
+}
+
+async fn run<S: Store>(mut owner: Owner<S>) {
+    let delays = ExponentialBuilder::new().with_min_delay(TICK).with_max_delay(MAX_BACKOFF);
+    let mut backoff = None;
+    let mut mode = Mode::Startup;
+    while let Some(shared) = owner.0.upgrade() {
+        let swept = match shared.greet(shared.store()).await {
+            Ok(store) if store.expiry => {
+                // Such a store reclaims its own entries, so no task should follow this one.
+                owner.0 = Weak::new();
+                return;
+            }
+            Ok(_) => shared.sweep(mode).await,
+            Err(error) => Err(error),
+        };
+        drop(shared);
+        mode = Mode::Background;
+        let pause = match swept {
+            Ok(_) => {
+                if backoff.take().is_some() {
+                    tracing::info!("the sweeper works again");
+                }
+                TICK
+            }
+            Err(error) => {
+                let backoff = backoff.get_or_insert_with(|| {
+                    tracing::warn!(%error, "the sweeper failed, and will keep trying");
+                    delays.without_max_times().build()
+                });
+                backoff.next().unwrap_or(MAX_BACKOFF)
+            }
+        };
+        sleep(pause).await;
+    }
+}

@@ -1,0 +1,7 @@
+//! The tests that need no optional feature and no server.
+
+mod conformance;
+
+#[path = "../../examples/tiny_store.rs"]
+#[allow(dead_code, unreachable_pub)]
+mod tiny_store;
