@@ -19,7 +19,7 @@ use axum::{
 use clap::Parser;
 use serde_json::{Map, Value};
 use tokio::net::TcpListener;
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, Layer};
 use tower_ttl::{Error, Kv, TtlLayer, protocol::MAX_VALUE_LEN, store::Memory};
 
 /// A key-value server whose entries expire, after an hour unless the request says otherwise.
@@ -28,19 +28,34 @@ struct Options {
     /// The address to listen on.
     #[arg(long, default_value = "127.0.0.1:3000")]
     listen: SocketAddr,
+    /// Where to keep the values: `memory`, or `disk:DIR` with the feature `disk`.
+    #[arg(long, default_value = "memory")]
+    store: String,
 }
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     let options = Options::parse();
-    let kv = Kv::new(
-        ServiceBuilder::new()
-            .layer(TtlLayer::new(Duration::from_secs(3600)))
-            .service(Memory::new()),
-    );
+    let kv = open(&options.store).await.map_err(|error| error.to_string())?;
     let listener = TcpListener::bind(options.listen).await?;
     println!("listening on http://{}", listener.local_addr()?);
-    Ok(axum::serve(listener, app(kv)).await?)
+    tokio::select! {
+        served = axum::serve(listener, app(kv.clone())) => served?,
+        interrupted = tokio::signal::ctrl_c() => interrupted?,
+    }
+    Ok(kv.close().await?)
+}
+
+async fn open(store: &str) -> Result<Kv, BoxError> {
+    let ttl = TtlLayer::new(Duration::from_secs(3600));
+    match store.split_once(':') {
+        None if store == "memory" => Ok(Kv::new(ttl.layer(Memory::new()))),
+        #[cfg(feature = "disk")]
+        Some(("disk", dir)) if !dir.is_empty() => {
+            Ok(Kv::new(ttl.layer(tower_ttl::store::Disk::open(dir).await?)))
+        }
+        _ => Err("--store takes `memory`, or `disk:DIR` with `--features disk`".into()),
+    }
 }
 
 /// The routes.

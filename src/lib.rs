@@ -15,3 +15,12 @@ pub use self::{
     protocol::{ByteStream, Error, Expiry, Key, Remaining, Request, Response},
     ttl::{Clock, ResponseFuture, TtlLayer, TtlService},
 };
+
+/// Compiles and runs the code in the manual.
+#[cfg(all(doctest, feature = "testing"))]
+mod manual {
+    #[doc = include_str!("../docs/semantics.md")]
+    struct Semantics;
+    #[doc = include_str!("../docs/writing-a-store.md")]
+    struct WritingAStore;
+}

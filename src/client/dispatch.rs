@@ -40,8 +40,10 @@ pub(super) trait Dispatch: Send + Sync {
 /// readiness or holding it, even behind a `LoadShed`, and would keep a permit from other callers.
 pub(super) struct PerThread<S: Store> {
     original: Mutex<S>,
-    clones: ThreadLocal<CachePadded<Cell<Option<Box<Handle<S>>>>>>,
+    clones: ThreadLocal<CachePadded<Slot<S>>>,
 }
+
+type Slot<S> = Cell<Option<Box<Handle<S>>>>;
 
 struct Handle<S: Store> {
     service: S,

@@ -167,10 +167,10 @@ impl Kv {
 
     async fn vet_and_send(self, request: Request) -> Result<Response, Error> {
         request.op.check_limits()?;
-        let expiry = request.extensions.expiry()?;
+        request.extensions.expiry()?;
         let stack = self.greet().await?;
-        if !stack.expiry && expiry.is_some_and(|expiry| expiry != Expiry::Never) {
-            return Err(Error::unenforced_ttl());
+        if !stack.expiry {
+            request.extensions.refuse_expiry()?;
         }
         if !stack.guards && request.op.guard().is_some_and(|guard| !guard.is_always()) {
             return Err(Error::unsupported(

@@ -34,7 +34,7 @@ pub enum Error {
         max: u64,
     },
     /// The store has no room. Nothing was changed.
-    #[error("the store is full")]
+    #[error("the store is full: it has no space left for this write")]
     Full,
     /// The store, or the stack around it, cannot do this. Nothing was changed.
     #[error("not supported: {what}")]
@@ -69,6 +69,15 @@ pub enum Error {
         /// What is wrong with it.
         what: Cow<'static, str>,
     },
+    /// The store's folder is open elsewhere.
+    #[error("the folder is already open, in this process or another")]
+    InUse,
+    /// The stored data is laid out in a way that this release does not know. It is left as it is.
+    #[error("the stored data has an unknown format version: {found:?}")]
+    UnknownFormat {
+        /// The version that the data names.
+        found: String,
+    },
     /// Any other failure of the store. A write may have taken effect.
     #[error("the store failed: {0}")]
     Store(#[source] Cause),
@@ -85,11 +94,6 @@ impl Error {
 
     pub(crate) fn store(source: impl Into<BoxError>) -> Self {
         Self::Store(Cause::new(source))
-    }
-
-    /// For a TTL that reached a store with no layer above it.
-    pub(crate) fn unenforced_ttl() -> Self {
-        Self::unsupported("a TTL that nothing would enforce; wrap the store in a `TtlLayer`")
     }
 
     /// Whether a single store call that failed like this is known to have had no effect.

@@ -73,6 +73,17 @@ impl Extensions {
         self.expiry.is_some() || self.vars().is_some()
     }
 
+    /// For a plain store: an expiry that is still here has come through no layer.
+    #[inline]
+    pub(crate) fn refuse_expiry(&self) -> Result<(), Error> {
+        match self.expiry()? {
+            None | Some(Expiry::Never) => Ok(()),
+            Some(_) => Err(Error::unsupported(
+                "a TTL that nothing would enforce; wrap the store in a `TtlLayer`",
+            )),
+        }
+    }
+
     /// What a layer sends on to a plain store: no expiry, since that is in the value by then.
     #[inline]
     pub(crate) fn without_expiry(mut self) -> Self {

@@ -86,6 +86,11 @@ pub(crate) struct Opened {
 }
 
 impl Value {
+    /// Bytes with their lifespan beside them, for a store that keeps the two apart.
+    pub fn expiring(payload: Bytes, lifespan: Lifespan) -> Self {
+        Self::from(payload).seal(lifespan, WriterId::UNKNOWN)
+    }
+
     /// A stored stream. Pass the [`lifespan`](Self::lifespan) that came with the `Set`, or `None`
     /// in the answer to an `Upload`.
     pub fn stream(blob: Arc<dyn Blob>, lifespan: Option<Lifespan>) -> Self {

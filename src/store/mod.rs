@@ -2,8 +2,12 @@
 //!
 //! `docs/writing-a-store.md` shows how to add your own.
 
+#[cfg(feature = "disk")]
+mod disk;
 mod fanout;
 mod memory;
 
+#[cfg(feature = "disk")]
+pub use disk::Disk;
 pub use fanout::Fanout;
 pub use memory::{Memory, WhenFull};

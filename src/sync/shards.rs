@@ -17,6 +17,12 @@ pub(crate) struct Shards<T> {
 }
 
 impl<T> Shards<T> {
+    /// `make` is told how many shards there are.
+    pub(crate) fn new(make: impl Fn(usize) -> T) -> Self {
+        let shards = (0..*COUNT).map(|_| CachePadded::new(make(*COUNT))).collect();
+        Self { shards, hasher: RandomState::new() }
+    }
+
     #[inline]
     pub(crate) fn hash(&self, key: &[u8]) -> u64 {
         self.hasher.hash_one(key)
@@ -39,9 +45,6 @@ impl<T> Shards<T> {
 
 impl<T: Default> Default for Shards<T> {
     fn default() -> Self {
-        Self {
-            shards: (0..*COUNT).map(|_| CachePadded::default()).collect(),
-            hasher: RandomState::new(),
-        }
+        Self::new(|_| T::default())
     }
 }

@@ -15,8 +15,8 @@ use tower_service::Service;
 
 use self::{evicting::Evicting, table::Table};
 use crate::protocol::{
-    Capabilities, Error, Expiry, Guard, Key, Lifespan, Listed, Listing, Op, Outcomes, Request,
-    Response, Value,
+    Capabilities, Error, Guard, Key, Lifespan, Listed, Listing, Op, Outcomes, Request, Response,
+    Value,
 };
 
 /// What an entry counts against a bound, beside its key and its value.
@@ -156,11 +156,8 @@ impl Service<Request> for Memory {
     fn call(&mut self, request: Request) -> Self::Future {
         Either::Left(ready(match request.op {
             Op::Get { key } => Ok(Response::found(self.get(&key))),
-            Op::Set { key, value, guard } => match request.extensions.expiry() {
-                Ok(None | Some(Expiry::Never)) => {
-                    self.set(key, value, &guard).map(Response::Written)
-                }
-                Ok(Some(_)) => Err(Error::unenforced_ttl()),
+            Op::Set { key, value, guard } => match request.extensions.refuse_expiry() {
+                Ok(()) => self.set(key, value, &guard).map(Response::Written),
                 Err(error) => Err(error),
             },
             Op::Upload { body, .. } => {

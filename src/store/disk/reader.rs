@@ -1,0 +1,101 @@
+//! Reads and listings. None holds a snapshot open while its caller is away.
+
+use std::{ops::Bound, sync::Arc};
+
+use futures_util::{TryStreamExt, stream};
+use redb::{ReadTransaction, ReadableTable};
+
+use super::{
+    Disk,
+    database::{DUE, ENTRIES, Failure, blocking},
+    download::StreamFile,
+    record::{Record, split_due_key},
+};
+use crate::protocol::{Error, Key, Listed, Listing, Timestamp, Value};
+
+const PAGE: usize = 1024;
+
+/// Some keys, and the table key to go on after if there may be more.
+type Page = (Vec<Listed>, Option<Vec<u8>>);
+
+impl Disk {
+    pub(super) async fn get(self, key: Key) -> Result<Option<Value>, Error> {
+        blocking(move || self.0.database.hot.fill(&key, || self.read_value(&key))).await
+    }
+
+    fn read_value(&self, key: &Key) -> Result<Option<Value>, Error> {
+        let mut missing = None;
+        loop {
+            let found = self.0.database.read(|transaction| {
+                let entries = transaction.open_table(ENTRIES)?;
+                let Some(stored) = entries.get(key.as_bytes())? else { return Ok(None) };
+                let record = Record::decode(stored.value())?;
+                Ok(Some((record.to_value(), record.lifespan)))
+            })?;
+            let (stream, lifespan) = match found {
+                None => return Ok(None),
+                Some((Ok(value), _)) => return Ok(Some(value)),
+                Some((Err(stream), lifespan)) => (stream, lifespan),
+            };
+            // An open file outlives its name. If the name is gone, the entry was just replaced.
+            let file = StreamFile::open(&self.0, stream)?;
+            if file.exists() || missing.replace(stream.id) == Some(stream.id) {
+                return Ok(Some(Value::stream(Arc::new(file), Some(lifespan))));
+            }
+        }
+    }
+
+    pub(super) fn keys(&self, prefix: Key) -> Listing {
+        self.paged(move |transaction, after| {
+            let from = after.map_or(Bound::Included(prefix.as_bytes()), Bound::Excluded);
+            let mut page = Vec::new();
+            for row in transaction.open_table(ENTRIES)?.range((from, Bound::Unbounded))?.take(PAGE)
+            {
+                let (key, stored) = row?;
+                if !key.value().starts_with(&prefix) {
+                    break;
+                }
+                let deadline =
+                    Record::peek(stored.value()).map(|record| record.lifespan.deadline());
+                page.push(Listed { key: Key::new(key.value()), deadline });
+            }
+            let next = page.get(PAGE - 1).map(|last| last.key.to_vec());
+            Ok((page, next))
+        })
+    }
+
+    pub(super) fn due(&self, now: Timestamp) -> Listing {
+        self.paged(move |transaction, after| {
+            let from = after.map_or(Bound::Unbounded, Bound::Excluded);
+            let end = (now.as_millis() + 1).to_be_bytes();
+            let (mut page, mut next) = (Vec::new(), None);
+            for row in
+                transaction.open_table(DUE)?.range((from, Bound::Excluded(&end[..])))?.take(PAGE)
+            {
+                let (due, _) = row?;
+                let (deadline, key) =
+                    split_due_key(due.value()).ok_or(Error::damaged("the due index"))?;
+                page.push(Listed { key, deadline: Some(deadline) });
+                next = (page.len() == PAGE).then(|| due.value().to_vec());
+            }
+            Ok((page, next))
+        })
+    }
+
+    fn paged<F>(&self, read: F) -> Listing
+    where
+        F: Fn(&ReadTransaction, Option<&[u8]>) -> Result<Page, Failure> + Clone + Send + 'static,
+    {
+        let database = Arc::clone(&self.0.database);
+        let pages = stream::try_unfold(Some(None), move |cursor: Option<Option<Vec<u8>>>| {
+            let (database, read) = (Arc::clone(&database), read.clone());
+            async move {
+                let Some(after) = cursor else { return Ok::<_, Error>(None) };
+                let page = move || database.read(|transaction| read(transaction, after.as_deref()));
+                let (page, next) = blocking(page).await?;
+                Ok(Some((stream::iter(page.into_iter().map(Ok)), next.map(Some))))
+            }
+        });
+        Listing::new(pages.try_flatten())
+    }
+}

@@ -1,0 +1,142 @@
+//! The bytes of an entry. `docs/formats.md` describes them.
+
+use bytes::Bytes;
+
+use crate::protocol::{Error, Key, Lifespan, Timestamp, Value};
+
+/// Bytes that came with no lifespan beside them.
+const RAW: u8 = 0;
+const BYTES: u8 = 1;
+const STREAM: u8 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Record<'a> {
+    pub(super) lifespan: Lifespan,
+    pub(super) body: Body<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Body<'a> {
+    Raw(&'a [u8]),
+    Bytes(&'a [u8]),
+    Stream(StreamRef),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct StreamRef {
+    pub(super) id: u128,
+    pub(super) size: u64,
+    pub(super) checksum: u32,
+}
+
+impl<'a> Record<'a> {
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let stream;
+        let (kind, body) = match self.body {
+            Body::Raw(bytes) => (RAW, bytes),
+            Body::Bytes(bytes) => (BYTES, bytes),
+            Body::Stream(StreamRef { id, size, checksum }) => {
+                stream =
+                    [&id.to_be_bytes()[..], &size.to_be_bytes(), &checksum.to_be_bytes()].concat();
+                (STREAM, &stream[..])
+            }
+        };
+        checksummed(&[&[kind], &self.lifespan.to_bytes(), body])
+    }
+
+    pub(super) fn decode(stored: &'a [u8]) -> Result<Self, Error> {
+        verified(stored)
+            .and_then(Self::parse)
+            .ok_or_else(|| Error::damaged("an entry fails its checksum"))
+    }
+
+    /// Skips the checksum, which would read the whole value.
+    pub(super) fn peek(stored: &'a [u8]) -> Option<Self> {
+        Self::parse(stored.get(4..)?)
+    }
+
+    fn parse(content: &'a [u8]) -> Option<Self> {
+        let (&kind, rest) = content.split_first()?;
+        let (lifespan, rest) = rest.split_first_chunk()?;
+        let body = match kind {
+            RAW => Body::Raw(rest),
+            BYTES => Body::Bytes(rest),
+            STREAM => {
+                let (id, rest) = rest.split_first_chunk()?;
+                let (size, checksum) = rest.split_first_chunk()?;
+                Body::Stream(StreamRef {
+                    id: u128::from_be_bytes(*id),
+                    size: u64::from_be_bytes(*size),
+                    checksum: u32::from_be_bytes(checksum.try_into().ok()?),
+                })
+            }
+            _ => return None,
+        };
+        Some(Self { lifespan: Lifespan::from_bytes(*lifespan), body })
+    }
+
+    pub(super) fn stream(&self) -> Option<StreamRef> {
+        match self.body {
+            Body::Stream(stream) => Some(stream),
+            _ => None,
+        }
+    }
+
+    /// The value, if it is not a stream.
+    pub(super) fn to_value(self) -> Result<Value, StreamRef> {
+        match self.body {
+            Body::Raw(bytes) => Ok(Bytes::copy_from_slice(bytes).into()),
+            Body::Bytes(bytes) => Ok(Value::expiring(Bytes::copy_from_slice(bytes), self.lifespan)),
+            Body::Stream(stream) => Err(stream),
+        }
+    }
+}
+
+/// Joins `parts` behind their checksum. redb checks its own only when it repairs a file.
+pub(super) fn checksummed(parts: &[&[u8]]) -> Vec<u8> {
+    let mut stored = [&[&[0; 4][..]], parts].concat().concat();
+    let checksum = crc32fast::hash(&stored[4..]);
+    stored[..4].copy_from_slice(&checksum.to_be_bytes());
+    stored
+}
+
+pub(super) fn verified(stored: &[u8]) -> Option<&[u8]> {
+    let (checksum, content) = stored.split_first_chunk()?;
+    (u32::from_be_bytes(*checksum) == crc32fast::hash(content)).then_some(content)
+}
+
+/// A key's place in the due index, unless it never ends.
+pub(super) fn due_key(deadline: Timestamp, key: &Key) -> Option<Vec<u8>> {
+    (deadline != Timestamp::NEVER).then(|| [&deadline.as_millis().to_be_bytes()[..], key].concat())
+}
+
+pub(super) fn split_due_key(due: &[u8]) -> Option<(Timestamp, Key)> {
+    let (deadline, key) = due.split_first_chunk()?;
+    Some((Timestamp::from_millis(u64::from_be_bytes(*deadline)), Key::new(key)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_round_trips_and_any_damage_is_an_error() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        for _ in 0..3000 {
+            let bytes: Vec<u8> = (0..rng.usize(..60)).map(|_| rng.u8(..)).collect();
+            let stream = StreamRef { id: rng.u128(..), size: rng.u64(..), checksum: rng.u32(..) };
+            let body =
+                [Body::Raw(&bytes), Body::Bytes(&bytes), Body::Stream(stream)][rng.usize(..3)];
+            let lifespan = Lifespan::from_bytes(std::array::from_fn(|_| rng.u8(..2)));
+            let record = Record { lifespan, body };
+            let mut stored = record.encode();
+            assert_eq!(Record::decode(&stored).unwrap(), record);
+
+            let at = rng.usize(..stored.len());
+            assert!(Record::decode(&stored[..at]).is_err());
+            stored[at] ^= 1 << rng.u8(..8);
+            assert!(Record::decode(&stored).is_err());
+            assert!(Record::decode(&bytes).is_err());
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The one thread that changes the folder. Whatever is queued when it looks shares a commit.
+
+use std::{
+    fs::{self, File},
+    iter, mem,
+    sync::{Arc, mpsc},
+    thread,
+};
+
+use redb::ReadableTable;
+use tokio::sync::{oneshot, watch};
+
+use super::{
+    database::{Database, STREAMS},
+    folder::io_error,
+    transaction::{Change, Tables},
+};
+use crate::protocol::Error;
+
+const MAX_BATCH_WRITES: usize = 4096;
+const MAX_BATCH_BYTES: u64 = 32 << 20;
+/// How many files from earlier runs are looked at between two commits.
+const DEBRIS_SLICE: usize = 256;
+
+struct Write {
+    change: Change,
+    reply: oneshot::Sender<Result<bool, Error>>,
+}
+
+enum Job {
+    Write(Write),
+    /// Closes a file, which can take a while, and removes it if it is an upload that no entry uses.
+    Release {
+        file: File,
+        upload: Option<u128>,
+    },
+    Close,
+}
+
+#[derive(Clone)]
+pub(super) struct Writer {
+    jobs: mpsc::Sender<Job>,
+    closed: watch::Receiver<Option<Result<(), Error>>>,
+}
+
+impl Writer {
+    pub(super) fn start(database: Arc<Database>) -> Result<Self, Error> {
+        let (jobs, queue) = mpsc::channel();
+        let (report, closed) = watch::channel(None);
+        let work = move || {
+            serve(&database, queue);
+            report.send_replace(Some(database.close()));
+        };
+        thread::Builder::new().name("tower-ttl-disk".into()).spawn(work).map_err(io_error)?;
+        Ok(Self { jobs, closed })
+    }
+
+    /// Queues `change` at once. It is applied whether or not the future is awaited.
+    pub(super) fn apply(
+        &self,
+        change: Change,
+    ) -> impl Future<Output = Result<bool, Error>> + use<> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.jobs.send(Job::Write(Write { change, reply }));
+        async { answer.await.unwrap_or(Err(Error::Closed)) }
+    }
+
+    pub(super) fn release(&self, file: File, upload: Option<u128>) {
+        let _ = self.jobs.send(Job::Release { file, upload });
+    }
+
+    /// Ends once all earlier writes are done and the folder can be opened again.
+    pub(super) fn close(&self) -> impl Future<Output = Result<(), Error>> + use<> {
+        let _ = self.jobs.send(Job::Close);
+        let mut closed = self.closed.clone();
+        async move {
+            closed.wait_for(Option::is_some).await.map_err(Error::store)?.clone().unwrap_or(Ok(()))
+        }
+    }
+}
+
+fn serve(database: &Database, queue: mpsc::Receiver<Job>) {
+    let mut debris = database.folder.earlier_streams().fuse();
+    loop {
+        let mut suspects: Vec<u128> = debris.by_ref().take(DEBRIS_SLICE).collect();
+        let first =
+            if suspects.is_empty() { Some(queue.recv().unwrap_or(Job::Close)) } else { None };
+        let (mut batch, mut bytes, mut closing) = (Vec::new(), 0, false);
+        for job in
+            first.into_iter().chain(iter::from_fn(|| queue.try_recv().ok())).take(MAX_BATCH_WRITES)
+        {
+            match job {
+                Job::Write(write) => {
+                    bytes += write.change.size();
+                    batch.push(write);
+                }
+                Job::Release { file, upload } => {
+                    drop(file);
+                    suspects.extend(upload);
+                }
+                Job::Close => closing = true,
+            }
+            if closing || bytes >= MAX_BATCH_BYTES {
+                break;
+            }
+        }
+        let results = commit(database, &batch, &mut suspects);
+        remove_unused(database, &suspects);
+        for (write, result) in batch.into_iter().zip(results) {
+            let _ = write.reply.send(result);
+        }
+        if closing {
+            return;
+        }
+    }
+}
+
+fn commit(
+    database: &Database,
+    batch: &[Write],
+    released: &mut Vec<u128>,
+) -> Vec<Result<bool, Error>> {
+    if batch.is_empty() {
+        return Vec::new();
+    }
+    let mut results = Vec::with_capacity(batch.len());
+    let committed = database.write(|transaction| {
+        let mut tables = Tables::open(transaction)?;
+        for write in batch {
+            results.push(tables.apply(&write.change, database)?);
+        }
+        released.append(&mut mem::take(&mut tables.released));
+        Ok(results.iter().any(|result| matches!(result, Ok(true))))
+    });
+    match committed {
+        Ok(()) => results,
+        // A write that does not fit must not fail the deletes that would make room.
+        Err(Error::Full) if batch.len() > 1 => {
+            let (first, second) = batch.split_at(batch.len() / 2);
+            [first, second].into_iter().flat_map(|half| commit(database, half, released)).collect()
+        }
+        Err(error) => vec![Err(error); batch.len()],
+    }
+}
+
+/// Removes those stream files that no entry uses. When in doubt it keeps them for the next run.
+fn remove_unused(database: &Database, ids: &[u128]) {
+    if ids.is_empty() {
+        return;
+    }
+    let unused = database.read(|transaction| {
+        let streams = transaction.open_table(STREAMS)?;
+        let unused = ids.iter().map(|&id| Ok(streams.get(id)?.is_none().then_some(id)));
+        unused.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()
+    });
+    for id in unused.unwrap_or_default() {
+        let _ = fs::remove_file(database.folder.stream(id));
+    }
+}

@@ -1,0 +1,3 @@
+//! The tests of `store::Disk`.
+
+mod conformance;
