@@ -21,9 +21,19 @@ pub(super) struct Records {
     pub(super) checks: DueIndex,
     /// The deadlines of values that were reported missing but could not be removed.
     pub(super) lapsed: HashMap<Key, Timestamp>,
-    /// The lifespans of streams, for a store that does not hand them back. The committed stream
-    /// comes first, then one whose write is in doubt.
-    streams: HashMap<Key, [Option<(u128, Lifespan)>; 2]>,
+    /// The lifespans of streams, for a store that does not hand them back.
+    streams: HashMap<Key, Streams>,
+}
+
+/// How many writes in doubt a key remembers, so that a long outage cannot grow its record.
+const MAX_DOUBTS: usize = 16;
+
+/// The streams that a key may hold.
+#[derive(Default)]
+struct Streams {
+    committed: Option<(u128, Lifespan)>,
+    /// The latest writes whose outcome is unknown, by the id of their stream.
+    doubted: Vec<(u128, Lifespan)>,
 }
 
 impl Records {
@@ -39,7 +49,8 @@ impl Records {
             self.lapsed.remove(key);
         }
         if let Some(Record { lifespan, stream: Some(id) }) = record {
-            self.streams.insert(key.clone(), [Some((id, lifespan)), None]);
+            let streams = Streams { committed: Some((id, lifespan)), doubted: Vec::new() };
+            self.streams.insert(key.clone(), streams);
         } else if !self.streams.is_empty() {
             self.streams.remove(key);
         }
@@ -47,17 +58,21 @@ impl Records {
 
     /// Notes a write that may or may not have taken effect. The old record stays.
     pub(super) fn doubt(&mut self, hash: u64, key: &Key, record: Record) {
-        if record.lifespan.deadline() != Timestamp::NEVER {
+        let ends = record.lifespan.deadline() != Timestamp::NEVER;
+        if ends {
             self.checks.set_no_later(hash, key, record.lifespan.deadline());
         }
-        if let Some(id) = record.stream {
-            self.streams.entry(key.clone()).or_default()[1] = Some((id, record.lifespan));
+        // A permanent stream queues no check, so an entry made for it alone would never go.
+        if let Some(id) = record.stream.filter(|_| ends || self.streams.contains_key(key)) {
+            let doubted = &mut self.streams.entry(key.clone()).or_default().doubted;
+            doubted.truncate(MAX_DOUBTS - 1);
+            doubted.insert(0, (id, record.lifespan));
         }
     }
 
     pub(super) fn stream_lifespan(&self, key: &Key, id: u128) -> Option<Lifespan> {
         let known = self.streams.get(key)?;
-        let same = known.iter().flatten().find(|(known, _)| *known == id);
-        same.or(known[0].as_ref()).map(|&(_, lifespan)| lifespan)
+        let same = known.committed.iter().chain(&known.doubted).find(|(known, _)| *known == id);
+        same.or(known.committed.as_ref()).map(|&(_, lifespan)| lifespan)
     }
 }

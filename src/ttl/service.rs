@@ -143,6 +143,10 @@ impl<S: Store> TtlService<S> {
     fn greet_first(&mut self, request: Request) -> Result<Detached<Response>, Error> {
         // A bad TTL is refused before the store hears anything.
         self.shared.layer.stage(&request.extensions)?;
+        if matches!(request.op, Op::Close) {
+            // The sweeper must end even if the store never answers.
+            self.shared.sweeper.close();
+        }
         let (store, service) = (self.take_inner(), self.clone());
         Ok(detach(Progress::default(), async move {
             let shared = Arc::clone(&service.shared);

@@ -76,6 +76,7 @@ impl Branches {
     ) -> BoxFuture<'static, Result<Response, Error>> {
         match request.op {
             Op::Get { .. } | Op::Has { .. } => self.read(request).boxed(),
+            Op::Ttl { .. } | Op::Load { .. } => self.ask_authority(request).boxed(),
             Op::Keys { .. } => self.keys(request).boxed(),
             Op::Upload { key, body } => self.upload(key, body, request.extensions).boxed(),
             Op::Set { .. }

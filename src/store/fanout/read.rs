@@ -43,6 +43,26 @@ impl Branches {
         failure.map_or(Ok(Response::Missing), Err)
     }
 
+    /// A read that only the last target can answer.
+    pub(super) async fn ask_authority(
+        self: Arc<Self>,
+        request: Request,
+    ) -> Result<Response, Error> {
+        let answer = self.authority().repeat(&request).await?;
+        if let (Response::Missing, Some(key)) = (&answer, request.op.key()) {
+            self.reclaim_copies(key, &request.extensions).await;
+        }
+        Ok(answer)
+    }
+
+    /// Has the other targets look at a key that the authority alone has called missing. Each drops
+    /// an expired copy, which it would otherwise serve again if the clock stepped back.
+    pub(super) async fn reclaim_copies(&self, key: &Key, extensions: &Extensions) {
+        let extensions = extensions.clone().without_expiry();
+        let look = |branch: &Branch| branch.send(Op::Has { key: key.clone() }, &extensions);
+        join_all(self.followers().iter().map(look)).await;
+    }
+
     /// Reads the value again under the lock, so that it cannot undo a write that came in between.
     /// It gives way to any write in progress.
     async fn repair(
@@ -65,7 +85,7 @@ impl Branches {
         progress.commit();
         let copies = lacking
             .iter()
-            .map(|&index| self.all[index].adopt(&key, &entry, Guard::Absent, &extensions));
+            .map(|&index| self.all[index].adopt(&key, &entry, Guard::Absent, &extensions, false));
         join_all(copies).await.into_iter().try_for_each(|copied| copied.map(drop))
     }
 
@@ -101,13 +121,15 @@ impl Branch {
         Ok(entry.filter(|(_, remaining)| !remaining.lifespan().is_idle()))
     }
 
-    /// Stores another target's value, with that target's deadline.
+    /// Stores another target's value, with that target's deadline. With `own_default`, this
+    /// target's default may shorten it.
     pub(super) async fn adopt(
         &self,
         key: &Key,
         (value, remaining): &(Value, Remaining),
         guard: Guard,
         extensions: &Extensions,
+        own_default: bool,
     ) -> Result<bool, Error> {
         let mut extensions = extensions.clone().without_expiry();
         let mut value = value.clone();
@@ -116,12 +138,12 @@ impl Branch {
             value = self.send(upload, &extensions).await?.into_required()?;
         }
         // The targets may be on different clocks, so both the deadline and the time left bind.
-        extensions.set_expiry(remaining.expires_at().map_or(Expiry::Never, Expiry::At));
-        extensions.stage(Staged::new(
-            remaining.left().map(Expiry::After),
-            Expiry::Never,
-            Terms::NEVER,
-        ));
+        let deadline = remaining.expires_at().map_or(Expiry::Never, Expiry::At);
+        let left = remaining.left().map_or(Terms::NEVER, Terms::after);
+        extensions.stage(Staged::new(None, deadline, left));
+        if !own_default {
+            extensions.set_expiry(deadline);
+        }
         self.send(Op::Set { key: key.clone(), value, guard }, &extensions).await?.into_committed()
     }
 }

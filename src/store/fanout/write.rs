@@ -84,7 +84,12 @@ impl Branches {
         let (authority, extensions) = (self.authority(), &request.extensions);
         let answer = authority.write_share(request, self.all.len() - 1).await;
         let stored = match &answer {
-            Ok(Response::Written(outcomes)) if !outcomes.is_committed() => return answer,
+            Ok(Response::Written(outcomes)) if !outcomes.is_committed() => {
+                if request.op.guard() != Some(&Guard::Absent) {
+                    self.reclaim_copies(key, extensions).await;
+                }
+                return answer;
+            }
             Err(error) if error.changed_nothing() => return answer,
             Ok(_) => matches!(request.op, Op::Set { .. } | Op::Expire { .. }),
             // The authority may have made the change, so the old copies must go.
@@ -95,9 +100,12 @@ impl Branches {
             true => authority.shareable(key, extensions).await.ok().flatten(),
             false => None,
         };
+        let own_default = matches!(extensions.expiry(), Ok(None));
         let follows = self.followers().iter().map(|branch| async {
             match &entry {
-                Some(entry) => branch.adopt(key, entry, Guard::Always, extensions).await,
+                Some(entry) => {
+                    branch.adopt(key, entry, Guard::Always, extensions, own_default).await
+                }
                 None => branch.discard(key, extensions).await,
             }
         });
