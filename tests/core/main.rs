@@ -1,9 +1,24 @@
 //! The tests that need no optional feature and no server.
 
+mod abandoned_futures;
+mod bare_store;
+mod clock_steps;
 mod conformance;
+mod dropped_deadlines;
+mod envelopes;
+mod fanout_reads;
+mod fanout_writes;
+mod limits;
+mod memory;
 mod model;
 mod polling;
+mod records;
+mod requests;
+mod rig;
+mod stacked_layers;
 mod stacks;
+mod sweeper;
+mod untyped_expiries;
 
 #[path = "../../examples/tiny_store.rs"]
 #[allow(dead_code, unreachable_pub)]

@@ -1,0 +1,60 @@
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tower_ttl::{
+    Error, Request,
+    protocol::{Limit, MAX_KEY_LEN, MAX_VALUE_LEN, Op},
+};
+
+use crate::{
+    rig::{Checked, Rig, any},
+    tiny_store::tiny_store,
+};
+
+/// The pages of these bytes are never touched, so they cost no memory.
+fn zeros(len: u64) -> Bytes {
+    vec![0; len as usize].into()
+}
+
+fn a_mebibyte_too_many() -> impl futures_util::Stream<Item = Result<Bytes, Error>> {
+    stream::repeat(Ok(zeros(1 << 20))).take(257)
+}
+
+#[tokio::test(start_paused = true)]
+async fn past_a_limit_the_error_names_it_and_the_store_is_not_called() -> Checked {
+    let rig = Rig::new().await;
+    rig.kv.set(zeros(MAX_KEY_LEN), zeros(MAX_VALUE_LEN)).await?;
+    let (calls, long) = (rig.store.count(any), zeros(MAX_KEY_LEN + 1));
+    let key = "the key is longer than the limit of 16384 bytes";
+    let value = "the value is longer than the limit of 268435456 bytes";
+    for (request, message) in [
+        (Request::set("a", zeros(MAX_VALUE_LEN + 1)), value),
+        (Request::get(long.clone()), key),
+        (Op::Move { from: "a".into(), to: long.into() }.into(), key),
+    ] {
+        assert_eq!(rig.start(request).await.await.unwrap_err().to_string(), message);
+    }
+    assert_eq!(calls.hits(), 0);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_may_pass_the_value_limit_but_is_then_never_read_whole() -> Checked {
+    let rig = Rig::new().await;
+    rig.kv.set_stream("a", a_mebibyte_too_many()).await?;
+    for whole in [rig.kv.get("a").await, rig.kv.take("a").await] {
+        assert!(matches!(whole, Err(Error::TooLarge { limit: Limit::Value, .. })));
+    }
+    let chunks: Vec<Bytes> = rig.kv.stream("a").await?.unwrap().try_collect().await?;
+    assert_eq!(chunks.iter().map(Bytes::len).sum::<usize>(), 257 << 20);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_without_streams_takes_a_body_only_up_to_the_value_limit() -> Checked {
+    let rig = Rig::over(tiny_store()).await;
+    rig.kv.set("a", "old").await?;
+    let refused = rig.kv.set_stream("a", a_mebibyte_too_many()).await;
+    assert!(matches!(refused, Err(Error::TooLarge { limit: Limit::Value, .. })));
+    assert_eq!(rig.kv.require("a").await?, "old");
+    Ok(())
+}
