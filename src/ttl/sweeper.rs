@@ -1,6 +1,7 @@
 //! The background task that sweeps. It ends on `close`, or when the last clone of its service goes.
 
 use std::{
+    pin::pin,
     sync::{
         Arc, Weak,
         atomic::{AtomicBool, Ordering},
@@ -10,7 +11,11 @@ use std::{
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
-use tokio::{runtime::Handle, task::AbortHandle, time::sleep};
+use tokio::{
+    runtime::Handle,
+    task::AbortHandle,
+    time::{sleep, timeout},
+};
 
 use super::{
     shared::Shared,
@@ -85,14 +90,16 @@ async fn run<S: Store>(mut owner: Owner<S>) {
     let mut backoff = None;
     let mut mode = Mode::Startup;
     while let Some(shared) = owner.0.upgrade() {
-        let swept = match shared.greet(shared.store()).await {
-            Ok(store) if store.expiry => {
-                // Such a store reclaims its own entries, so no task should follow this one.
-                owner.0 = Weak::new();
-                return;
+        let pass = async {
+            if shared.greet(shared.store()).await?.expiry {
+                return Ok(None);
             }
-            Ok(_) => shared.sweep(mode).await,
-            Err(error) => Err(error),
+            shared.sweep(mode).await.map(Some)
+        };
+        let Some(swept) = while_wanted(&shared, pass).await.and_then(Result::transpose) else {
+            // The service is gone, or its store reclaims its own entries: no task should follow.
+            owner.0 = Weak::new();
+            return;
         };
         drop(shared);
         mode = Mode::Background;
@@ -113,4 +120,15 @@ async fn run<S: Store>(mut owner: Owner<S>) {
         };
         sleep(pause).await;
     }
+}
+
+/// Gives up on `pass` once nothing else holds the service, which a stalled store would keep alive.
+async fn while_wanted<S, F: Future>(shared: &Arc<Shared<S>>, pass: F) -> Option<F::Output> {
+    let mut pass = pin!(pass);
+    while Arc::strong_count(shared) > 1 {
+        if let Ok(output) = timeout(TICK, &mut pass).await {
+            return Some(output);
+        }
+    }
+    None
 }

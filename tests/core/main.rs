@@ -15,6 +15,7 @@ mod polling;
 mod records;
 mod requests;
 mod rig;
+mod shared_store;
 mod stacked_layers;
 mod stacks;
 mod sweeper;

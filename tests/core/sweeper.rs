@@ -123,3 +123,16 @@ async fn those_of_a_fanouts_targets_work_and_end_with_its_service() -> Checked {
     assert_eq!(running_tasks(), 0);
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn it_ends_with_the_last_clone_even_while_the_store_keeps_it_waiting() {
+    for stalled in ["hello", "keys"] {
+        let store = Faulty::new(Memory::new());
+        let stall = store.hold(move |op| op.name() == stalled);
+        let service = TtlLayer::new(secs(60)).layer(store);
+        stall.reached().await;
+        drop(service);
+        sleep(secs(1)).await;
+        assert_eq!(running_tasks(), 0, "{stalled}");
+    }
+}
