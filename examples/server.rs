@@ -28,7 +28,7 @@ struct Options {
     /// The address to listen on.
     #[arg(long, default_value = "127.0.0.1:3000")]
     listen: SocketAddr,
-    /// Where to keep the values: `memory`, or `disk:DIR` with the feature `disk`.
+    /// Where to keep the values: `memory`, `disk:DIR` or `redis://HOST`. The last two need their features.
     #[arg(long, default_value = "memory")]
     store: String,
 }
@@ -54,7 +54,13 @@ async fn open(store: &str) -> Result<Kv, BoxError> {
         Some(("disk", dir)) if !dir.is_empty() => {
             Ok(Kv::new(ttl.layer(tower_ttl::store::Disk::open(dir).await?)))
         }
-        _ => Err("--store takes `memory`, or `disk:DIR` with `--features disk`".into()),
+        #[cfg(feature = "redis")]
+        Some(("redis" | "rediss", _)) => {
+            Ok(Kv::new(ttl.layer(tower_ttl::store::Redis::connect(store).await?)))
+        }
+        _ => Err("--store takes `memory`, `disk:DIR` (with `--features disk`) or `redis://HOST` \
+                  (with `--features redis`)"
+            .into()),
     }
 }
 

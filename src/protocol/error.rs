@@ -69,6 +69,18 @@ pub enum Error {
         /// What is wrong with it.
         what: Cow<'static, str>,
     },
+    /// The store cannot be reached. Nothing was changed.
+    #[error("the store is unavailable: {0}")]
+    Unavailable(#[source] Cause),
+    /// A write was sent and no answer came. It ran once or not at all.
+    #[error("the outcome of a write is unknown: {0}")]
+    OutcomeUnknown(#[source] Cause),
+    /// A setting cannot be used.
+    #[error("invalid setting: {what}")]
+    InvalidSetting {
+        /// What is wrong, and what to do.
+        what: Cow<'static, str>,
+    },
     /// The store's folder is open elsewhere.
     #[error("the folder is already open, in this process or another")]
     InUse,
@@ -92,6 +104,10 @@ impl Error {
         Self::Damaged { what: what.into() }
     }
 
+    pub(crate) fn invalid_setting(what: impl Into<Cow<'static, str>>) -> Self {
+        Self::InvalidSetting { what: what.into() }
+    }
+
     pub(crate) fn store(source: impl Into<BoxError>) -> Self {
         Self::Store(Cause::new(source))
     }
@@ -100,7 +116,11 @@ impl Error {
     pub(crate) fn changed_nothing(&self) -> bool {
         matches!(
             self,
-            Self::TooLarge { .. } | Self::Full | Self::Unsupported { .. } | Self::Overloaded
+            Self::TooLarge { .. }
+                | Self::Full
+                | Self::Unsupported { .. }
+                | Self::Overloaded
+                | Self::Unavailable(_)
         )
     }
 }

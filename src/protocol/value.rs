@@ -169,6 +169,11 @@ impl Value {
         self.body().err().map(|blob| blob.id())
     }
 
+    #[cfg(feature = "redis")]
+    pub(crate) fn is_envelope(bytes: &Bytes) -> bool {
+        envelope::parse(bytes).is_some()
+    }
+
     /// Puts a lifespan beside a payload. One that an outer layer gave it moves into the bytes.
     #[inline]
     pub(crate) fn seal(self, lifespan: Lifespan, writer: WriterId) -> Self {

@@ -6,8 +6,13 @@
 mod disk;
 mod fanout;
 mod memory;
+#[cfg(feature = "redis")]
+mod redis;
 
 #[cfg(feature = "disk")]
 pub use disk::Disk;
 pub use fanout::Fanout;
 pub use memory::{Memory, WhenFull};
+
+#[cfg(feature = "redis")]
+pub use self::redis::{Redis, RedisBuilder};

@@ -1,0 +1,152 @@
+//! Which node of a Cluster has which bucket.
+//!
+//! redis-rs's Cluster client sends a write again after a lost reply, and with its retries off it no
+//! longer follows redirects. With only a few fixed slots to follow, this does the routing instead.
+
+use std::{sync::Arc, time::Duration};
+
+use ahash::HashMap;
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use parking_lot::{Mutex, RwLock};
+use redis::Value;
+use tokio::{sync::Notify, time::timeout};
+
+use super::{
+    failure::Failure,
+    layout::BUCKETS,
+    link::{Effect, parse},
+    node::{Dialer, Node},
+};
+use crate::{protocol::Error, sync::Background};
+
+pub(super) const SLOTS: usize = 16_384;
+/// How often the map is read even when nothing fails, as when a primary hangs and is replaced.
+const REFRESH: Duration = Duration::from_secs(1);
+const MIN_PAUSE: Duration = Duration::from_millis(100);
+
+/// The slots are evenly spaced, so that any even split of them is an even split of the buckets.
+pub(super) fn slot_of(bucket: usize) -> usize {
+    (2 * bucket + 1) * SLOTS / BUCKETS / 2
+}
+
+pub(super) struct Cluster {
+    seeds: Vec<Arc<Node>>,
+    /// The primaries and the nodes that redirects have named since, by address.
+    known: Mutex<HashMap<String, Arc<Node>>>,
+    owners: RwLock<Vec<Arc<Node>>>,
+    stale: Arc<Notify>,
+    watcher: Background,
+}
+
+impl Cluster {
+    pub(super) async fn discover(seeds: Vec<Dialer>) -> Result<Arc<Self>, Error> {
+        let seeds: Vec<_> = seeds.into_iter().map(|seed| Arc::new(seed.node())).collect();
+        let cluster = Arc::new(Self {
+            owners: RwLock::new(seeds.iter().cycle().take(BUCKETS).cloned().collect()),
+            seeds,
+            known: Mutex::default(),
+            stale: Arc::default(),
+            watcher: Background::default(),
+        });
+        cluster.refresh().await?;
+        let (weak, stale) = (Arc::downgrade(&cluster), Arc::clone(&cluster.stale));
+        cluster.watcher.start(async move {
+            loop {
+                tokio::time::sleep(MIN_PAUSE).await;
+                let _ = timeout(REFRESH, stale.notified()).await;
+                let Some(cluster) = weak.upgrade() else { return };
+                let _ = cluster.refresh().await;
+            }
+        });
+        Ok(cluster)
+    }
+
+    pub(super) fn owner(&self, bucket: usize) -> Arc<Node> {
+        Arc::clone(&self.owners.read()[bucket])
+    }
+
+    /// The node that `failure` says to try. Any failure but a refusal is a reason to read the map again.
+    pub(super) fn redirect(
+        &self,
+        bucket: usize,
+        from: &Node,
+        failure: &Failure,
+    ) -> Option<Arc<Node>> {
+        if failure.code().is_none() || failure.is_passing() {
+            self.stale.notify_one();
+        }
+        let Failure::Refused(error) = failure else { return None };
+        let (host, port) = error.redirect_node()?.0.rsplit_once(':')?;
+        let node = self.node_at(from, host, port.parse().ok()?);
+        if error.code() == Some("MOVED") {
+            self.owners.write()[bucket] = Arc::clone(&node);
+        }
+        Some(node)
+    }
+
+    /// Reads the map from the first node that answers, and gives the primaries.
+    pub(super) async fn refresh(&self) -> Result<Vec<Arc<Node>>, Error> {
+        let known: Vec<_> = self.known.lock().values().cloned().collect();
+        let mut failed = Error::store("no node of the Cluster is known");
+        for nodes in [&known, &self.seeds] {
+            let mut maps: FuturesUnordered<_> =
+                nodes.iter().map(|node| self.read_map(node)).collect();
+            while let Some(map) = maps.next().await {
+                match map {
+                    Ok(ranges) => return Ok(self.adopt(&ranges)),
+                    Err(error) => failed = error,
+                }
+            }
+        }
+        Err(failed)
+    }
+
+    pub(super) fn close(&self) {
+        self.watcher.stop();
+        self.known.lock().values().chain(&self.seeds).for_each(|node| node.hang_up());
+    }
+
+    /// Gives the first slot, the last slot and the primary of each range.
+    async fn read_map(&self, node: &Node) -> Result<Vec<(usize, usize, Arc<Node>)>, Error> {
+        let reply = node.send(redis::cmd("CLUSTER").arg("SLOTS"), false).await;
+        let range = |range: Vec<Value>| match range.as_slice() {
+            [Value::Int(first), Value::Int(last), Value::Array(primary), ..] => {
+                let host: Option<String> = redis::from_redis_value_ref(primary.first()?).ok()?;
+                let port = redis::from_redis_value_ref(primary.get(1)?).ok()?;
+                Some((
+                    *first as usize,
+                    *last as usize,
+                    self.node_at(node, &host.unwrap_or_default(), port),
+                ))
+            }
+            _ => None,
+        };
+        let ranges: Vec<_> =
+            parse::<Vec<_>>(reply, Effect::Repeatable)?.into_iter().filter_map(range).collect();
+        if ranges.is_empty() {
+            return Err(Error::store("the Cluster has no slots assigned"));
+        }
+        Ok(ranges)
+    }
+
+    fn adopt(&self, ranges: &[(usize, usize, Arc<Node>)]) -> Vec<Arc<Node>> {
+        for (bucket, owner) in self.owners.write().iter_mut().enumerate() {
+            if let Some((.., node)) =
+                ranges.iter().find(|(first, last, _)| (*first..=*last).contains(&slot_of(bucket)))
+            {
+                *owner = Arc::clone(node);
+            }
+        }
+        let mut known = self.known.lock();
+        *known =
+            ranges.iter().map(|(.., node)| (node.dialer.address(), Arc::clone(node))).collect();
+        known.values().cloned().collect()
+    }
+
+    fn node_at(&self, named_by: &Node, host: &str, port: u16) -> Arc<Node> {
+        let dialer = named_by.dialer.at(host, port);
+        Arc::clone(
+            self.known.lock().entry(dialer.address()).or_insert_with(|| Arc::new(dialer.node())),
+        )
+    }
+}

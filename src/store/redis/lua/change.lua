@@ -1,0 +1,99 @@
+-- The start of every script that writes: changing an entry, with its shadow and its due time.
+
+local function untrack(entry)
+  if events and redis.call('ZREM', DUE, entry.name) == 1 then redis.call('UNLINK', entry.shadow) end
+end
+
+-- Without `value`, an existing shadow is taken to be right.
+local function track(entry, value)
+  if not events then return end
+  if entry.deadline >= NEVER then return untrack(entry) end
+  redis.call('ZADD', DUE, int(entry.deadline), entry.name)
+  local kept_until = int(entry.deadline + retention)
+  if events ~= 'values' or entry.id or entry.foreign then
+    redis.call('UNLINK', entry.shadow)
+  elseif value or redis.call('PEXPIREAT', entry.shadow, kept_until) == 0 then
+    redis.call('SET', entry.shadow, value or payload(entry), 'PXAT', kept_until)
+  end
+end
+
+-- An id is the time and then a count, so the log can be trimmed by age and a gap can be measured.
+local function log(entry, deadline)
+  local last = redis.call('HGET', SETTINGS, 'head') or '0-0'
+  local at, count = last:match('(%d+)-(%d+)')
+  local id = int(math.max(now, tonumber(at))) .. '-' .. int(count + 1)
+  local value = redis.call('GET', entry.shadow)
+  redis.call('XADD', LOG, id, 'key', entry.name, 'deadline', int(deadline),
+    'id', redis.sha1hex(int(deadline) .. ' ' .. entry.name), value and 'value' or 'none', value or '')
+  redis.call('HSET', SETTINGS, 'head', id)
+end
+
+-- Reports an entry that has expired. Every write does this first, or it would wipe out the event.
+local function settle(entry)
+  if entry.live then return false end
+  -- The server keeps a key through the millisecond of its deadline.
+  if entry.exists then redis.call('UNLINK', entry.key) end
+  local due = events and tonumber(redis.call('ZSCORE', DUE, entry.name))
+  if not due then return false end
+  if due <= now then log(entry, due) end
+  untrack(entry)
+  return due <= now
+end
+
+local function remove(entry)
+  redis.call('UNLINK', entry.key)
+  untrack(entry)
+end
+
+-- Reads `after until idle` from ARGV, as a lifespan that starts now.
+local function terms(index)
+  local cap = math.min(now + ARGV[index], tonumber(ARGV[index + 1]), NEVER)
+  local idle = tonumber(ARGV[index + 2])
+  if now + idle >= cap then return { deadline = cap, idle = 0, cap = cap } end
+  return { deadline = now + idle, idle = idle, cap = cap }
+end
+
+-- Reads a staged expiry from ARGV: the latest first deadline, the terms for a fresh value, and with
+-- `Keep`, the terms that bound the lifespan which is taken over.
+local function staged(index, entry)
+  local life = terms(index + 1)
+  if ARGV[index + 4] and entry.live then
+    life = terms(index + 4)
+    if life.idle == 0 or (entry.idle > 0 and entry.idle < life.idle) then life.idle = entry.idle end
+    life.deadline, life.cap = math.min(life.deadline, entry.deadline), math.min(life.cap, entry.cap)
+  end
+  life.deadline = math.min(life.deadline, tonumber(ARGV[index]))
+  return life
+end
+
+local function set_lifespan(entry, life)
+  entry.deadline, entry.idle, entry.cap = life.deadline, life.idle, life.cap
+  if entry.type == 'hash' and life.idle > 0 then
+    redis.call('HSET', entry.key, 'idle', int(life.idle), 'cap', int(life.cap))
+  elseif entry.type == 'hash' and not entry.foreign then
+    redis.call('HDEL', entry.key, 'idle', 'cap')
+  end
+  if life.deadline >= NEVER then
+    redis.call('PERSIST', entry.key)
+  else
+    redis.call('PEXPIREAT', entry.key, int(life.deadline))
+  end
+end
+
+-- A value is its own bytes, unless it needs more than the server's expiry or looks like an envelope.
+local function put(entry, value, boxed, life)
+  entry.id, entry.foreign = nil, false
+  if boxed or life.idle > 0 then
+    entry.type = 'hash'
+    redis.call('UNLINK', entry.key)
+    redis.call('HSET', entry.key, 'format', '1', 'value', value)
+    if boxed then redis.call('HSET', entry.key, 'boxed', '1') end
+    set_lifespan(entry, life)
+  elseif life.deadline >= NEVER then
+    redis.call('SET', entry.key, value)
+  else
+    redis.call('SET', entry.key, value, 'PXAT', int(life.deadline))
+  end
+  entry.deadline = life.deadline
+  track(entry, value)
+end

@@ -1,0 +1,84 @@
+-- The start of every script: the server's time, and reading an entry.
+--
+-- KEYS: the due set, the log and the settings, then a value key and its shadow key for each entry.
+-- ARGV[1]: the length of what precedes the user's key in a value key.
+-- ARGV[2]: '1' if the client has made sure that the value is no envelope.
+local DUE, LOG, SETTINGS = KEYS[1], KEYS[2], KEYS[3]
+local NEVER = 253402300800000
+local NO, YES, MAYBE_ENVELOPE, TOO_LARGE = 0, 1, 2, 3
+
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local events, retention = unpack(redis.call('HMGET', SETTINGS, 'events', 'retention'))
+
+-- Lua would print a large number with an exponent.
+local function int(number)
+  return string.format('%d', number)
+end
+
+local function look(index)
+  local key = KEYS[index]
+  local entry = { key = key, shadow = KEYS[index + 1], name = key:sub(ARGV[1] + 1), idle = 0 }
+  local deadline = redis.call('PEXPIRETIME', key)
+  entry.exists = deadline ~= -2
+  entry.deadline = deadline == -1 and NEVER or math.min(deadline, NEVER)
+  entry.cap = entry.deadline
+  entry.live = entry.deadline > now
+  return entry
+end
+
+-- Fills in what kind of value a live entry is.
+local function inspect(entry)
+  if not entry.live then return entry end
+  entry.type = redis.call('TYPE', entry.key).ok
+  if entry.type == 'hash' then
+    local format, idle, cap, id, size, boxed =
+      unpack(redis.call('HMGET', entry.key, 'format', 'idle', 'cap', 'id', 'size', 'boxed'))
+    entry.foreign = format ~= '1'
+    if not entry.foreign then
+      entry.id, entry.size, entry.boxed = id, tonumber(size), boxed
+      -- Another program's PERSIST ends the renewals too.
+      if idle and entry.deadline < NEVER then entry.idle, entry.cap = tonumber(idle), tonumber(cap) end
+    end
+  else
+    entry.foreign = entry.type ~= 'string'
+  end
+  return entry
+end
+
+local function payload(entry)
+  if entry.foreign then error({ err = 'FOREIGN' }) end
+  if entry.type == 'string' then return redis.call('GET', entry.key) end
+  if not entry.id then return redis.call('HGET', entry.key, 'value') end
+  local chunks, size = {}, 0
+  while size < entry.size do
+    chunks[#chunks + 1] = redis.call('HGET', entry.key, #chunks)
+    size = size + #chunks[#chunks]
+  end
+  return table.concat(chunks)
+end
+
+local function reply(status, entry, value)
+  local life = entry and entry.live and entry or { deadline = 0, idle = 0, cap = 0 }
+  return { status, events and 1 or 0, now, life.deadline, life.idle, life.cap,
+    value or false, life.id or false, life.size or 0 }
+end
+
+-- A string that another program stored with its deadline inside is for the client to convert.
+local function envelope(entry)
+  if ARGV[2] == '1' or entry.type ~= 'string' or entry.deadline < NEVER then return end
+  local head = redis.call('GETRANGE', entry.key, 0, 63)
+  if not head:find('^%s*{') and not head:find('^\255@ttl') then return end
+  local value = payload(entry)
+  if head:byte() == 255 or value:find('@unikvs', 1, true) then
+    return reply(MAYBE_ENVELOPE, entry, value)
+  end
+end
+
+local function holds(entry, guard, expected)
+  if guard == 'always' then return true end
+  if guard == 'absent' then return not entry.live end
+  if guard == 'present' or not entry.live then return entry.live end
+  if guard == 'stream' then return entry.id == expected end
+  return (not entry.id or entry.size == #expected) and payload(entry) == expected
+end

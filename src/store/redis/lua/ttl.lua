@@ -1,0 +1,2 @@
+local entry = inspect(look(4))
+return envelope(entry) or reply(entry.live and YES or NO, entry)

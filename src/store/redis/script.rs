@@ -1,0 +1,139 @@
+//! The Lua scripts, and calling them. Each declares all of its keys, as Cluster needs.
+
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+use redis::{Cmd, FromRedisValue, ToRedisArgs};
+
+use super::{
+    Server,
+    link::{Effect, parse},
+};
+use crate::protocol::{Error, Key, Lifespan, Remaining, Timestamp};
+
+pub(super) struct Script {
+    source: &'static str,
+    hash: LazyLock<String>,
+    effect: Effect,
+}
+
+/// A full server refuses a script unless its flags say that it only reads, or may run all the same.
+macro_rules! scripts {
+    ($($name:ident: $effect:ident, $flags:literal, [$($part:literal),+];)*) => {$(
+        pub(super) static $name: Script = {
+            const SOURCE: &str = concat!("#!lua", $flags, "\n", $(include_str!(concat!("lua/", $part, ".lua"))),+);
+            let hash = || redis::Script::new(SOURCE).get_hash().to_owned();
+            Script { source: SOURCE, hash: LazyLock::new(hash), effect: Effect::$effect }
+        };
+    )*};
+}
+
+scripts! {
+    TTL: Repeatable, " flags=no-writes", ["entry", "ttl"];
+    LOAD: Repeatable, " flags=allow-oom", ["entry", "change", "load"];
+    SET: Write, "", ["entry", "change", "set"];
+    EXPIRE: Write, " flags=allow-oom", ["entry", "change", "expire"];
+    TAKE: Write, " flags=allow-oom", ["entry", "change", "take"];
+    COPY: Write, "", ["entry", "change", "copy"];
+    CLEAR: Write, " flags=allow-oom", ["entry", "change", "clear"];
+    UPLOAD: Repeatable, "", ["upload"];
+}
+
+/// A call of a script, being put together.
+pub(super) struct Invocation {
+    script: &'static Script,
+    bucket: usize,
+    command: Cmd,
+}
+
+impl Invocation {
+    /// The first `key_count` arguments will be the keys.
+    pub(super) fn new(script: &'static Script, bucket: usize, key_count: usize) -> Self {
+        let mut command = Cmd::with_capacity(key_count + 16, 512);
+        command.arg("EVALSHA").arg(&*script.hash).arg(key_count);
+        Self { script, bucket, command }
+    }
+
+    pub(super) fn arg(mut self, arg: impl ToRedisArgs) -> Self {
+        self.command.arg(arg);
+        self
+    }
+}
+
+impl Server {
+    /// Starts a call with the keys and arguments that `entry.lua` expects. All `keys` are of `bucket`.
+    pub(super) fn invocation(
+        &self,
+        script: &'static Script,
+        bucket: usize,
+        keys: &[&Key],
+        upload: Option<&[u8]>,
+        vetted: bool,
+    ) -> Invocation {
+        let layout = &self.layout;
+        let mut call =
+            Invocation::new(script, bucket, 3 + 2 * keys.len() + usize::from(upload.is_some()));
+        for kind in ["due", "log", "settings"] {
+            call = call.arg(layout.own_key(bucket, kind, b""));
+        }
+        for key in keys {
+            call =
+                call.arg(layout.value_key(bucket, key)).arg(layout.own_key(bucket, "shadow:", key));
+        }
+        call.arg(upload).arg(layout.lead(bucket)).arg(vetted)
+    }
+
+    pub(super) async fn run<T: FromRedisValue>(&self, call: Invocation) -> Result<T, Error> {
+        let Invocation { script, bucket, command } = call;
+        let mut reply = self.link.send(bucket, &command, script.effect).await;
+        if reply.as_ref().is_err_and(|failure| failure.code() == Some("NOSCRIPT")) {
+            // Sending the source both runs the script and caches it, on whichever node has the slot.
+            let mut eval = redis::cmd("EVAL");
+            eval.arg(script.source);
+            for arg in command.args_iter().skip(2) {
+                if let redis::Arg::Simple(arg) = arg {
+                    eval.arg(arg);
+                }
+            }
+            reply = self.link.send(bucket, &eval, script.effect).await;
+        }
+        parse(reply, script.effect)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Status {
+    No,
+    Yes,
+    /// Nothing was done, because the value may be an envelope that another program stored.
+    MaybeEnvelope,
+    TooLarge,
+}
+
+/// What `reply` in `entry.lua` gives.
+pub(super) struct Reply {
+    pub(super) status: Status,
+    pub(super) events_on: bool,
+    pub(super) remaining: Remaining,
+    pub(super) value: Option<Bytes>,
+    /// The id and the size of a stream.
+    pub(super) stream: Option<(String, u64)>,
+}
+
+impl FromRedisValue for Reply {
+    fn from_redis_value(reply: redis::Value) -> Result<Self, redis::ParsingError> {
+        type Fields = (usize, bool, u64, u64, u64, u64, Option<Bytes>, Option<String>, u64);
+        let (status, events_on, now, deadline, idle, cap, value, id, size) =
+            Fields::from_redis_value(reply)?;
+        let [now, deadline, cap] = [now, deadline, cap].map(Timestamp::from_millis);
+        let statuses = [Status::No, Status::Yes, Status::MaybeEnvelope, Status::TooLarge];
+        Ok(Self {
+            status: *statuses.get(status).ok_or("an unknown status")?,
+            events_on,
+            // Another program may have moved the deadline past the cap.
+            remaining: Remaining::new(Lifespan::new(deadline, idle, cap.max(deadline)), now),
+            value,
+            stream: id.map(|id| (id, size)),
+        })
+    }
+}

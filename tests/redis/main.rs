@@ -1,0 +1,1 @@
+//! The tests of `store::Redis`, on real servers that they start and stop.
