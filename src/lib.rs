@@ -2,6 +2,7 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub mod client;
+mod events;
 pub mod protocol;
 pub mod store;
 mod sync;
@@ -11,8 +12,10 @@ mod ttl;
 
 #[doc(inline)]
 pub use self::{
-    client::Kv,
-    protocol::{ByteStream, Error, Expiry, Key, Remaining, Request, Response},
+    client::{Keyspace, KeyspaceSettings, Keyspaced, Kv},
+    protocol::{
+        ByteStream, Error, Events, Expirations, Expired, Expiry, Key, Remaining, Request, Response,
+    },
     ttl::{Clock, ResponseFuture, TtlLayer, TtlService},
 };
 
@@ -21,6 +24,8 @@ pub use self::{
 mod manual {
     #[doc = include_str!("../docs/semantics.md")]
     struct Semantics;
+    #[doc = include_str!("../docs/events.md")]
+    struct Events;
     #[doc = include_str!("../docs/writing-a-store.md")]
     struct WritingAStore;
 }

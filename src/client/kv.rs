@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use tower::BoxError;
 
 use super::{
-    Call, Change, Keys, Set, SetStream,
+    Call, Change, Keys, Set, SetStream, Subscribe,
     dispatch::{Answer, Dispatch, PerThread},
 };
 use crate::protocol::{
@@ -135,7 +135,17 @@ impl Kv {
 
     /// Removes every key.
     pub fn clear(&self) -> Call<'_, ()> {
-        Call::new(self, Op::Clear { prefix: Key::default() }, written)
+        self.clear_prefix(Key::default())
+    }
+
+    pub(super) fn clear_prefix(&self, prefix: Key) -> Call<'_, ()> {
+        Call::new(self, Op::Clear { prefix }, written)
+    }
+
+    /// Subscribes to the event that each entry makes when it expires. It needs
+    /// [`TtlLayer::events`](crate::TtlLayer::events), and `docs/events.md` has the rules.
+    pub fn expirations(&self) -> Subscribe<'_> {
+        Subscribe::new(self, Key::default(), Response::into_events)
     }
 
     /// Reclaims all that is due now, and gives how many entries that was. The sweeper does this by
@@ -144,8 +154,8 @@ impl Kv {
         Call::new(self, Op::Sweep, Response::into_swept)
     }
 
-    /// Ends the sweeper and closes the store, for every clone. Later calls fail with
-    /// [`Error::Closed`].
+    /// Ends the sweeper and closes the store, for every clone. Behind a `TtlLayer`, later calls
+    /// fail with [`Error::Closed`].
     pub fn close(&self) -> Call<'_, ()> {
         Call::new(self, Op::Close, |_| Ok(()))
     }

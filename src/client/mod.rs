@@ -5,10 +5,14 @@
 mod call;
 mod dispatch;
 mod keys;
+mod keyspace;
 mod kv;
+mod subscribe;
 mod writes;
 
 pub use call::Call;
 pub use keys::Keys;
+pub use keyspace::{ExpiredEntry, Keyspace, KeyspaceSettings, Keyspaced, TypedChange, TypedSet};
 pub use kv::Kv;
+pub use subscribe::Subscribe;
 pub use writes::{Change, Set, SetStream};

@@ -33,6 +33,8 @@ pub struct Capabilities {
     pub expiry: bool,
     /// The expiry that it gives to a write that names none.
     pub(crate) default_expiry: Option<Expiry>,
+    /// Its own event log, to which it adds as it removes an expired entry.
+    pub(crate) event_log: Option<Token>,
     /// To be sent along with each request of the service that asked.
     pub(crate) binding: Option<Token>,
 }

@@ -69,6 +69,31 @@ pub enum Error {
         /// What is wrong with it.
         what: Cow<'static, str>,
     },
+    /// A subscription was asked for while events are off.
+    #[error("expiry events are off: turn them on with `TtlLayer::events(Events::on_startup())`")]
+    EventsOff,
+    /// A subscriber has missed events. Its stream goes on.
+    #[error("{} expiry events were lost", count.map_or("some".into(), |count| count.to_string()))]
+    EventsLost {
+        /// How many, in all keyspaces together, if that is known.
+        count: Option<u64>,
+    },
+    /// A stored value is not of its keyspace's type. It is left as it is.
+    #[error("a value in the keyspace `{keyspace}` does not decode: {reason}")]
+    Decode {
+        /// The keyspace's name.
+        keyspace: Box<str>,
+        /// What is wrong with it.
+        reason: Box<str>,
+    },
+    /// A value cannot be written as JSON. Nothing was changed.
+    #[error("a value for the keyspace `{keyspace}` does not encode: {reason}")]
+    Encode {
+        /// The keyspace's name.
+        keyspace: Box<str>,
+        /// What is wrong with it.
+        reason: Box<str>,
+    },
     /// The store cannot be reached. Nothing was changed.
     #[error("the store is unavailable: {0}")]
     Unavailable(#[source] Cause),
@@ -106,6 +131,10 @@ impl Error {
 
     pub(crate) fn invalid_setting(what: impl Into<Cow<'static, str>>) -> Self {
         Self::InvalidSetting { what: what.into() }
+    }
+
+    pub(crate) fn events_lost(count: Option<u64>) -> Self {
+        Self::EventsLost { count }
     }
 
     pub(crate) fn store(source: impl Into<BoxError>) -> Self {

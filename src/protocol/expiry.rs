@@ -27,6 +27,23 @@ pub enum Expiry {
     },
 }
 
+impl Expiry {
+    /// Reads [`Remaining::signed_secs`](super::Remaining::signed_secs): -1 is never, and zero or any
+    /// other negative number is expired at once.
+    pub fn from_signed_secs(seconds: i64) -> Self {
+        Self::from_signed(seconds, Duration::from_secs)
+    }
+
+    /// As [`from_signed_secs`](Self::from_signed_secs), in milliseconds.
+    pub fn from_signed_millis(millis: i64) -> Self {
+        Self::from_signed(millis, Duration::from_millis)
+    }
+
+    fn from_signed(count: i64, unit: fn(u64) -> Duration) -> Self {
+        if count == -1 { Self::Never } else { Self::After(unit(count.try_into().unwrap_or(0))) }
+    }
+}
+
 impl From<Duration> for Expiry {
     fn from(ttl: Duration) -> Self {
         Self::After(ttl)

@@ -4,7 +4,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Error, Expiry, Staged, Token};
+use super::{Capabilities, Error, Expiry, Staged, Token};
 
 /// What travels beside an operation: its expiry, and any values of your own types.
 #[derive(Clone, Default)]
@@ -98,8 +98,12 @@ impl Extensions {
         self.rare().staged = Some(staged);
     }
 
-    pub(crate) fn bind(&mut self, binding: Token) {
-        self.rare().binding = Some(binding);
+    /// Adds what `store` asked to be sent with each request.
+    #[inline]
+    pub(crate) fn bind(&mut self, store: &Capabilities) {
+        if let Some(binding) = &store.binding {
+            self.rare().binding = Some(Arc::clone(binding));
+        }
     }
 
     pub(crate) fn take_binding(&mut self) -> Option<Token> {

@@ -21,6 +21,10 @@ impl Key {
         Self(HipByt::from(bytes.as_ref()))
     }
 
+    pub(crate) fn joined(first: &[u8], second: &[u8]) -> Self {
+        Self(HipByt::concat_slices(&[first, second]))
+    }
+
     /// The key's bytes.
     #[inline]
     pub fn as_bytes(&self) -> &[u8] {

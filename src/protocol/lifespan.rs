@@ -103,6 +103,19 @@ impl Remaining {
         self.lifespan.deadline.to_system_time()
     }
 
+    /// The time left in whole seconds, or -1 if the value is permanent.
+    ///
+    /// It rounds up, so each time that it is saved back, the value gains up to a second. Save with
+    /// [`Expiry::Keep`](super::Expiry::Keep) to leave the deadline as it is.
+    pub fn signed_secs(&self) -> i64 {
+        self.left().map_or(-1, |left| left.as_millis().div_ceil(1000) as i64)
+    }
+
+    /// The time left in milliseconds, or -1 if the value is permanent.
+    pub fn signed_millis(&self) -> i64 {
+        self.left().map_or(-1, |left| left.as_millis() as i64)
+    }
+
     pub(crate) fn lifespan(&self) -> Lifespan {
         self.lifespan
     }

@@ -19,6 +19,8 @@
 mod capabilities;
 mod envelope;
 mod error;
+mod events;
+mod expired;
 mod expiry;
 mod extensions;
 mod guard;
@@ -37,6 +39,8 @@ mod value;
 
 pub use capabilities::{Capabilities, Hello};
 pub use error::{Cause, Error, Limit};
+pub use events::{Events, Subscription};
+pub use expired::{Expirations, Expired};
 pub use expiry::Expiry;
 pub use extensions::Extensions;
 pub use guard::Guard;
@@ -53,6 +57,8 @@ pub use timestamp::Timestamp;
 pub use value::Value;
 
 pub(crate) use capabilities::Token;
+pub(crate) use events::Start;
+pub(crate) use expired::{Ack, Lapse, Report};
 pub(crate) use staged::Terms;
 pub(crate) use store::{BoxStore, send};
 pub(crate) use value::{Opened, WriterId};

@@ -1,4 +1,6 @@
-use super::{ByteStream, Expiry, Extensions, Guard, Hello, Key, Timestamp, Value};
+use super::{
+    ByteStream, Events, Expiry, Extensions, Guard, Hello, Key, Subscription, Timestamp, Value,
+};
 
 /// An operation and its extensions.
 #[derive(Debug)]
@@ -48,6 +50,10 @@ pub enum Op {
     Sweep,
     /// Lists the keys whose deadline is `now` or earlier, earliest first: `Keys`.
     Due { now: Timestamp },
+    /// Turns expiry events on: `Done`. Only a store that enforces expiry gets this.
+    StartEvents(Events),
+    /// Subscribes to expiry events: `Events`. Only a store that enforces expiry gets this.
+    Subscribe(Box<Subscription>),
     /// Ends background work and lets go of resources: `Done`.
     Close,
     /// Asks what the store can do: `Capabilities`. A service asks once.
@@ -73,6 +79,8 @@ impl Op {
             Self::Clear { .. } => "clear",
             Self::Sweep => "sweep",
             Self::Due { .. } => "due",
+            Self::StartEvents(_) => "start_events",
+            Self::Subscribe(_) => "subscribe",
             Self::Close => "close",
             Self::Hello(_) => "hello",
         }
@@ -127,6 +135,8 @@ impl Op {
             Self::Clear { prefix } => Self::Clear { prefix: prefix.clone() },
             Self::Sweep => Self::Sweep,
             Self::Due { now } => Self::Due { now: *now },
+            Self::StartEvents(events) => Self::StartEvents(*events),
+            Self::Subscribe(subscription) => Self::Subscribe(subscription.clone()),
             Self::Close => Self::Close,
             Self::Hello(hello) => Self::Hello(hello.clone()),
         })

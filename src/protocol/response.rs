@@ -7,7 +7,7 @@ use std::{
 use futures_core::{Stream, stream::BoxStream};
 use futures_util::StreamExt;
 
-use super::{Capabilities, Error, Key, Outcomes, Remaining, Timestamp, Value};
+use super::{Capabilities, Error, Expirations, Key, Outcomes, Remaining, Timestamp, Value};
 
 /// The answer to a [`Request`](super::Request).
 ///
@@ -31,6 +31,8 @@ pub enum Response {
     Keys(Listing),
     /// How many expired entries were reclaimed.
     Swept(u64),
+    /// A subscription.
+    Events(Expirations),
     /// What the store can do.
     Capabilities(Box<Capabilities>),
     /// It is done, and there is nothing to report.
@@ -91,6 +93,14 @@ impl Response {
     pub(crate) fn into_listing(self) -> Result<Listing, Error> {
         match self {
             Self::Keys(listing) => Ok(listing),
+            other => Err(other.unexpected()),
+        }
+    }
+
+    pub(crate) fn into_events(self) -> Result<Expirations, Error> {
+        match self {
+            Self::Events(events) => Ok(events),
+            Self::Unsupported => Err(Error::EventsOff),
             other => Err(other.unexpected()),
         }
     }

@@ -87,6 +87,11 @@ impl Staged {
         }
     }
 
+    /// Whether a value written with it can have a deadline.
+    pub(crate) fn may_end(&self) -> bool {
+        self.kept.is_some() || self.fresh != Terms::NEVER
+    }
+
     /// Joins the expiries of stacked layers: the earlier one wins.
     pub(crate) fn min(self, other: Self) -> Self {
         let bounds = |staged: Self| staged.kept.unwrap_or(staged.fresh);

@@ -15,4 +15,4 @@ pub use fanout::Fanout;
 pub use memory::{Memory, WhenFull};
 
 #[cfg(feature = "redis")]
-pub use self::redis::{Redis, RedisBuilder};
+pub use self::redis::{Notifications, Redis, RedisBuilder};

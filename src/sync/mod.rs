@@ -1,13 +1,13 @@
 //! Concurrency tools that the layer, the stores and the client share.
 
-#[cfg(any(feature = "redis-cluster", feature = "redis-sentinel"))]
+#[cfg(feature = "redis")]
 mod background;
 mod detach;
 mod eager;
 mod locks;
 mod shards;
 
-#[cfg(any(feature = "redis-cluster", feature = "redis-sentinel"))]
+#[cfg(feature = "redis")]
 pub(crate) use background::Background;
 pub(crate) use detach::{Detached, Progress, detach};
 pub(crate) use eager::Eager;

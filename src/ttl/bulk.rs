@@ -1,4 +1,4 @@
-//! The operations that lock no key of their own: upload, keys, clear, sweep and close.
+//! The operations that lock no key of their own: upload, keys, clear, sweep, events and close.
 
 use std::sync::Arc;
 
@@ -25,8 +25,14 @@ pub(super) fn run<S: Store>(service: TtlService<S>, request: Request) -> Detache
             progress.commit();
             detach(progress, async move { shared.sweep_now().await.map(Response::Swept) })
         }
+        Op::StartEvents(settings) => detach(progress, async move {
+            shared.start_events(shared.capabilities(), settings).await.map(|()| Response::Done)
+        }),
+        Op::Subscribe(subscription) => {
+            detach(progress, async move { shared.subscribe(*subscription).await })
+        }
         Op::Close => {
-            shared.sweeper.close();
+            shared.close();
             progress.commit();
             detach(progress, async move {
                 shared.ask(Op::Close, extensions).await?;
@@ -115,6 +121,10 @@ async fn clear<S: Store>(
         let mut deletes = deletes.try_buffer_unordered(shared.concurrency());
         while deletes.next().await.transpose()?.is_some() {}
         return Ok(Response::written(true));
+    }
+    if shared.reporter.active().is_some() {
+        // What has expired already must still make its event.
+        shared.sweep_now().await?;
     }
     let Some(answer) = shared.ask(Op::Clear { prefix: prefix.clone() }, extensions).await? else {
         return Ok(Response::Unsupported);

@@ -3,7 +3,7 @@ use std::{sync::Arc, time::Duration};
 use tower_layer::Layer;
 
 use super::{Clock, TtlService, clock::Time};
-use crate::protocol::{Error, Expiry, Extensions, Staged, Store, Terms};
+use crate::protocol::{Error, Events, Expiry, Extensions, Staged, Store, Terms};
 
 /// Makes the entries of a store expire.
 ///
@@ -28,6 +28,7 @@ pub struct TtlLayer {
     cap: Terms,
     pub(super) max_stream_len: u64,
     pub(super) time: Time,
+    pub(super) events: Events,
 }
 
 impl TtlLayer {
@@ -38,6 +39,7 @@ impl TtlLayer {
             cap: Terms::NEVER,
             max_stream_len: u64::MAX,
             time: Time::System,
+            events: Events::off(),
         }
     }
 
@@ -52,6 +54,13 @@ impl TtlLayer {
     #[must_use]
     pub fn max_ttl(mut self, max: Duration) -> Self {
         self.cap = Terms::after(max);
+        self
+    }
+
+    /// Turns on the events that [`Kv::expirations`](crate::Kv::expirations) gives.
+    #[must_use]
+    pub fn events(mut self, events: Events) -> Self {
+        self.events = events;
         self
     }
 

@@ -27,23 +27,23 @@ impl Ledger {
 
     #[inline]
     pub(super) fn is_expired(&self, key: &Key, lifespan: Lifespan, now: Timestamp) -> bool {
-        let deadline = lifespan.deadline();
-        lifespan.is_over(now)
-            || (deadline.as_millis() <= self.latest_lapsed.load(Ordering::Acquire)
-                && self.locks.state(self.locks.hash(key)).lapsed.get(key) == Some(&deadline))
+        lifespan.is_over(now) || self.is_marked(key, lifespan.deadline())
     }
 
-    /// Keeps a value expired, whatever the clock does, until the sweeper has removed it. Says
-    /// whether the mark is new.
-    pub(super) fn mark_lapsed(&self, key: &Key, deadline: Timestamp) -> bool {
+    #[inline]
+    pub(super) fn is_marked(&self, key: &Key, deadline: Timestamp) -> bool {
+        deadline.as_millis() <= self.latest_lapsed.load(Ordering::Acquire)
+            && self.locks.state(self.locks.hash(key)).lapsed.get(key) == Some(&deadline)
+    }
+
+    /// Keeps a value expired, whatever the clock does, until the sweeper has removed it.
+    pub(super) fn mark_lapsed(&self, key: &Key, deadline: Timestamp) {
         let hash = self.locks.hash(key);
         let mut records = self.locks.state(hash);
-        let new = records.lapsed.insert(key.clone(), deadline) != Some(deadline);
-        if new {
+        if records.lapsed.insert(key.clone(), deadline) != Some(deadline) {
             records.checks.set(hash, key, Timestamp::EPOCH);
         }
         self.latest_lapsed.fetch_max(deadline.as_millis(), Ordering::AcqRel);
-        new
     }
 
     /// Makes sure that a value which someone else wrote is reclaimed. It needs no lock: at worst,

@@ -3,6 +3,7 @@
 mod bulk;
 mod clock;
 mod due_index;
+mod events;
 mod future;
 mod layer;
 mod ledger;

@@ -123,7 +123,7 @@ impl<S: Store> Steps<'_, S> {
         staged: Staged,
     ) -> Result<bool, Error> {
         let _lock = self.lock(key).await?;
-        let blind = value.is_some() && guard.is_always() && staged.kept.is_none();
+        let blind = value.is_some() && self.shared.is_blind(guard, staged);
         for _ in 0..ATTEMPTS {
             let live = if blind { None } else { self.find(key).await?.live()? };
             let Some(payload) = value.or(live.as_ref().map(|live| &live.payload)).cloned() else {
@@ -176,12 +176,25 @@ impl<S: Store> Steps<'_, S> {
             return Ok(false);
         };
         if from != to {
-            self.put(to, source.payload, source.lifespan, Guard::Always).await?;
+            self.overwrite(to, &source).await?;
             if remove_source {
                 self.remove(from, source.unchanged).await?;
             }
         }
         Ok(true)
+    }
+
+    async fn overwrite(&mut self, key: &Key, with: &Live) -> Result<(), Error> {
+        for _ in 0..ATTEMPTS {
+            let guard = match self.shared.reporter.active() {
+                Some(_) => as_found(self.find(key).await?.live()?),
+                None => Guard::Always,
+            };
+            if self.put(key, with.payload.clone(), with.lifespan, guard).await? {
+                return Ok(());
+            }
+        }
+        Err(Error::Busy)
     }
 
     /// Makes the record of `key` match the store, and says whether that reclaimed an entry.
@@ -199,6 +212,10 @@ impl<S: Store> Steps<'_, S> {
     async fn forget_evicted(&mut self) {
         let ledger = &self.shared.ledger;
         while let Some(evicted) = self.evicted.pop() {
+            if let Some(stored) = evicted.value.filter(|_| self.shared.reporter.active().is_some())
+            {
+                self.report_if_expired(&evicted.key, stored);
+            }
             let lock = ledger.locks.try_lock(ledger.locks.hash(&evicted.key));
             if lock.is_none() || self.check(&evicted.key).await.is_err() {
                 ledger.check_soon(&evicted.key);

@@ -8,7 +8,7 @@ use tower_service::Service;
 
 use super::{ResponseFuture, TtlLayer, bulk, ops, read::Read, shared::Shared};
 use crate::{
-    protocol::{Capabilities, Error, Limit, Op, Request, Response, Store, send},
+    protocol::{Capabilities, Error, Limit, Op, Request, Response, Start, Store, send},
     sync::{Detached, Eager, Progress, detach},
 };
 
@@ -73,6 +73,7 @@ impl<S: Store> TtlService<S> {
         }
         request.op.check_limits()?;
         let work = match self.shared.greeted() {
+            Some(_) if self.shared.demands_events(&request) => self.start_events_first(request),
             Some(store) if !store.expiry => self.enforce(request)?,
             _ if matches!(request.op, Op::Hello(_)) => self.introduce(),
             Some(_) => return self.delegate(request),
@@ -120,15 +121,17 @@ impl<S: Store> TtlService<S> {
                 layer.stage(&request.extensions)?;
                 Op::Upload { key, body: body.at_most(layer.max_stream_len, Limit::Stream) }
             }
+            Op::Subscribe(mut subscription) => {
+                subscription.allowed |= layer.events.start != Start::Never;
+                Op::Subscribe(subscription)
+            }
             Op::Close => {
-                self.shared.sweeper.close();
+                self.shared.close();
                 Op::Close
             }
             op => op,
         };
-        if let Some(binding) = &self.shared.capabilities().binding {
-            request.extensions.bind(Arc::clone(binding));
-        }
+        request.extensions.bind(self.shared.capabilities());
         Ok(ResponseFuture::theirs(self.inner.call(request)))
     }
 
@@ -145,7 +148,7 @@ impl<S: Store> TtlService<S> {
         self.shared.layer.stage(&request.extensions)?;
         if matches!(request.op, Op::Close) {
             // The sweeper must end even if the store never answers.
-            self.shared.sweeper.close();
+            self.shared.close();
         }
         let (store, service) = (self.take_inner(), self.clone());
         Ok(detach(Progress::default(), async move {

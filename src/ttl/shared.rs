@@ -4,11 +4,12 @@ use parking_lot::Mutex;
 
 use super::{
     TtlLayer,
+    events::Reporter,
     ledger::{Ledger, Pending},
     records::Record,
     sweeper::Sweeper,
 };
-use crate::protocol::{Capabilities, Error, Hello, Key, Lifespan, Op, Store, Value, send};
+use crate::protocol::{Capabilities, Error, Hello, Key, Lifespan, Op, Start, Store, Value, send};
 
 /// What the clones of a service have in common.
 pub(super) struct Shared<S> {
@@ -17,6 +18,7 @@ pub(super) struct Shared<S> {
     pub(super) layer: TtlLayer,
     pub(super) ledger: Ledger,
     pub(super) sweeper: Sweeper,
+    pub(super) reporter: Reporter,
     capabilities: OnceLock<Capabilities>,
 }
 
@@ -24,6 +26,7 @@ impl<S: Store> Shared<S> {
     pub(super) fn new(store: S, layer: TtlLayer) -> Arc<Self> {
         Arc::new(Self {
             store: Mutex::new(store),
+            reporter: Reporter::new(layer.events),
             layer,
             ledger: Ledger::new(),
             sweeper: Sweeper::default(),
@@ -54,7 +57,16 @@ impl<S: Store> Shared<S> {
         }
         let hello = Hello { layer: Some(Arc::new(self.layer.for_branch())) };
         let answer = Capabilities::from_answer(send(store, Op::Hello(hello)).await)?;
+        self.reporter.attach(&answer);
+        if self.layer.events.start == Start::OnStartup {
+            Box::pin(self.start_events(&answer, self.layer.events)).await?;
+        }
         Ok(self.capabilities.get_or_init(|| answer))
+    }
+
+    pub(super) fn close(&self) {
+        self.sweeper.close();
+        self.reporter.close();
     }
 
     /// What to store for `payload`, and what to record once it is stored.

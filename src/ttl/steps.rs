@@ -5,8 +5,8 @@ use tower::ServiceExt;
 use super::{ledger::Pending, records::Records, shared::Shared, write::outcomes_of};
 use crate::{
     protocol::{
-        Error, Evicted, Extensions, Guard, Key, Lifespan, Op, Opened, Request, Response, Store,
-        Value,
+        Error, Evicted, Extensions, Guard, Key, Lifespan, Op, Opened, Report, Request, Response,
+        Store, Value,
     },
     sync::{KeyLock, Progress},
 };
@@ -14,7 +14,7 @@ use crate::{
 /// How often a step starts over because another process changed the value under it.
 pub(super) const ATTEMPTS: usize = 100;
 
-/// A value that has not expired.
+/// A value that was found.
 pub(super) struct Live {
     pub(super) payload: Value,
     pub(super) lifespan: Lifespan,
@@ -108,16 +108,51 @@ impl<'a, S: Store> Steps<'a, S> {
                 }
                 return Ok(Found::Live(Live { payload, lifespan, unchanged }));
             }
-            match self.remove(key, unchanged).await {
-                Ok(true) => return Ok(Found::Reclaimed),
-                Ok(false) => {}
-                Err(error) => {
-                    ledger.mark_lapsed(key, lifespan.deadline());
-                    return Ok(Found::Lapsed(error));
-                }
+            if let Some(found) = self.reclaim(key, Live { payload, lifespan, unchanged }).await {
+                return Ok(found);
             }
         }
         Err(Error::Busy)
+    }
+
+    /// Removes an expired value, and makes its one event. `None` if it has been replaced meanwhile.
+    async fn reclaim(&mut self, key: &Key, expired: Live) -> Option<Found> {
+        let Shared { ledger, reporter, layer, .. } = self.shared;
+        let deadline = expired.lifespan.deadline();
+        let event = reporter
+            .lapse(key, expired.payload, expired.lifespan)
+            .map(|lapse| Report { lapse, at: layer.time.now() });
+        let reported = ledger.is_marked(key, deadline);
+
+        // A store with a log of its own adds the event as it removes the entry.
+        let for_store = event.clone().filter(|_| self.shared.capabilities().event_log.is_some());
+        let before = self.extensions.clone();
+        for_store.into_iter().for_each(|report| self.extensions.insert(report));
+        let removed = self.remove(key, expired.unchanged).await;
+        self.extensions = before;
+
+        let found = match removed {
+            Ok(true) => Found::Reclaimed,
+            Ok(false) => return None,
+            Err(error) => {
+                ledger.mark_lapsed(key, deadline);
+                Found::Lapsed(error)
+            }
+        };
+        event.filter(|_| !reported).into_iter().for_each(|event| reporter.report(event));
+        Some(found)
+    }
+
+    /// An entry that is evicted after its deadline has expired all the same.
+    pub(super) fn report_if_expired(&self, key: &Key, stored: Value) {
+        let Shared { ledger, reporter, layer, .. } = self.shared;
+        let (Opened { payload, lifespan, .. }, at) = (stored.open(), layer.time.now());
+        if let Some(lifespan) = lifespan.filter(|lifespan| lifespan.is_over(at))
+            && !ledger.is_marked(key, lifespan.deadline())
+            && let Some(lapse) = reporter.lapse(key, payload, lifespan)
+        {
+            reporter.report(Report { lapse, at });
+        }
     }
 
     /// Stores `payload`, unless `guard` fails. A lifespan that is already over removes the key.

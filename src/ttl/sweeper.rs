@@ -13,8 +13,9 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
 use tokio::{
     runtime::Handle,
+    sync::Notify,
     task::AbortHandle,
-    time::{sleep, timeout},
+    time::{Instant, timeout},
 };
 
 use super::{
@@ -24,6 +25,10 @@ use super::{
 use crate::protocol::Store;
 
 const TICK: Duration = Duration::from_millis(200);
+/// With events on, the tick is their lag. A store's own index costs more to ask than the records.
+const EVENT_TICK: Duration = Duration::from_millis(5);
+const STORE_EVENT_TICK: Duration = Duration::from_millis(25);
+const TRIM_EVERY: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -31,6 +36,7 @@ pub(super) struct Sweeper {
     /// Also set if the store needs no sweeper. Cleared if the task's runtime shuts down.
     running: AtomicBool,
     closed: AtomicBool,
+    woken: Arc<Notify>,
     task: Mutex<Option<AbortHandle>>,
     /// Held for the length of a pass.
     pub(super) backlog: tokio::sync::Mutex<Backlog>,
@@ -44,6 +50,11 @@ impl Sweeper {
 
     pub(super) fn is_closed(&self) -> bool {
         self.closed.load(Ordering::Relaxed)
+    }
+
+    /// Ends the current pause, which may be from before events were on.
+    pub(super) fn wake(&self) {
+        self.woken.notify_one();
     }
 
     pub(super) fn close(&self) {
@@ -88,11 +99,16 @@ impl<S> Drop for Owner<S> {
 async fn run<S: Store>(mut owner: Owner<S>) {
     let delays = ExponentialBuilder::new().with_min_delay(TICK).with_max_delay(MAX_BACKOFF);
     let mut backoff = None;
-    let mut mode = Mode::Startup;
+    let (mut mode, mut trimmed) = (Mode::Startup, Instant::now());
     while let Some(shared) = owner.0.upgrade() {
         let pass = async {
             if shared.greet(shared.store()).await?.expiry {
                 return Ok(None);
+            }
+            if let Some(log) = shared.reporter.active().filter(|_| trimmed.elapsed() >= TRIM_EVERY)
+            {
+                trimmed = Instant::now();
+                log.trim(shared.layer.time.now()).await?;
             }
             shared.sweep(mode).await.map(Some)
         };
@@ -101,6 +117,18 @@ async fn run<S: Store>(mut owner: Owner<S>) {
             owner.0 = Weak::new();
             return;
         };
+        // The first pause is long, so that a subscriber is in time for what lapsed before the start.
+        let tick = match shared
+            .reporter
+            .active()
+            .zip(shared.greeted())
+            .filter(|_| mode != Mode::Startup)
+        {
+            Some((_, store)) if store.due_index => STORE_EVENT_TICK,
+            Some(_) => EVENT_TICK,
+            None => TICK,
+        };
+        let woken = Arc::clone(&shared.sweeper.woken);
         drop(shared);
         mode = Mode::Background;
         let pause = match swept {
@@ -108,7 +136,7 @@ async fn run<S: Store>(mut owner: Owner<S>) {
                 if backoff.take().is_some() {
                     tracing::info!("the sweeper works again");
                 }
-                TICK
+                tick
             }
             Err(error) => {
                 let backoff = backoff.get_or_insert_with(|| {
@@ -118,7 +146,7 @@ async fn run<S: Store>(mut owner: Owner<S>) {
                 backoff.next().unwrap_or(MAX_BACKOFF)
             }
         };
-        sleep(pause).await;
+        let _ = timeout(pause, woken.notified()).await;
     }
 }
 

@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use tower::BoxError;
 
-use super::{TtlService, ops};
+use super::{TtlService, ops, shared::Shared};
 use crate::{
-    protocol::{Error, Extensions, Guard, Key, Op, Outcomes, Request, Response, Store, Value},
+    protocol::{
+        Error, Extensions, Guard, Key, Op, Outcomes, Request, Response, Staged, Store, Value,
+    },
     sync::{Detached, Progress, detach},
 };
 
@@ -28,7 +30,7 @@ impl<S: Store> TtlService<S> {
             Some(staged.lifespan(now, None)).filter(|lifespan| !lifespan.is_over(now))
         };
         let hash = shared.ledger.locks.hash(&key);
-        let blind = guard.is_always() && staged.kept.is_none() && !shared.capabilities().bounded;
+        let blind = shared.is_blind(&guard, staged) && !shared.capabilities().bounded;
         let Some((lifespan, lock)) = lifespan
             .filter(|_| blind)
             .and_then(|lifespan| Some((lifespan, shared.ledger.locks.try_lock(hash)?)))
@@ -69,4 +71,12 @@ pub(super) fn outcomes_of(
     let outcomes = answer.map_err(Error::of_store)?.into_outcomes()?;
     outcomes.committed()?;
     Ok(outcomes)
+}
+
+impl<S: Store> Shared<S> {
+    /// Whether a `Set` can do without a look at what it replaces.
+    #[inline]
+    pub(super) fn is_blind(&self, guard: &Guard, staged: Staged) -> bool {
+        guard.is_always() && staged.kept.is_none() && self.reporter.active().is_none()
+    }
 }

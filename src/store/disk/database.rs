@@ -7,13 +7,14 @@ use std::{
 
 use parking_lot::RwLock;
 use redb::{ReadTransaction, ReadableDatabase, TableDefinition, WriteTransaction};
+use tokio::sync::watch;
 
 use super::{
     folder::{Folder, io_error},
     hot::Hot,
     transaction::Tables,
 };
-use crate::protocol::Error;
+use crate::{events::Head, protocol::Error};
 
 /// Key to [`Record`](super::record::Record).
 pub(super) const ENTRIES: TableDefinition<&[u8], &[u8]> = TableDefinition::new("entries");
@@ -73,6 +74,8 @@ from_redb!(CommitError, DatabaseError, StorageError, TableError, TransactionErro
 pub(super) struct Database {
     pub(super) folder: Folder,
     pub(super) hot: Hot,
+    /// How far the event log has come, as of the last commit.
+    pub(super) head: watch::Sender<Head>,
     page_cache: usize,
     /// `None` once closed, and after a failure until the next use.
     redb: RwLock<Option<redb::Database>>,
@@ -95,6 +98,7 @@ impl Database {
         let database = Self {
             folder,
             hot: Hot::new(cache as u64 / 4),
+            head: watch::Sender::default(),
             page_cache: cache - cache / 4,
             redb: RwLock::new(None),
             closed: AtomicBool::new(false),
@@ -136,6 +140,7 @@ impl Database {
         let mut redb = self.redb.write();
         self.closed.store(true, Ordering::Relaxed);
         self.hot.clear();
+        self.head.send_modify(|head| head.closed = true);
         let closed = contain(|| Ok(redb.take().map_or(Ok(()), redb::Database::close)?));
         self.folder.release()?;
         closed.map_err(Failure::into_error)

@@ -1,5 +1,7 @@
 mod database;
 mod download;
+mod event_record;
+mod events;
 mod folder;
 mod hot;
 mod reader;
@@ -21,7 +23,10 @@ use futures_util::{FutureExt, TryFutureExt};
 use tower_service::Service;
 
 use self::{database::Database, folder::Folder, transaction::Change, writer::Writer};
-use crate::protocol::{Capabilities, Error, Op, Request, Response};
+use crate::{
+    events::EventLog,
+    protocol::{Capabilities, Error, Op, Report, Request, Response},
+};
 
 /// A store in a folder, for values that must outlive a restart with no server to run.
 ///
@@ -48,6 +53,7 @@ pub struct Disk(Arc<Open>);
 struct Open {
     database: Arc<Database>,
     writer: Writer,
+    log: Arc<EventLog>,
 }
 
 impl Disk {
@@ -66,7 +72,8 @@ impl Disk {
         database::blocking(move || {
             let database = Arc::new(Database::open(Folder::claim(&dir)?, bytes)?);
             let writer = Writer::start(Arc::clone(&database))?;
-            Ok(Self(Arc::new(Open { database, writer })))
+            let log = Arc::new(events::open(&database, &writer)?);
+            Ok(Self(Arc::new(Open { database, writer, log })))
         })
         .await
     }
@@ -106,7 +113,10 @@ impl Service<Request> for Disk {
                 Ok(()) => return self.change(Change::Set { key, value, guard }),
                 Err(error) => Err(error),
             },
-            Op::Delete { key, guard } => return self.change(Change::Delete { key, guard }),
+            Op::Delete { key, guard } => {
+                let report = request.extensions.get::<Report>().cloned();
+                return self.change(Change::Delete { key, guard, report });
+            }
             Op::Clear { prefix } => return self.change(Change::Clear { prefix }),
             Op::Upload { body, .. } => {
                 return self.clone().upload(body).map_ok(Response::Value).boxed();
@@ -120,6 +130,7 @@ impl Service<Request> for Disk {
                 bounded: true,
                 durable: true,
                 due_index: true,
+                event_log: Some(self.0.log.clone()),
                 ..Capabilities::default()
             }))),
             _ => Ok(Response::Unsupported),

@@ -7,14 +7,27 @@ use redb::{ReadableTable, Table, WriteTransaction};
 use super::{
     database::{DUE, Database, ENTRIES, Failure, STREAMS},
     download::StreamFile,
+    events::{self, LogChange},
     record::{Body, Record, due_key},
 };
-use crate::protocol::{Error, Guard, Key, Lifespan, Value};
+use crate::protocol::{Error, Guard, Key, Lifespan, Report, Value};
 
 pub(super) enum Change {
-    Set { key: Key, value: Value, guard: Guard },
-    Delete { key: Key, guard: Guard },
-    Clear { prefix: Key },
+    Set {
+        key: Key,
+        value: Value,
+        guard: Guard,
+    },
+    /// With the event to log if the entry is removed.
+    Delete {
+        key: Key,
+        guard: Guard,
+        report: Option<Report>,
+    },
+    Log(LogChange),
+    Clear {
+        prefix: Key,
+    },
 }
 
 impl Change {
@@ -28,11 +41,14 @@ impl Change {
 }
 
 pub(super) struct Tables<'t> {
+    transaction: &'t WriteTransaction,
     entries: Table<'t, &'static [u8], &'static [u8]>,
     due: Table<'t, &'static [u8], ()>,
     streams: Table<'t, u128, u64>,
     /// The stream files that lost their last entry.
     pub(super) released: Vec<u128>,
+    /// The number of the next event, if any were logged.
+    pub(super) next_event: Option<u64>,
 }
 
 impl<'t> Tables<'t> {
@@ -42,6 +58,8 @@ impl<'t> Tables<'t> {
             due: transaction.open_table(DUE)?,
             streams: transaction.open_table(STREAMS)?,
             released: Vec::new(),
+            transaction,
+            next_event: None,
         })
     }
 
@@ -52,7 +70,7 @@ impl<'t> Tables<'t> {
         change: &Change,
         database: &Database,
     ) -> Result<Result<bool, Error>, Failure> {
-        if let Change::Set { key, guard, .. } | Change::Delete { key, guard } = change {
+        if let Change::Set { key, guard, .. } | Change::Delete { key, guard, .. } = change {
             let allowed = self.allows(key, guard)?;
             if !matches!(allowed, Ok(true)) {
                 return Ok(allowed);
@@ -60,7 +78,14 @@ impl<'t> Tables<'t> {
         }
         match change {
             Change::Set { key, value, .. } => self.set(key, value, database),
-            Change::Delete { key, .. } => self.replace(key, None, database).map(Ok),
+            Change::Delete { key, report, .. } => {
+                let removed = self.replace(key, None, database)?;
+                if let Some(report) = report.as_ref().filter(|_| removed) {
+                    self.next_event = Some(events::append(self.transaction, report)?);
+                }
+                Ok(Ok(removed))
+            }
+            Change::Log(change) => change.apply(self.transaction).map(Ok),
             Change::Clear { prefix } => {
                 while let Some(key) = self.first_with(prefix)? {
                     self.replace(&key, None, database)?;

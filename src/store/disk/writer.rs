@@ -124,16 +124,23 @@ fn commit(
         return Vec::new();
     }
     let mut results = Vec::with_capacity(batch.len());
+    let mut next_event = None;
     let committed = database.write(|transaction| {
         let mut tables = Tables::open(transaction)?;
         for write in batch {
             results.push(tables.apply(&write.change, database)?);
         }
+        next_event = tables.next_event;
         released.append(&mut mem::take(&mut tables.released));
         Ok(results.iter().any(|result| matches!(result, Ok(true))))
     });
     match committed {
-        Ok(()) => results,
+        Ok(()) => {
+            next_event
+                .into_iter()
+                .for_each(|next| database.head.send_modify(|head| head.next = next));
+            results
+        }
         // A write that does not fit must not fail the deletes that would make room.
         Err(Error::Full) if batch.len() > 1 => {
             let (first, second) = batch.split_at(batch.len() / 2);

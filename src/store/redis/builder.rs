@@ -100,7 +100,12 @@ impl RedisBuilder {
 }
 
 async fn finish(topology: Topology, layout: Layout) -> Result<Redis, Error> {
-    let server = Server { link: Link::new(topology), layout, hints: Hints::new() };
+    let server = Server {
+        link: Link::new(topology),
+        layout,
+        hints: Hints::new(),
+        claims: Default::default(),
+    };
     server.check_layout().await?;
     Ok(Redis(Arc::new(server)))
 }

@@ -1,15 +1,18 @@
 mod builder;
+mod claims;
 #[cfg(feature = "redis-cluster")]
 mod cluster;
 mod failure;
 mod layout;
 mod link;
 mod node;
+mod notifications;
 mod scan;
 mod script;
 #[cfg(feature = "redis-sentinel")]
 mod sentinel;
 mod streams;
+mod subscribe;
 mod values;
 
 use std::{
@@ -22,8 +25,8 @@ use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use tower_service::Service;
 
-pub use self::builder::RedisBuilder;
-use self::{layout::Layout, link::Link, values::Hints};
+pub use self::{builder::RedisBuilder, notifications::Notifications};
+use self::{claims::Claims, layout::Layout, link::Link, values::Hints};
 use crate::protocol::{Capabilities, Error, Op, Request, Response};
 
 /// A store on Redis 7.0 or later, or on Valkey, for an app that runs as several instances.
@@ -51,6 +54,7 @@ struct Server {
     link: Link,
     layout: Layout,
     hints: Hints,
+    claims: Claims,
 }
 
 impl Redis {
@@ -105,8 +109,13 @@ impl Server {
             }
             Op::Keys { prefix } => Response::Keys(self.keys(prefix)),
             Op::Clear { prefix } => self.clear(prefix).await.map(|()| Response::written(true))?,
-            Op::Sweep => Response::Swept(0),
+            Op::Sweep => Response::Swept(self.sweep().await?),
+            Op::StartEvents(settings) => {
+                self.start_events(settings).await.map(|()| Response::Done)?
+            }
+            Op::Subscribe(subscription) => Response::Events(self.subscribe(*subscription).await?),
             Op::Close => {
+                self.claims.close();
                 self.link.close();
                 Response::Done
             }

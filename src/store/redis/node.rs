@@ -92,6 +92,10 @@ impl Dialer {
         Self { info: self.info.set_redis_settings(settings), ..self }
     }
 
+    pub(super) fn database(&self) -> i64 {
+        self.info.redis_settings().db()
+    }
+
     pub(super) fn address(&self) -> String {
         self.info.addr().to_string()
     }

@@ -36,6 +36,8 @@ scripts! {
     TAKE: Write, " flags=allow-oom", ["entry", "change", "take"];
     COPY: Write, "", ["entry", "change", "copy"];
     CLEAR: Write, " flags=allow-oom", ["entry", "change", "clear"];
+    CLAIM: Repeatable, " flags=allow-oom", ["entry", "change", "claim"];
+    LEASE: Repeatable, " flags=allow-oom", ["lease"];
     UPLOAD: Repeatable, "", ["upload"];
 }
 

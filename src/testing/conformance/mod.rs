@@ -17,6 +17,7 @@ macro_rules! cases {
 }
 
 mod conditions;
+mod events;
 mod expiries;
 mod listing;
 mod rig;
@@ -79,6 +80,7 @@ impl<F: AsyncFn(Time) -> S, S: Store> Suite<F> {
             conditions::CASES,
             transfers::CASES,
             streams::CASES,
+            events::CASES,
         ];
         if self.lists_keys {
             groups.push(listing::CASES);

@@ -8,7 +8,10 @@ use futures_util::stream;
 use tower_layer::Layer;
 
 use super::{Checked, Time};
-use crate::{Clock, Error, Expiry, Kv, TtlLayer, protocol::BoxStore};
+use crate::{
+    Clock, Error, Expiry, Kv, TtlLayer,
+    protocol::{BoxStore, Capabilities, Hello, Op, send},
+};
 
 const TICK: Duration = Duration::from_millis(250);
 /// The default TTL of [`Rig::kv`]. No case waits that long.
@@ -47,6 +50,11 @@ impl Rig {
     /// Whether the store itself still holds something under `key`.
     pub(super) async fn is_stored(&self, key: &str) -> Result<bool, Error> {
         Ok(Kv::new(self.store.clone()).stream(key).await?.is_some())
+    }
+
+    pub(super) async fn keeps_streams(&self) -> Result<bool, Error> {
+        let answer = send(self.store.clone(), Op::Hello(Hello::default())).await;
+        Ok(Capabilities::from_answer(answer)?.streams)
     }
 
     pub(super) async fn pass(&self, count: u32) {

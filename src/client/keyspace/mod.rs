@@ -1,0 +1,254 @@
+mod event;
+mod settings;
+mod writes;
+
+use std::{fmt, sync::Arc};
+
+use bytes::Bytes;
+use futures_core::Stream;
+use futures_util::TryStreamExt;
+use serde::{Serialize, de::DeserializeOwned};
+
+pub use self::{
+    event::ExpiredEntry,
+    settings::KeyspaceSettings,
+    writes::{TypedChange, TypedSet},
+};
+use super::{Call, Kv, Subscribe};
+use crate::protocol::{Error, Expirations, Expiry, Key, Op, Remaining, Response};
+
+/// Gives a type its keyspace and its expiry.
+///
+/// ```
+/// use std::time::Duration;
+/// use serde::{Deserialize, Serialize};
+/// use tower::Layer;
+/// use tower_ttl::{Expiry, Keyspaced, Kv, Remaining, TtlLayer, store::Memory};
+///
+/// #[derive(Serialize, Deserialize)]
+/// struct Hold {
+///     customer: String,
+///     seconds: i64,
+/// }
+///
+/// impl Keyspaced for Hold {
+///     const KEYSPACE: &str = "hold";
+///     const ON_LOAD: Option<fn(&mut Self, Remaining)> =
+///         Some(|hold, remaining| hold.seconds = remaining.signed_secs());
+///
+///     fn ttl(&self) -> Option<Expiry> {
+///         Some(Expiry::from_signed_secs(self.seconds))
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
+/// let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+/// let holds = kv.keyspace::<Hold>()?;
+/// holds.set("14C", &Hold { customer: "ada".into(), seconds: 600 }).await?;
+/// assert!(holds.require("14C").await?.seconds > 590);
+/// # Ok(()) }
+/// ```
+pub trait Keyspaced: Serialize + DeserializeOwned {
+    /// The keyspace's name. It must not be empty or hold a colon.
+    const KEYSPACE: &str;
+
+    /// The expiry of a value that has none of its own.
+    const TTL: Option<Expiry> = None;
+
+    /// Writes the time that is actually left into a value that was loaded.
+    const ON_LOAD: Option<fn(&mut Self, Remaining)> = None;
+
+    /// The expiry of this value.
+    fn ttl(&self) -> Option<Expiry> {
+        None
+    }
+}
+
+/// A typed view of a [`Kv`]. Its values are JSON, under the keys `name:id`.
+///
+/// A write's expiry is the first of: the call's, [the value's](Keyspaced::ttl),
+/// [the type's](Keyspaced::TTL), [the settings'](Self::settings), the layer's default. A value that
+/// does not decode gives [`Error::Decode`], and stays where it is.
+pub struct Keyspace<T> {
+    kv: Kv,
+    /// The name and a colon.
+    prefix: Arc<str>,
+    ttl_of: fn(&T) -> Option<Expiry>,
+    default: Option<Expiry>,
+    on_load: Option<fn(&mut T, Remaining)>,
+}
+
+impl Kv {
+    /// The keyspace of `T`.
+    pub fn keyspace<T: Keyspaced>(&self) -> Result<Keyspace<T>, Error> {
+        let ttl_of = |value: &T| value.ttl().or(T::TTL);
+        Ok(Keyspace { ttl_of, on_load: T::ON_LOAD, ..self.keyspace_named(T::KEYSPACE)? })
+    }
+
+    /// A keyspace of any serde type. It does not look at [`Keyspaced`].
+    pub fn keyspace_named<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+    ) -> Result<Keyspace<T>, Error> {
+        if name.is_empty() || name.contains(':') {
+            return Err(Error::invalid_setting(format!(
+                "the keyspace name {name:?} is empty or holds a colon, so it could overlap another"
+            )));
+        }
+        let prefix = format!("{name}:").into();
+        Ok(Keyspace { kv: self.clone(), prefix, ttl_of: |_| None, default: None, on_load: None })
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> Keyspace<T> {
+    /// Applies settings, such as those from a config file.
+    #[must_use]
+    pub fn settings(self, settings: KeyspaceSettings) -> Self {
+        Self { default: settings.expiry, ..self }
+    }
+
+    /// The keyspace's name.
+    pub fn name(&self) -> &str {
+        &self.prefix[..self.prefix.len() - 1]
+    }
+
+    /// As [`Kv::set`].
+    pub fn set(&self, id: impl AsRef<str>, value: &T) -> TypedSet<'_, T> {
+        TypedSet::new(self, self.key(id), value)
+    }
+
+    /// As [`Kv::get`].
+    pub async fn get(&self, id: impl AsRef<str>) -> Result<Option<T>, Error> {
+        let key = self.key(id);
+        if self.on_load.is_some() {
+            return Ok(self.load(&key, true).await?.map(|(_, value)| value));
+        }
+        self.kv.get(key).await?.map(|bytes| decode(self.name(), &bytes)).transpose()
+    }
+
+    /// As [`Kv::require`].
+    pub async fn require(&self, id: impl AsRef<str>) -> Result<T, Error> {
+        let id = id.as_ref();
+        self.get(id).await?.ok_or_else(|| Error::KeyNotFound { key: self.key(id) })
+    }
+
+    /// As [`Kv::take`].
+    pub async fn take(&self, id: impl AsRef<str>) -> Result<Option<T>, Error> {
+        let key = self.key(id);
+        // It is decoded first, since one that does not decode must stay.
+        while let Some((bytes, value)) = self.load(&key, false).await? {
+            if self.kv.delete(&key).if_equals(bytes).await? {
+                return Ok(Some(value));
+            }
+        }
+        Ok(None)
+    }
+
+    /// As [`Kv::has`].
+    pub fn has(&self, id: impl AsRef<str>) -> Call<'_, bool> {
+        self.kv.has(self.key(id))
+    }
+
+    /// As [`Kv::delete`].
+    pub fn delete(&self, id: impl AsRef<str>) -> TypedChange<'_, T> {
+        TypedChange::new(self, self.key(id), None)
+    }
+
+    /// As [`Kv::copy`].
+    pub fn copy(&self, from: impl AsRef<str>, to: impl AsRef<str>) -> Call<'_, ()> {
+        self.kv.copy(self.key(from), self.key(to))
+    }
+
+    /// As [`Kv::rename`].
+    pub fn rename(&self, from: impl AsRef<str>, to: impl AsRef<str>) -> Call<'_, ()> {
+        self.kv.rename(self.key(from), self.key(to))
+    }
+
+    /// As [`Kv::ttl`].
+    pub fn ttl(&self, id: impl AsRef<str>) -> Call<'_, Option<Remaining>> {
+        self.kv.ttl(self.key(id))
+    }
+
+    /// As [`Kv::expire`].
+    pub fn expire(&self, id: impl AsRef<str>, expiry: impl Into<Expiry>) -> TypedChange<'_, T> {
+        TypedChange::new(self, self.key(id), Some(expiry.into()))
+    }
+
+    /// The ids of the live values that start with `prefix`, in any order.
+    pub async fn keys(
+        &self,
+        prefix: impl AsRef<str>,
+    ) -> Result<impl Stream<Item = Result<String, Error>> + Send + Unpin + 'static, Error> {
+        let start = self.prefix.len();
+        Ok(self
+            .kv
+            .keys(self.key(prefix))
+            .await?
+            .map_ok(move |key| String::from_utf8_lossy(&key[start..]).into()))
+    }
+
+    /// Removes every value of this keyspace.
+    pub fn clear(&self) -> Call<'_, ()> {
+        self.kv.clear_prefix(self.key(""))
+    }
+
+    /// As [`Kv::expirations`], for this keyspace alone. Its groups are its own.
+    pub fn expirations(&self) -> Subscribe<'_, ExpiredEntry<T>>
+    where
+        T: 'static,
+    {
+        let typed = |events: Response| {
+            Ok(Expirations::new(events.into_events()?.map_ok(ExpiredEntry::new)))
+        };
+        Subscribe::new(&self.kv, self.key(""), typed)
+    }
+
+    fn key(&self, id: impl AsRef<str>) -> Key {
+        Key::joined(self.prefix.as_bytes(), id.as_ref().as_bytes())
+    }
+
+    /// The value as the authority has it, as bytes and decoded.
+    async fn load(&self, key: &Key, renew: bool) -> Result<Option<(Bytes, T)>, Error> {
+        let load = Call::new(&self.kv, Op::Load { key: key.clone(), renew }, Response::into_entry);
+        let Some((value, remaining)) = load.await? else { return Ok(None) };
+        let bytes = value.read().await?;
+        let mut value = decode(self.name(), &bytes)?;
+        if let Some(on_load) = self.on_load {
+            on_load(&mut value, remaining);
+        }
+        Ok(Some((bytes, value)))
+    }
+
+    fn encode(&self, value: &T) -> Result<Bytes, Error> {
+        let failed = |error: serde_json::Error| Error::Encode {
+            keyspace: self.name().into(),
+            reason: error.to_string().into(),
+        };
+        // A `Vec` grows in steps, and a store in memory would keep its spare room.
+        serde_json::to_vec(value).map(|json| json.into_boxed_slice().into()).map_err(failed)
+    }
+}
+
+fn decode<T: DeserializeOwned>(keyspace: &str, json: &[u8]) -> Result<T, Error> {
+    serde_json::from_slice(json).map_err(|error| {
+        // serde's other messages quote the value.
+        let reason = Some(error.to_string())
+            .filter(|reason| !error.is_data() || reason.starts_with("missing field"));
+        let mismatch = || {
+            format!("it does not fit the type at line {} column {}", error.line(), error.column())
+        };
+        Error::Decode { keyspace: keyspace.into(), reason: reason.unwrap_or_else(mismatch).into() }
+    })
+}
+
+impl<T> Clone for Keyspace<T> {
+    fn clone(&self) -> Self {
+        Self { kv: self.kv.clone(), prefix: Arc::clone(&self.prefix), ..*self }
+    }
+}
+
+impl<T> fmt::Debug for Keyspace<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keyspace").field("prefix", &self.prefix).finish_non_exhaustive()
+    }
+}

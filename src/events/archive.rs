@@ -1,0 +1,51 @@
+use futures_core::future::BoxFuture;
+
+use crate::protocol::{Error, Events, Key, Lapse, Timestamp};
+
+/// An event in a log. Events are numbered from zero, without gaps.
+#[derive(Clone)]
+pub(crate) struct Logged {
+    pub(crate) number: u64,
+    pub(crate) at: Timestamp,
+    pub(crate) lapse: Lapse,
+}
+
+/// Which events may go. They always go from the front.
+#[derive(Clone)]
+pub(crate) struct Trim {
+    pub(super) now: Timestamp,
+    pub(super) settings: Events,
+    pub(super) head: u64,
+    /// The first event that someone still needs.
+    pub(super) needed: u64,
+    /// The first event that each group still needs.
+    #[cfg_attr(not(feature = "disk"), expect(dead_code))]
+    pub(crate) floors: Vec<(Key, u64)>,
+}
+
+impl Trim {
+    pub(crate) fn drops(&self, number: u64, at: Timestamp) -> bool {
+        let older_than = |millis| at.plus(millis) < self.now;
+        self.head.saturating_sub(number) > self.settings.capacity
+            || older_than(self.settings.retention)
+            || (number < self.needed && older_than(Events::LINGER_MILLIS))
+    }
+}
+
+type Done<'a> = BoxFuture<'a, Result<(), Error>>;
+
+/// Where a log's events are kept, and whatever else must survive a restart.
+pub(crate) trait Archive: Send + Sync {
+    /// Up to `limit` of the events from `from` on that are still there.
+    fn read(&self, from: u64, limit: usize) -> BoxFuture<'_, Result<Vec<Logged>, Error>>;
+
+    /// The number of the oldest event that is still there, or of the next one.
+    fn first(&self) -> BoxFuture<'_, Result<u64, Error>>;
+
+    fn trim(&self, trim: Trim) -> Done<'_>;
+
+    fn save_settings(&self, settings: Events) -> Done<'_>;
+
+    /// Notes that `group` is done with the events before `floor`, and with the event `acked`.
+    fn save_group(&self, group: Key, floor: u64, acked: Option<u64>) -> Done<'_>;
+}
