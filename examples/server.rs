@@ -4,23 +4,34 @@
 //! cargo run --release --example server
 //! curl -T Cargo.toml 'localhost:3000/blobs/manifest?ttl=10'
 //! curl localhost:3000/blobs/manifest
+//! curl -N localhost:3000/events
 //! ```
 
 use std::{net::SocketAddr, time::Duration};
 
 use axum::{
     Router,
-    body::{Body, Bytes},
+    body::Bytes,
     extract::{DefaultBodyLimit, Path, Query, State},
+    handler::Handler,
     http::StatusCode,
-    response::{IntoResponse, Response},
+    response::{IntoResponse, Sse, sse},
     routing::get,
+    serve::ListenerExt,
 };
+use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Parser;
-use serde_json::{Map, Value};
+use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+use serde_json::json;
 use tokio::net::TcpListener;
-use tower::{BoxError, Layer};
-use tower_ttl::{Error, Kv, TtlLayer, protocol::MAX_VALUE_LEN, store::Memory};
+use tower::{BoxError, Layer, timeout::Timeout};
+use tower_ttl::{
+    ByteStream, Error, Events, Expired, Kv, TtlLayer,
+    protocol::{MAX_VALUE_LEN, Store, Timestamp},
+    store,
+    web::Ttl,
+};
 
 /// A key-value server whose entries expire, after an hour unless the request says otherwise.
 #[derive(Parser)]
@@ -34,104 +45,127 @@ struct Options {
 }
 
 #[tokio::main]
-async fn main() -> Result<(), BoxError> {
-    let options = Options::parse();
-    let kv = open(&options.store).await.map_err(|error| error.to_string())?;
-    let listener = TcpListener::bind(options.listen).await?;
+async fn main() {
+    if let Err(error) = run(Options::parse()).await {
+        eprintln!("error: {error}");
+        std::process::exit(1);
+    }
+}
+
+async fn run(Options { listen, store }: Options) -> Result<(), BoxError> {
+    let (app, kv) = match store.split_once(':') {
+        None if store == "memory" => app(store::Memory::new()),
+        #[cfg(feature = "disk")]
+        Some(("disk", dir)) if !dir.is_empty() => app(store::Disk::open(dir).await?),
+        #[cfg(feature = "redis")]
+        Some(("redis" | "rediss", _)) => app(store::Redis::connect(&store).await?),
+        _ => Err("--store takes `memory`, `disk:DIR` (with `--features disk`) or `redis://HOST` \
+                  (with `--features redis`)")?,
+    };
+    let listener = TcpListener::bind(listen).await?;
     println!("listening on http://{}", listener.local_addr()?);
     tokio::select! {
-        served = axum::serve(listener, app(kv.clone())) => served?,
+        served = axum::serve(listener.tap_io(|socket| _ = socket.set_nodelay(true)), app) => served?,
         interrupted = tokio::signal::ctrl_c() => interrupted?,
     }
     Ok(kv.close().await?)
 }
 
-async fn open(store: &str) -> Result<Kv, BoxError> {
-    let ttl = TtlLayer::new(Duration::from_secs(3600));
-    match store.split_once(':') {
-        None if store == "memory" => Ok(Kv::new(ttl.layer(Memory::new()))),
-        #[cfg(feature = "disk")]
-        Some(("disk", dir)) if !dir.is_empty() => {
-            Ok(Kv::new(ttl.layer(tower_ttl::store::Disk::open(dir).await?)))
-        }
-        #[cfg(feature = "redis")]
-        Some(("redis" | "rediss", _)) => {
-            Ok(Kv::new(ttl.layer(tower_ttl::store::Redis::connect(store).await?)))
-        }
-        _ => Err("--store takes `memory`, `disk:DIR` (with `--features disk`) or `redis://HOST` \
-                  (with `--features redis`)"
-            .into()),
-    }
-}
-
-/// The routes.
-pub fn app(kv: Kv) -> Router {
-    Router::new()
-        .route("/kv/{*key}", get(get_value).put(put_value).delete(delete))
-        .route("/blobs/{*key}", get(get_blob).put(put_blob).delete(delete))
-        .layer(DefaultBodyLimit::max(MAX_VALUE_LEN as usize))
-        .with_state(kv)
-}
-
-struct Failure(Error);
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self(error)
-    }
-}
-
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        match self.0 {
-            Error::KeyNotFound { .. } => StatusCode::NOT_FOUND.into_response(),
-            error @ Error::InvalidTtl { .. } => {
-                (StatusCode::BAD_REQUEST, error.to_string()).into_response()
-            }
-            error @ Error::TooLarge { .. } => {
-                (StatusCode::PAYLOAD_TOO_LARGE, error.to_string()).into_response()
-            }
-            _ => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-        }
-    }
-}
-
-fn vars(query: Vec<(String, String)>) -> Value {
-    let typed = |(name, text): (String, String)| {
-        (name, serde_json::from_str(&text).unwrap_or(Value::String(text)))
-    };
-    query.into_iter().map(typed).collect::<Map<_, _>>().into()
+/// The routes, and a handle on their store.
+pub fn app(store: impl Store) -> (Router, Kv) {
+    let service =
+        TtlLayer::new(Duration::from_secs(3600)).events(Events::on_startup()).layer(store);
+    // An upload takes as long as its client does, so its handle has no time-out.
+    let quick = Kv::new(Timeout::new(service.clone(), Duration::from_secs(10)));
+    let patient = Kv::new(service);
+    let routes = Router::new()
+        .route(
+            "/kv/{*key}",
+            get(get_value)
+                .put(put_value.layer(DefaultBodyLimit::max(MAX_VALUE_LEN as usize)))
+                .delete(delete),
+        )
+        .route(
+            "/blobs/{*key}",
+            get(get_blob).put(put_blob).delete(delete).with_state(patient.clone()),
+        )
+        .route("/events", get(events));
+    (routes.with_state(quick), patient)
 }
 
 async fn put_value(
-    State(kv): State<Kv>,
+    kv: State<Kv>,
     Path(key): Path<String>,
-    Query(query): Query<Vec<(String, String)>>,
+    Ttl(ttl): Ttl,
     body: Bytes,
-) -> Result<StatusCode, Failure> {
+) -> Result<StatusCode, Error> {
     // A small body is a slice of the connection's buffer, which storing it would keep alive.
-    kv.set(key, Bytes::copy_from_slice(&body)).vars(vars(query)).await?;
-    Ok(StatusCode::NO_CONTENT)
+    let body = if body.len() < 1 << 20 { Bytes::copy_from_slice(&body) } else { body };
+    kv.set(key, body).maybe_ttl(ttl).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-async fn get_value(State(kv): State<Kv>, Path(key): Path<String>) -> Result<Bytes, Failure> {
-    Ok(kv.require(key).await?)
+async fn get_value(kv: State<Kv>, Path(key): Path<String>) -> Result<Bytes, Error> {
+    kv.require(key).await
 }
 
 async fn put_blob(
-    State(kv): State<Kv>,
+    kv: State<Kv>,
     Path(key): Path<String>,
-    Query(query): Query<Vec<(String, String)>>,
-    body: Body,
-) -> Result<StatusCode, Failure> {
-    kv.set_stream(key, body.into_data_stream()).vars(vars(query)).await?;
-    Ok(StatusCode::NO_CONTENT)
+    Ttl(ttl): Ttl,
+    body: ByteStream,
+) -> Result<StatusCode, Error> {
+    kv.set_stream(key, body).maybe_ttl(ttl).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-async fn get_blob(State(kv): State<Kv>, Path(key): Path<String>) -> Result<Body, Failure> {
-    Ok(Body::from_stream(kv.stream(&key).await?.ok_or(Error::KeyNotFound { key: key.into() })?))
+async fn get_blob(kv: State<Kv>, Path(key): Path<String>) -> Result<ByteStream, Error> {
+    kv.stream(&key).await?.ok_or(Error::KeyNotFound { key: key.into() })
 }
 
-async fn delete(State(kv): State<Kv>, Path(key): Path<String>) -> Result<StatusCode, Failure> {
+async fn delete(kv: State<Kv>, Path(key): Path<String>) -> Result<StatusCode, Error> {
     Ok(if kv.delete(key).await? { StatusCode::NO_CONTENT } else { StatusCode::NOT_FOUND })
+}
+
+#[derive(Deserialize)]
+struct Audience {
+    group: Option<String>,
+}
+
+async fn events(
+    kv: State<Kv>,
+    Query(audience): Query<Audience>,
+) -> Result<impl IntoResponse, Error> {
+    let events = match audience.group {
+        Some(group) => kv.expirations().group(group).await?,
+        None => kv.expirations().await?,
+    };
+    // An event is acknowledged once the connection has taken it and asks for the next.
+    let messages = stream::unfold((events, None::<Expired>), |(mut events, sent)| async move {
+        if let Some(sent) = sent {
+            let _ = sent.ack().await;
+        }
+        let event = events.next().await?;
+        Some((message(&event), (events, event.ok())))
+    });
+    Ok(Sse::new(messages).keep_alive(sse::KeepAlive::default()))
+}
+
+fn message(event: &Result<Expired, Error>) -> Result<sse::Event, axum::Error> {
+    let event = match event {
+        Ok(event) => event,
+        Err(Error::EventsLost { count }) => {
+            return sse::Event::default().event("lost").json_data(json!({ "count": count }));
+        }
+        Err(_) => return Ok(sse::Event::default().comment("the store failed")),
+    };
+    let text =
+        event.value().map(|value| str::from_utf8(value).map_err(|_| BASE64_STANDARD.encode(value)));
+    let mut data = json!({
+        "key": event.key().to_string(),
+        "value": text.as_ref().and_then(|text| text.as_ref().ok()),
+        "expiresAt": Timestamp::from(event.expires_at()).as_millis(),
+    });
+    if let Some(Err(base64)) = text {
+        data["valueBase64"] = base64.into();
+    }
+    sse::Event::default().id(event.id()).json_data(data)
 }

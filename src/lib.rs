@@ -6,9 +6,12 @@ mod events;
 pub mod protocol;
 pub mod store;
 mod sync;
+mod telemetry;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod ttl;
+#[cfg(any(feature = "axum", feature = "sessions"))]
+pub mod web;
 
 #[doc(inline)]
 pub use self::{
@@ -26,6 +29,8 @@ mod manual {
     struct Semantics;
     #[doc = include_str!("../docs/events.md")]
     struct Events;
+    #[doc = include_str!("../docs/recipes.md")]
+    struct Recipes;
     #[doc = include_str!("../docs/writing-a-store.md")]
     struct WritingAStore;
 }

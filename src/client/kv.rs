@@ -11,6 +11,7 @@ use tower::BoxError;
 use super::{
     Call, Change, Keys, Set, SetStream, Subscribe,
     dispatch::{Answer, Dispatch, PerThread},
+    flights::Flights,
 };
 use crate::protocol::{
     ByteStream, Capabilities, Error, Expiry, Guard, Hello, Key, Op, Remaining, Request, Response,
@@ -40,13 +41,18 @@ pub struct Kv(Arc<Inner<dyn Dispatch>>);
 
 struct Inner<D: ?Sized> {
     capabilities: OnceLock<Capabilities>,
+    flights: Flights,
     service: D,
 }
 
 impl Kv {
     /// Wraps a store, or a stack of layers around one.
     pub fn new(service: impl Store) -> Self {
-        Self(Arc::new(Inner { capabilities: OnceLock::new(), service: PerThread::new(service) }))
+        Self(Arc::new(Inner {
+            capabilities: OnceLock::new(),
+            flights: Flights::default(),
+            service: PerThread::new(service),
+        }))
     }
 
     /// Stores a value, with the layer's default expiry unless you set one.
@@ -58,7 +64,31 @@ impl Kv {
     /// The live value. This renews an idle deadline.
     #[inline]
     pub fn get(&self, key: impl AsRef<[u8]>) -> Call<'_, Option<Bytes>> {
-        Call::new(self, Request::get(&key), bytes).collecting()
+        self.get_key(Key::new(key))
+    }
+
+    #[inline]
+    pub(super) fn get_key(&self, key: Key) -> Call<'_, Option<Bytes>> {
+        Call::new(self, Op::Get { key }, bytes).collecting()
+    }
+
+    /// The live value and how long it has left, in one step. This renews an idle deadline.
+    pub async fn get_with_ttl(
+        &self,
+        key: impl AsRef<[u8]>,
+    ) -> Result<Option<(Bytes, Remaining)>, Error> {
+        self.load(Key::new(key), true).await
+    }
+
+    pub(super) async fn load(
+        &self,
+        key: Key,
+        renew: bool,
+    ) -> Result<Option<(Bytes, Remaining)>, Error> {
+        match Call::new(self, Op::Load { key, renew }, Response::into_entry).await? {
+            Some((value, remaining)) => Ok(Some((value.read().await?, remaining))),
+            None => Ok(None),
+        }
     }
 
     /// The live value, or [`Error::KeyNotFound`].
@@ -160,9 +190,26 @@ impl Kv {
         Call::new(self, Op::Close, |_| Ok(()))
     }
 
+    pub(super) fn flights(&self) -> &Flights {
+        &self.0.flights
+    }
+
     /// Sends a request, once it is known that the stack will not ignore a part of it.
     #[inline]
     pub(super) fn dispatch(&self, request: Request) -> Answer {
+        if self.0.flights.any() {
+            let storing = self.0.flights.overrule(&request.op);
+            if !storing.is_empty() {
+                let kv = self.clone();
+                let work = async move {
+                    for flight in storing {
+                        drop(flight.storing.lock().await);
+                    }
+                    kv.vet_and_send(request).await
+                };
+                return Answer::Later(work.boxed());
+            }
+        }
         let enforced = self.0.capabilities.get().is_some_and(|stack| stack.expiry);
         let plain =
             || request.op.guard().is_none_or(Guard::is_always) && !request.extensions.has_expiry();
@@ -175,7 +222,7 @@ impl Kv {
         Answer::Later(self.clone().vet_and_send(request).boxed())
     }
 
-    async fn vet_and_send(self, request: Request) -> Result<Response, Error> {
+    pub(super) async fn vet_and_send(self, request: Request) -> Result<Response, Error> {
         request.op.check_limits()?;
         request.extensions.expiry()?;
         let stack = self.greet().await?;
@@ -197,7 +244,7 @@ impl Kv {
         self.0.service.dispatch(request.into()).wait().await
     }
 
-    pub(super) async fn greet(&self) -> Result<&Capabilities, Error> {
+    pub(crate) async fn greet(&self) -> Result<&Capabilities, Error> {
         if let Some(known) = self.0.capabilities.get() {
             return Ok(known);
         }

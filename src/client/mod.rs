@@ -4,15 +4,20 @@
 
 mod call;
 mod dispatch;
+mod flights;
 mod keys;
 mod keyspace;
 mod kv;
+mod load;
 mod subscribe;
 mod writes;
 
 pub use call::Call;
 pub use keys::Keys;
-pub use keyspace::{ExpiredEntry, Keyspace, KeyspaceSettings, Keyspaced, TypedChange, TypedSet};
+pub use keyspace::{
+    ExpiredEntry, Keyspace, KeyspaceSettings, Keyspaced, TypedChange, TypedLoad, TypedSet,
+};
 pub use kv::Kv;
+pub use load::Load;
 pub use subscribe::Subscribe;
 pub use writes::{Change, Set, SetStream};

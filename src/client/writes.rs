@@ -25,6 +25,11 @@ impl<T> Set<'_, T> {
         Self(self.0.edit(|request| request.extensions.set_expiry(expiry)))
     }
 
+    /// As [`ttl`](Self::ttl) with `Some`. With `None`, the layer's default stays.
+    pub fn maybe_ttl(self, expiry: Option<Expiry>) -> Self {
+        expiry.into_iter().fold(self, Self::ttl)
+    }
+
     /// Takes the expiry from untyped input, such as `{"ttl": 60}` or `{"expiresAt": 1800000000000}`.
     /// [`ttl`](Self::ttl) wins over it.
     pub fn vars(self, vars: serde_json::Value) -> Self {
@@ -100,6 +105,11 @@ impl SetStream<'_> {
         Self(Set(self.0).ttl(expiry).0)
     }
 
+    /// As [`Set::maybe_ttl`].
+    pub fn maybe_ttl(self, expiry: Option<Expiry>) -> Self {
+        Self(Set(self.0).maybe_ttl(expiry).0)
+    }
+
     /// As [`Set::vars`].
     pub fn vars(self, vars: serde_json::Value) -> Self {
         Self(Set(self.0).vars(vars).0)
@@ -131,6 +141,6 @@ impl Kv {
         } else {
             body.into_bytes().await?.into()
         };
-        self.send(Request { op: Request::set(key, value).op, extensions }).await
+        self.dispatch(Request { op: Request::set(key, value).op, extensions }).wait().await
     }
 }

@@ -24,11 +24,12 @@ pub(crate) struct Trim {
 }
 
 impl Trim {
-    pub(crate) fn drops(&self, number: u64, at: Timestamp) -> bool {
+    /// An event that nobody needs is kept for `linger` milliseconds, for a group that is about to.
+    pub(crate) fn drops(&self, number: u64, at: Timestamp, linger: u64) -> bool {
         let older_than = |millis| at.plus(millis) < self.now;
         self.head.saturating_sub(number) > self.settings.capacity
             || older_than(self.settings.retention)
-            || (number < self.needed && older_than(Events::LINGER_MILLIS))
+            || (number < self.needed && older_than(linger))
     }
 }
 

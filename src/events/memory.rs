@@ -10,6 +10,9 @@ use crate::protocol::{Error, Events, Key, Lapse, MAX_VALUE_LEN, Report};
 /// The most that the keys and values of waiting events may add up to.
 const MAX_BYTES: usize = MAX_VALUE_LEN as usize;
 
+/// Short, since an expired value should leave memory.
+const LINGER_MILLIS: u64 = 500;
+
 /// The events of a plain store, which last as long as their service.
 #[derive(Default)]
 pub(crate) struct MemoryArchive(Mutex<Queue>);
@@ -62,7 +65,7 @@ impl Archive for MemoryArchive {
 
     fn trim(&self, trim: Trim) -> BoxFuture<'_, Result<(), Error>> {
         let mut queue = self.0.lock();
-        queue.drop_while(|_, oldest| trim.drops(oldest.number, oldest.at));
+        queue.drop_while(|_, oldest| trim.drops(oldest.number, oldest.at, LINGER_MILLIS));
         let room = 2 * queue.events.len();
         queue.events.shrink_to(room);
         ready(Ok(())).boxed()

@@ -1,6 +1,6 @@
-use std::{any::Any, sync::Arc};
+use std::{any::Any, sync::Arc, time::SystemTime};
 
-use super::{Error, Expiry, Response};
+use super::{Error, Expiry, Response, Timestamp};
 
 /// Something that one part of this crate hands to another, through layers that hide their types.
 pub(crate) type Token = Arc<dyn Any + Send + Sync>;
@@ -33,13 +33,25 @@ pub struct Capabilities {
     pub expiry: bool,
     /// The expiry that it gives to a write that names none.
     pub(crate) default_expiry: Option<Expiry>,
+    /// Its clock.
+    pub(crate) clock: Option<Token>,
     /// Its own event log, to which it adds as it removes an expired entry.
     pub(crate) event_log: Option<Token>,
     /// To be sent along with each request of the service that asked.
     pub(crate) binding: Option<Token>,
 }
 
+/// What [`Capabilities::clock`] holds.
+pub(crate) struct Now(pub(crate) Box<dyn Fn() -> Timestamp + Send + Sync>);
+
 impl Capabilities {
+    /// The time on the clock of the service that answered.
+    #[cfg_attr(not(feature = "sessions"), expect(dead_code))]
+    pub(crate) fn now(&self) -> Timestamp {
+        let clock = self.clock.as_ref().and_then(|clock| clock.downcast_ref::<Now>());
+        clock.map_or_else(|| SystemTime::now().into(), |Now(now)| now())
+    }
+
     /// Reads the answer to a `Hello`. A store that does not know the question claims nothing.
     pub(crate) fn from_answer(answer: Result<Response, Error>) -> Result<Self, Error> {
         match answer {

@@ -3,6 +3,7 @@ use std::{borrow::Cow, error::Error as StdError, fmt, ops::Deref, sync::Arc};
 use tower::{BoxError, load_shed::error::Overloaded, timeout::error::Elapsed};
 
 use super::{Key, TargetOutcome};
+use crate::telemetry::Counter;
 
 /// Everything that can go wrong. No message holds a key or a value.
 ///
@@ -63,6 +64,9 @@ pub enum Error {
     /// The stream that was being uploaded failed. Nothing was changed.
     #[error("the body failed: {0}")]
     Body(#[source] Cause),
+    /// The loader of a `get_or_load` failed. `downcast_ref` gives its own error.
+    #[error("the loader failed: {0}")]
+    Load(#[source] Cause),
     /// Stored data cannot be read as what it should be. It is left as it is.
     #[error("stored data is damaged: {what}")]
     Damaged {
@@ -134,6 +138,8 @@ impl Error {
     }
 
     pub(crate) fn events_lost(count: Option<u64>) -> Self {
+        tracing::warn!(?count, "a subscriber has lost expiry events");
+        Counter::LostEvents.add(count.unwrap_or(1));
         Self::EventsLost { count }
     }
 

@@ -21,7 +21,8 @@ pub(crate) enum Start {
 }
 
 impl Events {
-    /// How long an event is kept even if nobody needs it, for groups and subscribers that are about to.
+    #[cfg(any(feature = "disk", feature = "redis"))]
+    /// How long a stored event is kept even if nobody needs it, for groups and subscribers that are about to.
     pub(crate) const LINGER_MILLIS: u64 = 60_000;
 
     /// No events, at no cost. This is the default.

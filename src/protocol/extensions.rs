@@ -10,6 +10,8 @@ use super::{Capabilities, Error, Expiry, Staged, Token};
 #[derive(Clone, Default)]
 pub struct Extensions {
     expiry: Option<Expiry>,
+    /// Whether a layer above has a span and counts for this request.
+    pub(crate) observed: bool,
     /// Boxed, so that the usual request stays small and allocates nothing.
     rare: Option<Box<Rare>>,
 }
@@ -19,6 +21,8 @@ struct Rare {
     vars: Option<Arc<serde_json::Value>>,
     staged: Option<Staged>,
     binding: Option<Token>,
+    /// The share to take off a relative TTL.
+    jitter: f64,
     custom: Vec<(TypeId, Token)>,
 }
 
@@ -92,6 +96,17 @@ impl Extensions {
             (rare.vars, rare.staged) = (None, None);
         }
         self
+    }
+
+    pub(crate) fn shorten_by(&mut self, share: f64) {
+        if share > 0.0 {
+            self.rare().jitter = share;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn jitter(&self) -> Option<f64> {
+        self.rare.as_ref().map(|rare| rare.jitter).filter(|&share| share > 0.0)
     }
 
     pub(crate) fn stage(&mut self, staged: Staged) {

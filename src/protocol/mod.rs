@@ -56,7 +56,7 @@ pub use stream::{Blob, ByteStream};
 pub use timestamp::Timestamp;
 pub use value::Value;
 
-pub(crate) use capabilities::Token;
+pub(crate) use capabilities::{Now, Token};
 pub(crate) use events::Start;
 pub(crate) use expired::{Ack, Lapse, Report};
 pub(crate) use staged::Terms;

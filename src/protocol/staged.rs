@@ -87,6 +87,14 @@ impl Staged {
         }
     }
 
+    /// Takes `share` off a relative TTL.
+    pub(crate) fn shortened(mut self, share: f64) -> Self {
+        if self.fresh.after < Timestamp::NEVER.as_millis() {
+            self.fresh.after -= (self.fresh.after as f64 * share) as u64;
+        }
+        self
+    }
+
     /// Whether a value written with it can have a deadline.
     pub(crate) fn may_end(&self) -> bool {
         self.kept.is_some() || self.fresh != Terms::NEVER

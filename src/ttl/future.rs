@@ -8,6 +8,7 @@ use pin_project_lite::pin_project;
 use tokio::task::coop;
 use tower::BoxError;
 
+use super::observe::Observer;
 use crate::{
     protocol::{Error, Response},
     sync::Detached,
@@ -21,6 +22,7 @@ pin_project! {
     pub struct ResponseFuture<F> {
         #[pin]
         state: State<F>,
+        observer: Observer,
     }
 }
 
@@ -35,12 +37,17 @@ pin_project! {
 impl<F> ResponseFuture<F> {
     #[inline]
     pub(super) fn ours(work: Detached<Response>) -> Self {
-        Self { state: State::Ours { work } }
+        Self { state: State::Ours { work }, observer: Observer::default() }
     }
 
     /// The answer of a store that enforces expiry itself.
     pub(super) fn theirs(future: F) -> Self {
-        Self { state: State::Theirs { future } }
+        Self { state: State::Theirs { future }, observer: Observer::default() }
+    }
+
+    #[inline]
+    pub(super) fn observed_by(self, observer: Observer) -> Self {
+        Self { observer, ..self }
     }
 }
 
@@ -53,7 +60,8 @@ where
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match self.project().state.project() {
+        let this = self.project();
+        let result = ready!(this.observer.in_span(|| match this.state.project() {
             StateProj::Ours { work } => {
                 // A loop over a store that never waits must still let the sweeper run.
                 let budget = ready!(coop::poll_proceed(cx));
@@ -62,7 +70,9 @@ where
                 Poll::Ready(result)
             }
             StateProj::Theirs { future } => future.poll(cx).map_err(Error::of_store),
-        }
+        }));
+        this.observer.finish(&result);
+        Poll::Ready(result)
     }
 }
 

@@ -80,6 +80,7 @@ impl TtlLayer {
     #[inline]
     pub(super) fn stage(&self, extensions: &Extensions) -> Result<Staged, Error> {
         let own = Staged::new(extensions.expiry()?, self.default, self.cap);
+        let own = extensions.jitter().map_or(own, |share| own.shortened(share));
         Ok(extensions.staged().map_or(own, |above| above.min(own)))
     }
 }

@@ -7,6 +7,7 @@ mod events;
 mod future;
 mod layer;
 mod ledger;
+mod observe;
 mod ops;
 mod read;
 mod records;

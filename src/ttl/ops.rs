@@ -11,9 +11,11 @@ use super::{
 };
 use crate::{
     protocol::{
-        Error, Extensions, Guard, Key, Op, Outcomes, Request, Response, Staged, Store, Value,
+        Error, Extensions, Guard, Key, Op, Outcomes, Request, Response, Staged, Store, Timestamp,
+        Value,
     },
     sync::{Detached, Progress, detach},
+    telemetry::Counter,
 };
 
 pub(super) fn run<S: Store>(
@@ -92,8 +94,13 @@ impl<S: Store> Steps<'_, S> {
     async fn read(&mut self, key: &Key, read: Read) -> Result<Response, Error> {
         let _lock = self.lock(key).await?;
         for _ in 0..ATTEMPTS {
-            let Found::Live(Live { payload, lifespan, unchanged }) = self.find(key).await? else {
-                return Ok(Response::Missing);
+            let Live { payload, lifespan, unchanged } = match self.find(key).await? {
+                Found::Live(live) => live,
+                Found::Missing => return Ok(Response::Missing),
+                Found::Reclaimed(_) | Found::Lapsed(_) => {
+                    Counter::ExpiredReads.add(1);
+                    return Ok(Response::Missing);
+                }
             };
             let now = self.shared.layer.time.now();
             if lifespan.is_over(now) {
@@ -197,13 +204,13 @@ impl<S: Store> Steps<'_, S> {
         Err(Error::Busy)
     }
 
-    /// Makes the record of `key` match the store, and says whether that reclaimed an entry.
-    pub(super) async fn check(&mut self, key: &Key) -> Result<bool, Error> {
+    /// Makes the record of `key` match the store, and gives the deadline of an entry that it reclaims.
+    pub(super) async fn check(&mut self, key: &Key) -> Result<Option<Timestamp>, Error> {
         match self.find(key).await? {
-            Found::Reclaimed => Ok(true),
+            Found::Reclaimed(deadline) => Ok(Some(deadline)),
             found => {
                 self.record(key, found.live()?.as_ref());
-                Ok(false)
+                Ok(None)
             }
         }
     }

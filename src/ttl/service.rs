@@ -6,9 +6,9 @@ use std::{
 
 use tower_service::Service;
 
-use super::{ResponseFuture, TtlLayer, bulk, ops, read::Read, shared::Shared};
+use super::{ResponseFuture, TtlLayer, bulk, observe::Observer, ops, read::Read, shared::Shared};
 use crate::{
-    protocol::{Capabilities, Error, Limit, Op, Request, Response, Start, Store, send},
+    protocol::{Capabilities, Error, Limit, Now, Op, Request, Response, Start, Store, send},
     sync::{Detached, Eager, Progress, detach},
 };
 
@@ -138,7 +138,9 @@ impl<S: Store> TtlService<S> {
     #[cold]
     fn introduce(&mut self) -> Detached<Response> {
         let default_expiry = Some(self.shared.layer.default);
-        let ours = Capabilities { default_expiry, ..Capabilities::complete() };
+        let time = self.shared.layer.time.clone();
+        let clock = Some(Arc::new(Now(Box::new(move || time.now()))) as _);
+        let ours = Capabilities { default_expiry, clock, ..Capabilities::complete() };
         self.answer(Ok(Response::Capabilities(Box::new(ours))))
     }
 
@@ -170,8 +172,12 @@ impl<S: Store> Service<Request> for TtlService<S> {
     }
 
     #[inline]
-    fn call(&mut self, request: Request) -> Self::Future {
-        self.route(request).unwrap_or_else(|error| ResponseFuture::ours(self.answer(Err(error))))
+    fn call(&mut self, mut request: Request) -> Self::Future {
+        let observer = Observer::of(&mut request);
+        let routed = observer.in_span(|| self.route(request));
+        routed
+            .unwrap_or_else(|error| ResponseFuture::ours(self.answer(Err(error))))
+            .observed_by(observer)
     }
 }
 

@@ -6,7 +6,7 @@ use super::{ledger::Pending, records::Records, shared::Shared, write::outcomes_o
 use crate::{
     protocol::{
         Error, Evicted, Extensions, Guard, Key, Lifespan, Op, Opened, Report, Request, Response,
-        Store, Value,
+        Store, Timestamp, Value,
     },
     sync::{KeyLock, Progress},
 };
@@ -25,8 +25,8 @@ pub(super) struct Live {
 pub(super) enum Found {
     Live(Live),
     Missing,
-    /// It had expired, and is now removed.
-    Reclaimed,
+    /// It had expired at this time, and is now removed.
+    Reclaimed(Timestamp),
     /// It has expired, but the store failed to remove it.
     Lapsed(Error),
 }
@@ -35,7 +35,7 @@ impl Found {
     pub(super) fn live(self) -> Result<Option<Live>, Error> {
         match self {
             Self::Live(live) => Ok(Some(live)),
-            Self::Missing | Self::Reclaimed => Ok(None),
+            Self::Missing | Self::Reclaimed(_) => Ok(None),
             Self::Lapsed(error) => Err(error),
         }
     }
@@ -132,7 +132,7 @@ impl<'a, S: Store> Steps<'a, S> {
         self.extensions = before;
 
         let found = match removed {
-            Ok(true) => Found::Reclaimed,
+            Ok(true) => Found::Reclaimed(deadline),
             Ok(false) => return None,
             Err(error) => {
                 ledger.mark_lapsed(key, deadline);

@@ -8,8 +8,9 @@ use tokio::{task::yield_now, time::timeout};
 
 use super::{due_index::DueIndex, records::Records, shared::Shared, steps::Steps};
 use crate::{
-    protocol::{Error, Extensions, Key, Op, Store, send},
+    protocol::{Error, Extensions, Key, Op, Store, Timestamp, send},
     sync::{Detached, Progress, detach},
+    telemetry,
 };
 
 /// How many keys a pass takes on before it lets other tasks run.
@@ -51,14 +52,15 @@ impl<S: Store> Shared<S> {
             backlog: &mut backlog,
             mode,
             reclaimed: 0,
+            oldest: Timestamp::NEVER,
             failures: 0,
             error: None,
         };
         let scanned = pass.scan().await;
-        if mode != Mode::Startup {
-            pass.reclaim().await?;
-        }
-        scanned?;
+        let reclaimed = if mode == Mode::Startup { Ok(()) } else { pass.reclaim().await };
+        let lag = self.layer.time.now().as_millis().saturating_sub(pass.oldest.as_millis());
+        telemetry::swept(pass.reclaimed, Duration::from_millis(lag));
+        reclaimed.and(scanned)?;
         match pass.error {
             // Progress means that the store is up, so the background sweeper need not back off.
             Some(error) if mode == Mode::Thorough || pass.reclaimed == 0 => Err(error),
@@ -71,8 +73,8 @@ impl<S: Store> Shared<S> {
         if self.capabilities().durable { BATCH } else { 16 }
     }
 
-    /// Gives whether an entry was reclaimed, or `None` if the key was busy.
-    fn check(self: &Arc<Self>, key: Key, mode: Mode) -> Detached<Option<bool>> {
+    /// Gives `None` if the key was busy.
+    fn check(self: &Arc<Self>, key: Key, mode: Mode) -> Detached<Option<Option<Timestamp>>> {
         let (shared, progress) = (Arc::clone(self), Progress::default());
         progress.commit();
         detach(progress.clone(), async move {
@@ -93,6 +95,8 @@ struct Pass<'a, S> {
     backlog: &'a mut Backlog,
     mode: Mode,
     reclaimed: u64,
+    /// The earliest deadline among them.
+    oldest: Timestamp,
     /// Failures since the last success.
     failures: usize,
     error: Option<Error>,
@@ -208,10 +212,11 @@ impl<S: Store> Pass<'_, S> {
         self.mode != Mode::Thorough && Arc::strong_count(self.shared) == 1
     }
 
-    fn tally(&mut self, key: Key, result: Result<Option<bool>, Error>) {
+    fn tally(&mut self, key: Key, result: Result<Option<Option<Timestamp>>, Error>) {
         match result {
             Ok(Some(reclaimed)) => {
-                self.reclaimed += u64::from(reclaimed);
+                self.reclaimed += u64::from(reclaimed.is_some());
+                self.oldest = self.oldest.min(reclaimed.unwrap_or(Timestamp::NEVER));
                 self.failures = 0;
                 return;
             }

@@ -1,4 +1,5 @@
 mod event;
+mod load;
 mod settings;
 mod writes;
 
@@ -11,11 +12,12 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::{
     event::ExpiredEntry,
+    load::TypedLoad,
     settings::KeyspaceSettings,
     writes::{TypedChange, TypedSet},
 };
 use super::{Call, Kv, Subscribe};
-use crate::protocol::{Error, Expirations, Expiry, Key, Op, Remaining, Response};
+use crate::protocol::{Error, Expirations, Expiry, Key, Remaining, Response};
 
 /// Gives a type its keyspace and its expiry.
 ///
@@ -119,11 +121,14 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
 
     /// As [`Kv::get`].
     pub async fn get(&self, id: impl AsRef<str>) -> Result<Option<T>, Error> {
-        let key = self.key(id);
+        self.get_key(&self.key(id)).await
+    }
+
+    async fn get_key(&self, key: &Key) -> Result<Option<T>, Error> {
         if self.on_load.is_some() {
-            return Ok(self.load(&key, true).await?.map(|(_, value)| value));
+            return Ok(self.load(key, true).await?.map(|(_, value)| value));
         }
-        self.kv.get(key).await?.map(|bytes| decode(self.name(), &bytes)).transpose()
+        self.kv.get_key(key.clone()).await?.map(|bytes| decode(self.name(), &bytes)).transpose()
     }
 
     /// As [`Kv::require`].
@@ -209,9 +214,9 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
 
     /// The value as the authority has it, as bytes and decoded.
     async fn load(&self, key: &Key, renew: bool) -> Result<Option<(Bytes, T)>, Error> {
-        let load = Call::new(&self.kv, Op::Load { key: key.clone(), renew }, Response::into_entry);
-        let Some((value, remaining)) = load.await? else { return Ok(None) };
-        let bytes = value.read().await?;
+        let Some((bytes, remaining)) = self.kv.load(key.clone(), renew).await? else {
+            return Ok(None);
+        };
         let mut value = decode(self.name(), &bytes)?;
         if let Some(on_load) = self.on_load {
             on_load(&mut value, remaining);

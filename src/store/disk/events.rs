@@ -89,7 +89,8 @@ fn drops_first(
     trim: &Trim,
 ) -> Result<bool, Failure> {
     Ok(events.first()?.is_some_and(|(number, stored)| {
-        logged_at(stored.value()).is_none_or(|at| trim.drops(number.value(), at))
+        logged_at(stored.value())
+            .is_none_or(|at| trim.drops(number.value(), at, Events::LINGER_MILLIS))
     }))
 }
 

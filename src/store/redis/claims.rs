@@ -24,6 +24,7 @@ use super::{Server, link::Effect, script, subscribe::Position, values::Hints};
 use crate::{
     protocol::{Error, Events, Key},
     sync::Background,
+    telemetry::Counter,
 };
 
 /// How long the first claim waits for a subscriber, who would miss what lapsed while no instance ran.
@@ -119,6 +120,7 @@ impl Server {
         if !scanned {
             self.start_backfill();
         }
+        Counter::Swept.add(reported);
         Ok((reported, due.into_iter().map(Key::from).collect()))
     }
 

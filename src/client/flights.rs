@@ -1,0 +1,108 @@
+//! The loads that are under way, so that callers share one and a write can overrule it.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicUsize, Ordering},
+};
+
+use ahash::HashMap;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use crate::protocol::{Error, Key, Op};
+
+#[derive(Default)]
+pub(super) struct Flights {
+    /// Lets a write skip the lock while nothing is being loaded.
+    count: AtomicUsize,
+    by_key: Mutex<HashMap<Key, Joined>>,
+}
+
+struct Joined {
+    flight: Arc<Flight>,
+    callers: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Flight {
+    /// If the caller that is filling this is dropped or panics, the next one takes over.
+    pub(super) result: OnceCell<Result<Bytes, Error>>,
+    /// Held while the loaded value is being stored, so that no delete can overtake it.
+    pub(super) storing: tokio::sync::Mutex<()>,
+    overruled: AtomicBool,
+}
+
+impl Flight {
+    pub(super) fn is_overruled(&self) -> bool {
+        self.overruled.load(Ordering::SeqCst)
+    }
+}
+
+impl Flights {
+    pub(super) fn join<'a>(&'a self, key: &'a Key) -> Seat<'a> {
+        let mut by_key = self.by_key.lock();
+        let new = || Joined { flight: Arc::default(), callers: 0 };
+        let joined = by_key.entry(key.clone()).or_insert_with(new);
+        // What a finished or overruled load gives is too old for a caller that comes now.
+        if joined.flight.result.initialized() || joined.flight.is_overruled() {
+            *joined = new();
+        }
+        joined.callers += 1;
+        let flight = Arc::clone(&joined.flight);
+        self.count.store(by_key.len(), Ordering::SeqCst);
+        Seat { flights: self, key, flight }
+    }
+
+    #[inline]
+    pub(super) fn any(&self) -> bool {
+        self.count.load(Ordering::SeqCst) > 0
+    }
+
+    /// Stops the loads of the keys that `op` changes from storing their values. Gives those that are
+    /// storing them already, which `op` must wait for.
+    pub(super) fn overrule(&self, op: &Op) -> Vec<Arc<Flight>> {
+        let keys = match op {
+            Op::Set { key, .. } | Op::Delete { key, .. } | Op::Take { key } => vec![key],
+            Op::Expire { key, .. } | Op::Copy { to: key, .. } => vec![key],
+            Op::Move { from, to } => vec![from, to],
+            Op::Clear { .. } => Vec::new(),
+            _ => return Vec::new(),
+        };
+        let by_key = self.by_key.lock();
+        let touched: Vec<&Joined> = match op {
+            Op::Clear { prefix } => by_key
+                .iter()
+                .filter(|(key, _)| key.starts_with(prefix))
+                .map(|(_, joined)| joined)
+                .collect(),
+            _ => keys.into_iter().filter_map(|key| by_key.get(key)).collect(),
+        };
+        touched.iter().for_each(|joined| joined.flight.overruled.store(true, Ordering::SeqCst));
+        let storing =
+            touched.into_iter().filter(|joined| joined.flight.storing.try_lock().is_err());
+        storing.map(|joined| Arc::clone(&joined.flight)).collect()
+    }
+}
+
+/// One caller's part in a flight.
+pub(super) struct Seat<'a> {
+    flights: &'a Flights,
+    key: &'a Key,
+    pub(super) flight: Arc<Flight>,
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        let mut by_key = self.flights.by_key.lock();
+        if let Some(joined) =
+            by_key.get_mut(self.key).filter(|joined| Arc::ptr_eq(&joined.flight, &self.flight))
+        {
+            joined.callers -= 1;
+            if joined.callers == 0 {
+                by_key.remove(self.key);
+                self.flights.count.store(by_key.len(), Ordering::SeqCst);
+            }
+        }
+    }
+}

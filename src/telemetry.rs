@@ -1,0 +1,40 @@
+//! The metrics. Without the feature `metrics` each of these is nothing. None holds a key or a value.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Counter {
+    Hits,
+    Misses,
+    ExpiredReads,
+    Swept,
+    LostEvents,
+    PartialWrites,
+}
+
+impl Counter {
+    #[inline]
+    pub(crate) fn add(self, count: u64) {
+        #[cfg(feature = "metrics")]
+        match self {
+            Self::Hits => metrics::counter!("tower_ttl_hits_total"),
+            Self::Misses => metrics::counter!("tower_ttl_misses_total"),
+            Self::ExpiredReads => metrics::counter!("tower_ttl_expired_reads_total"),
+            Self::Swept => metrics::counter!("tower_ttl_swept_total"),
+            Self::LostEvents => metrics::counter!("tower_ttl_lost_events_total"),
+            Self::PartialWrites => metrics::counter!("tower_ttl_partial_writes_total"),
+        }
+        .increment(count);
+        let _ = count;
+    }
+}
+
+/// Notes a pass that reclaimed `count` entries, the latest of them `lag` after its deadline.
+pub(crate) fn swept(count: u64, lag: Duration) {
+    if count > 0 {
+        tracing::debug!(count, ?lag, "swept");
+        Counter::Swept.add(count);
+        #[cfg(feature = "metrics")]
+        metrics::histogram!("tower_ttl_sweep_lag_seconds").record(lag);
+    }
+}
