@@ -49,9 +49,11 @@ impl Group {
         }
     }
 
-    /// Gives up on the events before `first`, and says how many of them it had not finished.
-    pub(super) fn skip_to(&mut self, first: u64) -> u64 {
-        let leased: Vec<u64> = self.leases.range(..first).map(|(&number, _)| number).collect();
+    /// Gives up on the events from `missing` up to `first`, and says how many of them it had not
+    /// finished. Earlier ones are with members, who may yet acknowledge them.
+    pub(super) fn skip(&mut self, missing: u64, first: u64) -> u64 {
+        let leased: Vec<u64> =
+            self.leases.range(missing..first).map(|(&number, _)| number).collect();
         leased.iter().for_each(|&number| self.finish(number));
         let later = self.acked.split_off(&first);
         let acked = std::mem::replace(&mut self.acked, later).len() as u64;

@@ -134,7 +134,7 @@ impl Member {
                 }
                 Ok(later) => {
                     let first = later.map_or(head.next, |logged| logged.number);
-                    match self.log.with_group(&self.group, |group| group.skip_to(first)) {
+                    match self.log.with_group(&self.group, |group| group.skip(number, first)) {
                         0 => {}
                         lost => return Some(Err(Error::events_lost(Some(lost)))),
                     }

@@ -54,6 +54,7 @@ impl TryFrom<Written> for KeyspaceSettings {
         };
         let expiry = match (read("ttl", written.ttl)?, read("idle", written.idle)?) {
             (max, Some(Some(idle))) => Some(Expiry::Idle { idle, max: max.flatten() }),
+            (None, Some(None)) => Some(Expiry::Never),
             (ttl, _) => ttl.map(|ttl| ttl.map_or(Expiry::Never, Expiry::After)),
         };
         Ok(Self { expiry })
@@ -67,6 +68,7 @@ fn duration(json: &Json) -> Result<Option<Duration>, &'static str> {
     let seconds = match (json.as_f64().or_else(|| text?.parse().ok()), text) {
         (Some(seconds), _) => seconds,
         (_, Some(text)) if text.eq_ignore_ascii_case("never") => -1.0,
+        (_, Some(text)) if text.starts_with(char::is_alphabetic) => return Err(FORMS),
         (_, Some(text)) if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") => {
             return Err("`M` could be minutes or months; write `m` or `months`");
         }

@@ -1,10 +1,11 @@
 //! A seeded property test for any store: random calls, clock moves, sweeps, restarts, failing
-//! targets and dropped futures, checked against a simple model.
+//! targets and dropped futures, checked against a simple model. Odd seeds have events on.
 //!
 //! A failure prints its seed and its steps. `MODEL_SEED=7` runs that seed alone, and
 //! `MODEL_SEEDS=10000` runs more of them.
 
 mod call;
+mod events;
 mod generate;
 mod rules;
 mod run;

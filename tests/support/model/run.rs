@@ -1,15 +1,16 @@
 //! One history, played on a service and on the model.
 
-use std::{pin::pin, thread};
+use std::{pin::pin, thread, time::Duration};
 
 use fastrand::Rng;
 use futures_util::future::poll_immediate;
 use tokio::task::yield_now;
 use tower::Layer;
-use tower_ttl::{Error, Kv, TtlLayer, TtlService, protocol::Store};
+use tower_ttl::{Error, Events, Kv, TtlLayer, TtlService, protocol::Store};
 
 use super::{
     call::{Answer, Call, KEYS, epoch_millis, time_at},
+    events::Lapses,
     generate::{Generator, Outage, Step},
     state::{Ending, Model},
     targets::Targets,
@@ -27,6 +28,8 @@ pub(super) struct Run<S: Store> {
     listing: bool,
     generator: Generator,
     model: Model,
+    /// `None` with events off.
+    lapses: Option<Lapses>,
     log: Log,
 }
 
@@ -50,11 +53,18 @@ impl<S: Store> Run<S> {
         if let Some(max) = rules.max_ttl {
             layer = layer.max_ttl(max);
         }
+        let mut lapses = (seed % 2 == 1).then(Lapses::default);
+        if lapses.is_some() {
+            layer = layer.events(Events::on_startup().retention(Duration::MAX));
+        }
         let model = Model::new(rules, targets.len() > 1, targets.any_is_durable().await);
         let listing = targets.all_list_keys().await;
         let service = layer.layer(store);
         let kv = Kv::new(service.clone());
-        Self { layer, service, kv, targets, listing, generator, model, log }
+        if let Some(lapses) = &mut lapses {
+            lapses.subscribe(&kv).await;
+        }
+        Self { layer, service, kv, targets, listing, generator, model, lapses, log }
     }
 
     pub(super) async fn play(mut self) {
@@ -68,6 +78,9 @@ impl<S: Store> Run<S> {
         for key in KEYS {
             self.call(&Call::Get(key)).await;
         }
+        if let Some(lapses) = self.lapses.take() {
+            lapses.check(&self.kv, &self.targets.clock()).await;
+        }
     }
 
     async fn take(&mut self, step: Step) {
@@ -79,6 +92,9 @@ impl<S: Store> Run<S> {
             Step::Dropped(call, polls) => self.call_and_drop(&call, polls).await,
             Step::SetClock(now) => {
                 self.targets.clock().set(time_at(now));
+                if let Some(lapses) = &mut self.lapses {
+                    lapses.move_clock(&self.model, now);
+                }
                 self.model.move_clock(now);
             }
             Step::Restart => self.restart().await,
@@ -135,6 +151,9 @@ impl<S: Store> Run<S> {
         self.targets.settle().await;
         self.service = self.layer.layer(self.service.get_ref().clone());
         self.kv = Kv::new(self.service.clone());
+        if let Some(lapses) = &mut self.lapses {
+            lapses.subscribe(&self.kv).await;
+        }
         if !self.listing {
             // Only a read can restore a record. These reach the first target and the last.
             for key in KEYS {
@@ -146,6 +165,9 @@ impl<S: Store> Run<S> {
 
     fn observe(&mut self, call: &Call, ending: &Ending) {
         self.log.0.push(format!("    {:?}: {ending:?}", call.keys()));
+        if let Some(lapses) = &mut self.lapses {
+            lapses.observe(call);
+        }
         if let Err(mismatch) = self.model.observe(call, ending) {
             panic!("{call:?} at {} gave {ending:?}: {mismatch}", self.model.rules.now);
         }

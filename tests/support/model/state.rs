@@ -40,6 +40,11 @@ impl Model {
         self.keys[key].iter().flatten().filter(|entry| self.rules.is_live(entry))
     }
 
+    /// Whether there is only one thing that `key` may hold.
+    pub(super) fn is_sure_of(&self, key: Name) -> bool {
+        self.keys[key].len() == 1
+    }
+
     pub(super) fn move_clock(&mut self, to: u64) {
         for candidates in self.keys.values_mut() {
             // What has expired may have been reclaimed. If not, a step back revives it.

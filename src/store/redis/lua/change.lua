@@ -18,12 +18,13 @@ local function track(entry, value)
 end
 
 -- An id is the time and then a count, so the log can be trimmed by age and a gap can be measured.
+-- The capacity applies here, since an instance with events off adds events and never trims.
 local function log(entry, deadline)
-  local last = redis.call('HGET', SETTINGS, 'head') or '0-0'
-  local at, count = last:match('(%d+)-(%d+)')
+  local last, capacity = unpack(redis.call('HMGET', SETTINGS, 'head', 'capacity'))
+  local at, count = (last or '0-0'):match('(%d+)-(%d+)')
   local id = int(math.max(now, tonumber(at))) .. '-' .. int(count + 1)
   local value = redis.call('GET', entry.shadow)
-  redis.call('XADD', LOG, id, 'key', entry.name, 'deadline', int(deadline),
+  redis.call('XADD', LOG, 'MAXLEN', capacity, id, 'key', entry.name, 'deadline', int(deadline),
     'id', redis.sha1hex(int(deadline) .. ' ' .. entry.name), value and 'value' or 'none', value or '')
   redis.call('HSET', SETTINGS, 'head', id)
 end

@@ -5,7 +5,7 @@
 -- leave the log as it is.
 if ARGV[6] == '1' or not events then
   events, retention = ARGV[3], ARGV[4]
-  redis.call('HSET', SETTINGS, 'format', '1', 'events', events, 'retention', retention)
+  redis.call('HSET', SETTINGS, 'format', '1', 'events', events, 'retention', retention, 'capacity', ARGV[5])
 end
 
 local reported = 0
@@ -27,7 +27,6 @@ if ARGV[7] and redis.call('XLEN', LOG) > 0 then
     from = math.min(from, tonumber(needed:match('%d+')))
   end
   redis.call('XTRIM', LOG, 'MINID', int(math.max(from, now - retention, 0)))
-  redis.call('XTRIM', LOG, 'MAXLEN', ARGV[5])
 end
 
 local head, scanned = unpack(redis.call('HMGET', SETTINGS, 'head', 'scanned'))

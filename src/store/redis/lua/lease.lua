@@ -10,7 +10,12 @@ local function count(id)
   return tonumber(id:match('-(%d+)'))
 end
 
-local last
+local lost, last = 0, nil
+
+local function lose(events)
+  lost = (events < 0 or lost < 0) and -1 or lost + events
+end
+
 if redis.call('EXISTS', LOG) == 1 then
   for _, info in ipairs(redis.call('XINFO', 'GROUPS', LOG)) do
     if info[2] == group then last = info[8] end
@@ -20,29 +25,30 @@ if not last then
   local first = redis.call('XRANGE', LOG, '-', '+', 'COUNT', 1)[1]
   last = first and string.format('%s-%d', first[1]:match('%d+'), count(first[1]) - 1) or head
   redis.call('XGROUP', 'CREATE', LOG, group, last, 'MKSTREAM')
+  -- A member has joined it before, so the server has lost it.
+  lose(-1)
 end
 if not lease then return { 0, 2, false } end
 
-local lost = 0
 for _ = 1, 100 do
   local lapsed = redis.call('XPENDING', LOG, group, 'IDLE', lease, '-', '+', 1)[1]
   if lapsed then
     local event = redis.call('XCLAIM', LOG, group, 'member', 0, lapsed[1])[1]
     if event then return { lost, 2, event } end
     redis.call('XACK', LOG, group, lapsed[1])
-    lost = lost + 1
+    lose(1)
   else
     local read = redis.call('XREADGROUP', 'GROUP', group, 'member', 'COUNT', 1, 'STREAMS', LOG, '>')
     local event = read and read[1][2][1]
     if not event then
       if count(head) > count(last) then
-        lost = lost + count(head) - count(last)
+        lose(count(head) - count(last))
         redis.call('XGROUP', 'SETID', LOG, group, head)
       end
       return { lost, math.min(redis.call('XPENDING', LOG, group)[1], 1), false }
     end
-    local gap = count(event[1]) - count(last) - 1
-    lost, last = (gap < 0 or lost < 0) and -1 or lost + gap, event[1]
+    lose(count(event[1]) - count(last) - 1)
+    last = event[1]
     if event[2][2]:sub(1, #prefix) == prefix then return { lost, 2, event } end
     redis.call('XACK', LOG, group, last)
   end
