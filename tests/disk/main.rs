@@ -1,3 +1,4 @@
 //! The tests of `store::Disk`.
 
 mod conformance;
+mod events;

@@ -48,8 +48,12 @@ impl Watched {
     async fn trimmed_to(&self, oldest: &str) {
         for attempt in 0..100 {
             tokio::time::sleep(SECOND / 4).await;
-            let event = next(&mut self.join(&format!("probe {attempt}")).await).await;
-            if event.is_ok_and(|event| event.key().as_bytes() == oldest.as_bytes()) {
+            let Ok(event) = next(&mut self.join(&format!("probe {attempt}")).await).await else {
+                continue;
+            };
+            // The probe is a group, for which the event would be kept.
+            event.ack().await.unwrap();
+            if event.key().as_bytes() == oldest.as_bytes() {
                 return;
             }
         }
@@ -95,8 +99,6 @@ pub(crate) async fn what_nobody_needs_is_trimmed_after_a_minute(store: impl Stor
     rig.lapse(&["done", "waiting"]).await;
     expect(&mut member, &["done=x"]).await;
     rig.clock.advance(61 * SECOND);
-    // A probe is a group, and would need what it finds.
-    tokio::time::sleep(3 * SECOND).await;
     rig.trimmed_to("waiting").await;
     expect(&mut member, &["waiting=x"]).await;
 }
