@@ -3,8 +3,11 @@
 //! Each suite is a module with a `run` function and a variant of [`Suite`]. What suites share is in
 //! [`harness`].
 
+mod events;
 mod harness;
 mod memory;
+#[path = "../../tests/support/redis/mod.rs"]
+mod servers;
 
 use clap::{Parser, ValueEnum};
 
@@ -18,12 +21,17 @@ struct Cli {
     common: harness::Options,
     #[command(flatten, next_help_heading = "The memory suite")]
     memory: memory::Options,
+    #[command(flatten, next_help_heading = "The events suite")]
+    events: events::Options,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
     /// The layer over `Memory`, beside moka and a bare concurrent map.
     Memory,
+    /// The lag of expiry events, and writes to Redis with events on. `--only` takes `Memory`,
+    /// `Disk`, `Redis`, `notifications` and `writes`.
+    Events,
 }
 
 fn main() {
@@ -31,6 +39,7 @@ fn main() {
     for suite in &cli.suites {
         match suite {
             Suite::Memory => memory::run(&cli.common, &cli.memory),
+            Suite::Events => events::run(&cli.common, &cli.events),
         }
     }
 }
