@@ -9,13 +9,14 @@ use futures_util::FutureExt;
 use tower::BoxError;
 
 use super::{
-    Call, Change, Keys, Set, SetStream, Subscribe,
+    Call, Change, Get, Keys, Set, SetStream, Subscribe,
     dispatch::{Answer, Dispatch, PerThread},
     flights::Flights,
+    get::read_value,
 };
 use crate::protocol::{
-    ByteStream, Capabilities, Error, Expiry, Guard, Hello, Key, Op, Remaining, Request, Response,
-    Store, Value,
+    ByteStream, Capabilities, Error, Expiry, Guard, Hello, Key, MAX_KEY_LEN, Op, Remaining,
+    Request, Response, Store, Value,
 };
 
 /// A handle on a store, whatever layers are around it. Clone it freely.
@@ -63,13 +64,8 @@ impl Kv {
 
     /// The live value. This renews an idle deadline.
     #[inline]
-    pub fn get(&self, key: impl AsRef<[u8]>) -> Call<'_, Option<Bytes>> {
-        self.get_key(Key::new(key))
-    }
-
-    #[inline]
-    pub(super) fn get_key(&self, key: Key) -> Call<'_, Option<Bytes>> {
-        Call::new(self, Op::Get { key }, bytes).collecting()
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Get<'_> {
+        Get::new(self, Key::new(key))
     }
 
     /// The live value and how long it has left, in one step. This renews an idle deadline.
@@ -92,15 +88,14 @@ impl Kv {
     }
 
     /// The live value, or [`Error::KeyNotFound`].
-    pub fn require(&self, key: impl AsRef<[u8]>) -> Call<'_, Bytes> {
-        let key = Key::new(key);
-        let get = self.needing(key.clone(), Op::Get { key });
-        Call::composed(self, get, |found| found.into_required()?.into_bytes()).collecting()
+    pub async fn require(&self, key: impl AsRef<[u8]>) -> Result<Bytes, Error> {
+        let mut get = self.get(key);
+        (&mut get).await?.ok_or(Error::KeyNotFound { key: get.key })
     }
 
     /// Removes the live value and gives it. Of racing callers, exactly one gets it.
-    pub fn take(&self, key: impl AsRef<[u8]>) -> Call<'_, Option<Bytes>> {
-        Call::new(self, Op::Take { key: Key::new(key) }, bytes).collecting()
+    pub async fn take(&self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>, Error> {
+        read_value(self.dispatch(Op::Take { key: Key::new(key) }.into())).await
     }
 
     /// Whether there is a live value.
@@ -117,15 +112,15 @@ impl Kv {
     }
 
     /// Copies a value with its deadline, or fails with [`Error::KeyNotFound`].
-    pub fn copy(&self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Call<'_, ()> {
+    pub async fn copy(&self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Result<(), Error> {
         let (from, to) = (Key::new(from), Key::new(to));
-        Call::composed(self, self.needing(from.clone(), Op::Copy { from, to }), written)
+        self.transfer(from.clone(), Op::Copy { from, to }).await
     }
 
     /// Moves a value with its deadline, or fails with [`Error::KeyNotFound`].
-    pub fn rename(&self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Call<'_, ()> {
+    pub async fn rename(&self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Result<(), Error> {
         let (from, to) = (Key::new(from), Key::new(to));
-        Call::composed(self, self.needing(from.clone(), Op::Move { from, to }), written)
+        self.transfer(from.clone(), Op::Move { from, to }).await
     }
 
     /// How long the live value has left.
@@ -194,32 +189,42 @@ impl Kv {
         &self.0.flights
     }
 
+    #[inline(always)]
+    pub(super) fn dispatch_get(&self, key: Key) -> Answer {
+        if key.len() as u64 <= MAX_KEY_LEN {
+            self.0.service.get(key)
+        } else {
+            self.dispatch(Op::Get { key }.into())
+        }
+    }
+
     /// Sends a request, once it is known that the stack will not ignore a part of it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn dispatch(&self, request: Request) -> Answer {
-        if self.0.flights.any() {
-            let storing = self.0.flights.overrule(&request.op);
-            if !storing.is_empty() {
-                let kv = self.clone();
-                let work = async move {
-                    for flight in storing {
-                        drop(flight.storing.lock().await);
-                    }
-                    kv.vet_and_send(request).await
-                };
-                return Answer::Later(work.boxed());
-            }
-        }
         let enforced = self.0.capabilities.get().is_some_and(|stack| stack.expiry);
-        let plain =
-            || request.op.guard().is_none_or(Guard::is_always) && !request.extensions.has_expiry();
-        if !matches!(request.op, Op::Upload { .. }) && (enforced || plain()) {
-            return match request.op.check_limits() {
-                Ok(()) => self.0.service.dispatch(request),
-                Err(error) => Answer::Now(Err(error)),
-            };
+        if enforced && !self.0.flights.any() && !matches!(request.op, Op::Upload { .. }) {
+            return self.0.service.dispatch(request);
         }
-        Answer::Later(self.clone().vet_and_send(request).boxed())
+        self.dispatch_carefully(request)
+    }
+
+    fn dispatch_carefully(&self, request: Request) -> Answer {
+        let flights = &self.0.flights;
+        let storing = if flights.any() { flights.overrule(&request.op) } else { Vec::new() };
+        let plain = request.op.guard().is_none_or(Guard::is_always)
+            && !request.extensions.has_expiry()
+            && !matches!(request.op, Op::Upload { .. });
+        if plain && storing.is_empty() && request.op.is_within_limits() {
+            return self.0.service.dispatch(request);
+        }
+        let kv = self.clone();
+        let work = async move {
+            for flight in storing {
+                drop(flight.storing.lock().await);
+            }
+            kv.vet_and_send(request).await
+        };
+        Answer::Later(work.boxed())
     }
 
     pub(super) async fn vet_and_send(self, request: Request) -> Result<Response, Error> {
@@ -252,26 +257,15 @@ impl Kv {
         Ok(self.0.capabilities.get_or_init(|| answer))
     }
 
-    /// Sends `op`, for which a missing `key` is an error.
-    async fn needing(&self, key: Key, op: Op) -> Result<Response, Error> {
-        match self.dispatch(op.into()).wait().await? {
-            Response::Missing => Err(Error::KeyNotFound { key }),
-            Response::Written(outcomes) if !outcomes.committed()? => {
-                Err(Error::KeyNotFound { key })
-            }
-            found => Ok(found),
-        }
+    async fn transfer(&self, source: Key, op: Op) -> Result<(), Error> {
+        let committed = Call::new(self, op, Response::into_committed).await?;
+        committed.then_some(()).ok_or(Error::KeyNotFound { key: source })
     }
 }
 
 #[inline]
 fn written(answer: Response) -> Result<(), Error> {
     answer.into_committed().map(drop)
-}
-
-#[inline]
-fn bytes(found: Response) -> Result<Option<Bytes>, Error> {
-    found.into_value()?.map(Value::into_bytes).transpose()
 }
 
 impl fmt::Debug for Kv {

@@ -12,7 +12,7 @@ use futures_core::future::BoxFuture;
 use futures_util::FutureExt;
 use tower::BoxError;
 
-use super::{Call, Kv, flights::Flight};
+use super::{Get, Kv, flights::Flight};
 use crate::{
     protocol::{Cause, Error, Expiry, Guard, Key, Op, Request},
     sync::{Progress, detach},
@@ -29,9 +29,8 @@ pub(super) struct LoadOptions {
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Load<'a, F> {
     kv: &'a Kv,
-    key: Key,
     options: LoadOptions,
-    get: Call<'a, Option<Bytes>>,
+    get: Get<'a>,
     loader: Option<F>,
     miss: Option<BoxFuture<'a, Result<Bytes, Error>>>,
 }
@@ -76,16 +75,8 @@ impl Kv {
         Fut: Future<Output = Result<V, BoxError>>,
         V: Into<Bytes>,
     {
-        let key = Key::new(key);
-        let get = self.get_key(key.clone());
-        Load {
-            kv: self,
-            key,
-            options: LoadOptions::default(),
-            get,
-            loader: Some(loader),
-            miss: None,
-        }
+        let get = self.get(key);
+        Load { kv: self, options: LoadOptions::default(), get, loader: Some(loader), miss: None }
     }
 
     /// After a miss. `load` gives the value, and the expiry to use if `options` has none.
@@ -150,7 +141,7 @@ where
             if let Some(value) = ready!(self.get.poll_unpin(cx))? {
                 return Poll::Ready(Ok(value));
             }
-            let (kv, key, options) = (self.kv, self.key.clone(), self.options);
+            let (kv, key, options) = (self.kv, self.get.key.clone(), self.options);
             self.miss = self.loader.take().map(|loader| {
                 let load = async { Ok((loader().await.map_err(load_error)?.into(), None)) };
                 kv.load_once(key, options, load).boxed()

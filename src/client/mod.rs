@@ -5,6 +5,7 @@
 mod call;
 mod dispatch;
 mod flights;
+mod get;
 mod keys;
 mod keyspace;
 mod kv;
@@ -13,6 +14,7 @@ mod subscribe;
 mod writes;
 
 pub use call::Call;
+pub use get::Get;
 pub use keys::Keys;
 pub use keyspace::{
     ExpiredEntry, Keyspace, KeyspaceSettings, Keyspaced, TypedChange, TypedLoad, TypedSet,

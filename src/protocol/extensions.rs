@@ -2,22 +2,35 @@ use std::{
     any::{Any, TypeId},
     fmt,
     sync::Arc,
+    time::Duration,
 };
 
-use super::{Capabilities, Error, Expiry, Staged, Token};
+use super::{Capabilities, Error, Expiry, Staged, Timestamp, Token, timestamp::millis};
 
 /// What travels beside an operation: its expiry, and any values of your own types.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Extensions {
-    expiry: Option<Expiry>,
+    /// The usual kinds of expiry. The others are in `rare`.
+    kind: Kind,
+    millis: u64,
     /// Whether a layer above has a span and counts for this request.
     pub(crate) observed: bool,
     /// Boxed, so that the usual request stays small and allocates nothing.
     rare: Option<Box<Rare>>,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Kind {
+    #[default]
+    Unset,
+    After,
+    At,
+    Rare,
+}
+
 #[derive(Clone, Default)]
 struct Rare {
+    expiry: Option<Expiry>,
     vars: Option<Arc<serde_json::Value>>,
     staged: Option<Staged>,
     binding: Option<Token>,
@@ -26,20 +39,43 @@ struct Rare {
     custom: Vec<(TypeId, Token)>,
 }
 
+impl Rare {
+    #[inline(never)]
+    fn forget_expiry(&mut self) {
+        (self.vars, self.staged) = (None, None);
+    }
+}
+
 impl Extensions {
-    /// The expiry that the caller asked for: the typed one, or else that of the variables.
+    /// The expiry that the caller asked for: the typed one, or else that of the variables. It is
+    /// rounded to the millisecond.
     #[inline]
     pub fn expiry(&self) -> Result<Option<Expiry>, Error> {
-        match (self.expiry, self.vars()) {
-            (None, Some(vars)) => Expiry::from_vars(vars),
-            (typed, _) => Ok(typed),
+        match (self.kind, &self.rare) {
+            (Kind::After, _) => Ok(Some(Expiry::After(Duration::from_millis(self.millis)))),
+            (Kind::At, _) => Ok(Some(
+                Timestamp::from_millis(self.millis)
+                    .to_system_time()
+                    .map_or(Expiry::Never, Expiry::At),
+            )),
+            (_, None) => Ok(None),
+            (Kind::Rare, Some(rare)) => Ok(rare.expiry),
+            (Kind::Unset, Some(rare)) => rare.vars.as_deref().map_or(Ok(None), Expiry::from_vars),
         }
     }
 
     /// Sets the typed expiry.
     #[inline]
     pub fn set_expiry(&mut self, expiry: impl Into<Expiry>) {
-        self.expiry = Some(expiry.into());
+        (self.kind, self.millis) = match expiry.into() {
+            Expiry::After(ttl) => (Kind::After, millis(ttl)),
+            Expiry::At(time) => (Kind::At, Timestamp::from(time).as_millis()),
+            Expiry::Never => (Kind::At, Timestamp::NEVER.as_millis()),
+            expiry => {
+                self.rare().expiry = Some(expiry);
+                (Kind::Rare, 0)
+            }
+        };
     }
 
     /// The untyped variables.
@@ -74,12 +110,15 @@ impl Extensions {
 
     #[inline]
     pub(crate) fn has_expiry(&self) -> bool {
-        self.expiry.is_some() || self.vars().is_some()
+        self.kind != Kind::Unset || self.vars().is_some()
     }
 
     /// For a plain store: an expiry that is still here has come through no layer.
     #[inline]
     pub(crate) fn refuse_expiry(&self) -> Result<(), Error> {
+        if !self.has_expiry() {
+            return Ok(());
+        }
         match self.expiry()? {
             None | Some(Expiry::Never) => Ok(()),
             Some(_) => Err(Error::unsupported(
@@ -89,11 +128,11 @@ impl Extensions {
     }
 
     /// What a layer sends on to a plain store: no expiry, since that is in the value by then.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn without_expiry(mut self) -> Self {
-        self.expiry = None;
+        self.kind = Kind::Unset;
         if let Some(rare) = &mut self.rare {
-            (rare.vars, rare.staged) = (None, None);
+            rare.forget_expiry();
         }
         self
     }
@@ -133,8 +172,19 @@ impl Extensions {
 impl fmt::Debug for Extensions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Extensions")
-            .field("expiry", &self.expiry)
+            .field("expiry", &self.expiry().ok().flatten())
             .field("staged", &self.staged())
             .finish_non_exhaustive()
+    }
+}
+
+impl Clone for Extensions {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        #[cold]
+        fn clone_rare(rare: &Rare) -> Box<Rare> {
+            Box::new(rare.clone())
+        }
+        Self { rare: self.rare.as_deref().map(clone_rare), ..*self }
     }
 }

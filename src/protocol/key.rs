@@ -16,7 +16,7 @@ pub struct Key(HipByt<'static>);
 
 impl Key {
     /// Copies `bytes` into a key.
-    #[inline]
+    #[inline(always)]
     pub fn new(bytes: impl AsRef<[u8]>) -> Self {
         Self(HipByt::from(bytes.as_ref()))
     }
@@ -26,7 +26,7 @@ impl Key {
     }
 
     /// The key's bytes.
-    #[inline]
+    #[inline(always)]
     pub fn as_bytes(&self) -> &[u8] {
         self.0.as_slice()
     }
@@ -40,14 +40,14 @@ impl Key {
 impl Deref for Key {
     type Target = [u8];
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &[u8] {
         self.as_bytes()
     }
 }
 
 impl AsRef<[u8]> for Key {
-    #[inline]
+    #[inline(always)]
     fn as_ref(&self) -> &[u8] {
         self
     }
@@ -60,14 +60,14 @@ impl Borrow<[u8]> for Key {
 }
 
 impl Hash for Key {
-    #[inline]
+    #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.as_bytes().hash(state);
     }
 }
 
 impl<T: AsRef<[u8]> + ?Sized> PartialEq<T> for Key {
-    #[inline]
+    #[inline(always)]
     fn eq(&self, other: &T) -> bool {
         self.as_bytes() == other.as_ref()
     }
@@ -76,7 +76,7 @@ impl<T: AsRef<[u8]> + ?Sized> PartialEq<T> for Key {
 impl Eq for Key {}
 
 impl<T: AsRef<[u8]> + ?Sized> From<&T> for Key {
-    #[inline]
+    #[inline(always)]
     fn from(bytes: &T) -> Self {
         Self::new(bytes)
     }

@@ -1,4 +1,4 @@
-use super::{Error, Limit, Op};
+use super::{Error, Key, Limit, Op};
 
 /// The longest key: 16 KiB.
 pub const MAX_KEY_LEN: u64 = 16 << 10;
@@ -17,19 +17,28 @@ impl Limit {
 }
 
 impl Op {
+    #[inline(always)]
+    fn past_limit(&self) -> Option<(Limit, u64)> {
+        let too_long = |key: &Key| key.len() as u64 > MAX_KEY_LEN;
+        match self {
+            _ if self.key().is_some_and(too_long) => Some((Limit::Key, MAX_KEY_LEN)),
+            Self::Copy { to, .. } | Self::Move { to, .. } if too_long(to) => {
+                Some((Limit::Key, MAX_KEY_LEN))
+            }
+            Self::Set { value, .. } if !value.is_stream() && value.size() > MAX_VALUE_LEN => {
+                Some((Limit::Value, MAX_VALUE_LEN))
+            }
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_within_limits(&self) -> bool {
+        self.past_limit().is_none()
+    }
+
     #[inline]
     pub(crate) fn check_limits(&self) -> Result<(), Error> {
-        if let Some(key) = self.key() {
-            Limit::Key.check(key.len() as u64, MAX_KEY_LEN)?;
-        }
-        match self {
-            Self::Set { value, .. } if !value.is_stream() => {
-                Limit::Value.check(value.size(), MAX_VALUE_LEN)
-            }
-            Self::Copy { to, .. } | Self::Move { to, .. } => {
-                Limit::Key.check(to.len() as u64, MAX_KEY_LEN)
-            }
-            _ => Ok(()),
-        }
+        self.past_limit().map_or(Ok(()), |(limit, max)| Err(Error::TooLarge { limit, max }))
     }
 }

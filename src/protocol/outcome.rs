@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc};
 
-use super::{Error, Key, Value};
+use super::{Error, Key, Timestamp, Value, WriterId, value::Stamp};
 
 /// What one target did with a write.
 #[derive(Clone, Debug)]
@@ -55,6 +55,7 @@ pub struct Evicted {
 #[derive(Clone, Debug)]
 pub struct Outcomes {
     committed: bool,
+    replaced: Stamp,
     details: Option<Box<Details>>,
 }
 
@@ -64,18 +65,24 @@ struct Details {
     evicted: Vec<Evicted>,
 }
 
+impl Details {
+    fn has_failure(&self) -> bool {
+        self.targets.iter().any(|each| matches!(each.outcome, Outcome::Failed(_)))
+    }
+}
+
 impl Outcomes {
     /// The outcome of a store that is its own only target: committed, or else not found.
     #[inline]
     pub fn single(committed: bool) -> Self {
-        Self { committed, details: None }
+        Self { committed, replaced: Stamp::NONE, details: None }
     }
 
     /// The outcomes of several targets.
     pub fn several(targets: Vec<TargetOutcome>) -> Self {
         let committed = targets.iter().any(|each| matches!(each.outcome, Outcome::Committed));
         let details = Details { targets, evicted: Vec::new() };
-        Self { committed, details: Some(Box::new(details)) }
+        Self { committed, replaced: Stamp::NONE, details: Some(Box::new(details)) }
     }
 
     /// Says which entries made room for this write, so that the layer forgets them too.
@@ -86,6 +93,20 @@ impl Outcomes {
             self.details.get_or_insert_default().evicted = evicted;
         }
         self
+    }
+
+    /// Says which value a `Set` replaced. That can save the layer a look at its records.
+    #[must_use]
+    #[inline]
+    pub fn replacing(self, old: &Value) -> Self {
+        Self { replaced: old.stamp(), ..self }
+    }
+
+    /// Whether it replaced a value that `writer` wrote, and that would have ended by `deadline`.
+    #[inline]
+    pub(crate) fn extends(&self, writer: WriterId, deadline: Timestamp) -> bool {
+        self.replaced.deadline_of(writer).is_some_and(|old| old <= deadline)
+            && deadline != Timestamp::NEVER
     }
 
     /// The outcome of each named target. Empty for a [`single`](Self::single) one.
@@ -101,10 +122,12 @@ impl Outcomes {
     /// [`Error::Partial`], if any target failed.
     #[inline]
     pub fn committed(&self) -> Result<bool, Error> {
-        if self.targets().iter().any(|each| matches!(each.outcome, Outcome::Failed(_))) {
-            return Err(Error::Partial { outcomes: self.targets().to_vec() });
+        match &self.details {
+            Some(details) if details.has_failure() => {
+                Err(Error::Partial { outcomes: details.targets.clone() })
+            }
+            _ => Ok(self.committed),
         }
-        Ok(self.committed)
     }
 
     /// For outcomes that are known to hold no failure.
@@ -114,6 +137,10 @@ impl Outcomes {
     }
 
     #[inline]
+    pub(crate) fn has_evicted(&self) -> bool {
+        self.details.as_ref().is_some_and(|details| !details.evicted.is_empty())
+    }
+
     pub(crate) fn take_evicted(&mut self) -> Vec<Evicted> {
         let details = self.details.as_mut();
         details.map_or_else(Vec::new, |details| std::mem::take(&mut details.evicted))

@@ -43,19 +43,22 @@ pub enum Response {
 
 impl Response {
     /// The answer to a read: `Value` or `Missing`.
-    #[inline]
+    #[inline(always)]
     pub fn found(value: Option<impl Into<Value>>) -> Self {
-        value.map_or(Self::Missing, |value| Self::Value(value.into()))
+        match value {
+            Some(value) => Self::Value(value.into()),
+            None => Self::Missing,
+        }
     }
 
     /// The answer to a write from a store with one target: committed, or else not found.
-    #[inline]
+    #[inline(always)]
     pub fn written(committed: bool) -> Self {
         Self::Written(Outcomes::single(committed))
     }
 
     /// Reads the answer to a `Get`, a `Take` or an `Upload`.
-    #[inline]
+    #[inline(always)]
     pub fn into_value(self) -> Result<Option<Value>, Error> {
         match self {
             Self::Value(value) => Ok(Some(value)),
@@ -65,7 +68,7 @@ impl Response {
     }
 
     /// Reads the answer to a write.
-    #[inline]
+    #[inline(always)]
     pub fn into_outcomes(self) -> Result<Outcomes, Error> {
         match self {
             Self::Written(outcomes) => Ok(outcomes),
@@ -73,7 +76,7 @@ impl Response {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn into_committed(self) -> Result<bool, Error> {
         self.into_outcomes()?.committed()
     }

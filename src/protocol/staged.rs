@@ -18,13 +18,13 @@ impl Terms {
     pub(crate) const NEVER: Self =
         Self { after: Self::UNBOUNDED, until: Timestamp::NEVER, idle: Self::UNBOUNDED };
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn after(ttl: Duration) -> Self {
         Self { after: millis(ttl), ..Self::NEVER }
     }
 
     /// [`Expiry::Keep`] sets no bound of its own.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(expiry: Expiry) -> Self {
         match expiry {
             Expiry::Never | Expiry::Keep => Self::NEVER,
@@ -36,7 +36,7 @@ impl Terms {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn min(self, other: Self) -> Self {
         Self {
             after: self.after.min(other.after),
@@ -45,7 +45,7 @@ impl Terms {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn starting(self, now: Timestamp) -> Lifespan {
         let cap = now.plus(self.after).min(self.until);
         match now.plus(self.idle) {
@@ -68,7 +68,7 @@ pub struct Staged {
 }
 
 impl Staged {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(asked: Option<Expiry>, default: Expiry, cap: Terms) -> Self {
         let (fresh, kept) = match asked.unwrap_or(default) {
             Expiry::Keep => (default, Some(cap)),
@@ -79,7 +79,7 @@ impl Staged {
     }
 
     /// The lifespan of a value that is written at `now`, over a value with the lifespan `live`.
-    #[inline]
+    #[inline(always)]
     pub fn lifespan(&self, now: Timestamp, live: Option<Lifespan>) -> Lifespan {
         match (self.kept, live) {
             (Some(bounds), Some(live)) => live.min(bounds.starting(now)),

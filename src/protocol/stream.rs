@@ -30,7 +30,10 @@ pub trait Blob: Any + Send + Sync {
 }
 
 /// A body of any length. It ends cleanly only if it is whole, and yields nothing after an error.
-pub struct ByteStream {
+pub struct ByteStream(Box<Body>);
+
+/// Boxed, so that it does not make every request large.
+struct Body {
     // Never locked: it only makes requests and responses `Sync`.
     chunks: Mutex<Option<BoxStream<'static, Result<Bytes, Error>>>>,
     seen: u64,
@@ -50,18 +53,18 @@ impl ByteStream {
             Ok(error) => *error,
             Err(source) => Error::Body(Cause::new(source)),
         });
-        Self {
+        Self(Box::new(Body {
             chunks: Mutex::new(Some(chunks.boxed())),
             seen: 0,
             max: u64::MAX,
             limit: Limit::Stream,
             size: None,
-        }
+        }))
     }
 
     /// The length of the whole body, if it is known.
     pub fn size(&self) -> Option<u64> {
-        self.size
+        self.0.size
     }
 
     /// Reads the whole body into memory, up to [`MAX_VALUE_LEN`].
@@ -75,22 +78,22 @@ impl ByteStream {
 
     /// Fails as soon as more than `max` bytes have come.
     pub(crate) fn at_most(mut self, max: u64, limit: Limit) -> Self {
-        if max < self.max {
-            (self.max, self.limit) = (max, limit);
+        if max < self.0.max {
+            (self.0.max, self.0.limit) = (max, limit);
         }
         self
     }
 
     pub(super) fn exactly(mut self, size: u64) -> Self {
-        self.size = Some(size);
+        self.0.size = Some(size);
         self
     }
 
     fn admit(&mut self, chunk: Option<Bytes>) -> Result<Option<Bytes>, Error> {
-        self.seen += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
-        self.limit.check(self.seen, self.max)?;
-        match self.size {
-            Some(size) if self.seen > size || (chunk.is_none() && self.seen < size) => {
+        self.0.seen += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
+        self.0.limit.check(self.0.seen, self.0.max)?;
+        match self.0.size {
+            Some(size) if self.0.seen > size || (chunk.is_none() && self.0.seen < size) => {
                 Err(Error::damaged("a stream is not as long as when it was stored"))
             }
             _ => Ok(chunk),
@@ -102,13 +105,13 @@ impl Stream for ByteStream {
     type Item = Result<Bytes, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Some(chunks) = self.chunks.get_mut() else {
+        let Some(chunks) = self.0.chunks.get_mut() else {
             return Poll::Ready(None);
         };
         let next = ready!(chunks.poll_next_unpin(cx)).transpose();
         let next = next.and_then(|chunk| self.admit(chunk)).transpose();
         if !matches!(next, Some(Ok(_))) {
-            *self.chunks.get_mut() = None;
+            *self.0.chunks.get_mut() = None;
         }
         Poll::Ready(next)
     }
@@ -123,6 +126,6 @@ impl From<Bytes> for ByteStream {
 
 impl fmt::Debug for ByteStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ByteStream").field("size", &self.size).finish_non_exhaustive()
+        f.debug_struct("ByteStream").field("size", &self.0.size).finish_non_exhaustive()
     }
 }

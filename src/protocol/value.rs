@@ -41,11 +41,11 @@ enum Body {
 }
 
 /// A fixed deadline in the low 48 bits, and its writer above them.
-#[derive(Clone, Copy, PartialEq)]
-struct Stamp(u64);
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Stamp(u64);
 
 impl Stamp {
-    const NONE: Self = Self(u64::MAX);
+    pub(super) const NONE: Self = Self(u64::MAX);
     const DEADLINE_BITS: u32 = 48;
 
     #[inline]
@@ -56,6 +56,11 @@ impl Stamp {
     #[inline]
     fn deadline(self) -> Timestamp {
         Timestamp::from_millis(self.0 & ((1 << Self::DEADLINE_BITS) - 1))
+    }
+
+    #[inline]
+    pub(super) fn deadline_of(self, writer: WriterId) -> Option<Timestamp> {
+        (self.writer() == writer).then(|| self.deadline())
     }
 
     #[inline]
@@ -73,7 +78,8 @@ impl WriterId {
 
     pub(crate) fn next() -> Self {
         static NEXT: AtomicU16 = AtomicU16::new(1);
-        Self(NEXT.fetch_add(1, Ordering::Relaxed).max(1))
+        // The highest id would read as that of `Stamp::NONE`.
+        Self(NEXT.fetch_add(1, Ordering::Relaxed).clamp(1, u16::MAX - 1))
     }
 }
 
@@ -134,8 +140,15 @@ impl Value {
     ///
     /// If the value is a stream: see [`read`](Self::read). Only a store that says it keeps
     /// [streams](super::Capabilities::streams) is ever given one.
-    #[inline]
+    #[inline(always)]
     pub fn into_bytes(self) -> Result<Bytes, Error> {
+        match self.0 {
+            Repr::Compact { bytes, stamp: Stamp::NONE } => Ok(bytes),
+            repr => Self(repr).flatten(),
+        }
+    }
+
+    fn flatten(self) -> Result<Bytes, Error> {
         let lifespan = self.lifespan();
         match (self.into_body(), lifespan) {
             (Body::Bytes(bytes), None) => Ok(bytes),
@@ -164,6 +177,29 @@ impl Value {
         }
     }
 
+    /// The deadline, if `writer` stored this as plain bytes with a fixed one.
+    #[inline]
+    pub(crate) fn stamped_by(&self, writer: WriterId) -> Option<Timestamp> {
+        self.stamp().deadline_of(writer)
+    }
+
+    /// The payload of a value that is [`stamped_by`](Self::stamped_by) someone.
+    #[inline]
+    pub(crate) fn unstamped(mut self) -> Self {
+        if let Repr::Compact { stamp, .. } = &mut self.0 {
+            *stamp = Stamp::NONE;
+        }
+        self
+    }
+
+    #[inline]
+    pub(super) fn stamp(&self) -> Stamp {
+        match self.0 {
+            Repr::Compact { stamp, .. } => stamp,
+            Repr::Full(_) => Stamp::NONE,
+        }
+    }
+
     #[inline]
     pub(crate) fn stream_id(&self) -> Option<u128> {
         self.body().err().map(|blob| blob.id())
@@ -175,19 +211,23 @@ impl Value {
     }
 
     /// Puts a lifespan beside a payload. One that an outer layer gave it moves into the bytes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn seal(self, lifespan: Lifespan, writer: WriterId) -> Self {
+        match self.0 {
+            Repr::Compact { bytes, stamp: Stamp::NONE } if !lifespan.is_idle() => {
+                Self(Repr::Compact { bytes, stamp: Stamp::new(lifespan.deadline(), writer) })
+            }
+            repr => Self(repr).seal_fully(lifespan, writer),
+        }
+    }
+
+    fn seal_fully(self, lifespan: Lifespan, writer: WriterId) -> Self {
         let outer = self.lifespan();
         let body = match (self.into_body(), outer) {
             (Body::Bytes(bytes), Some(outer)) => Body::Bytes(envelope::flatten(bytes, outer)),
             (body, _) => body,
         };
-        match body {
-            Body::Bytes(bytes) if !lifespan.is_idle() => {
-                Self(Repr::Compact { bytes, stamp: Stamp::new(lifespan.deadline(), writer) })
-            }
-            body => Self::full(body, Some(lifespan), writer),
-        }
+        Self::full(body, Some(lifespan), writer)
     }
 
     /// Undoes [`seal`](Self::seal), also after a trip through a store of bytes.

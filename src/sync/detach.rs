@@ -8,7 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    task::{Context, Poll, Waker, ready},
+    task::{Context, Poll, Waker},
 };
 
 use futures_core::future::BoxFuture;
@@ -19,17 +19,28 @@ use tracing::Instrument;
 use crate::protocol::Error;
 
 /// Whether a piece of work has sent a write. Until then, dropping its result cancels it.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Progress(Arc<AtomicBool>);
+#[derive(Clone, Debug)]
+pub(crate) struct Progress(Option<Arc<AtomicBool>>);
+
+impl Default for Progress {
+    fn default() -> Self {
+        Self(Some(Arc::default()))
+    }
+}
 
 impl Progress {
+    /// For work that runs to its end from the start.
+    pub(crate) fn committed() -> Self {
+        Self(None)
+    }
+
     /// From here on the work runs to its end, whatever its caller does.
     pub(crate) fn commit(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.0.iter().for_each(|committed| committed.store(true, Ordering::Relaxed));
     }
 
     fn is_committed(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.0.as_ref().is_none_or(|committed| committed.load(Ordering::Relaxed))
     }
 }
 
@@ -83,13 +94,26 @@ impl<T> Unpin for Detached<T> {}
 impl<T> Future for Detached<T> {
     type Output = Result<T, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let result = match &mut *self {
-            Self::Done(result) => result.take(),
-            Self::Task(receiver) => ready!(receiver.poll_unpin(cx)).ok(),
-            Self::Local(work) => return work.poll_unpin(cx),
-        };
-        Poll::Ready(result.unwrap_or_else(|| Err(Error::store("its runtime shut down"))))
+        if let Self::Done(result) = &mut *self
+            && let Some(result) = result.take()
+        {
+            return Poll::Ready(result);
+        }
+        self.poll_elsewhere(cx)
+    }
+}
+
+impl<T> Detached<T> {
+    #[inline(never)]
+    fn poll_elsewhere(&mut self, cx: &mut Context<'_>) -> Poll<Result<T, Error>> {
+        match self {
+            Self::Done(_) => Poll::Pending,
+            Self::Task(receiver) => receiver.poll_unpin(cx).map(|result| {
+                result.unwrap_or_else(|_| Err(Error::store("its runtime shut down")))
+            }),
+            Self::Local(work) => work.poll_unpin(cx),
+        }
     }
 }

@@ -6,8 +6,8 @@ use hashbrown::HashTable;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::{runtime::Handle, sync::oneshot, time::timeout};
 
-use super::Shards;
-use crate::protocol::Error;
+use super::{KeyHasher, Shards};
+use crate::protocol::{Error, Key};
 
 /// How long one holder may keep a key before those who wait for it give up.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -15,13 +15,16 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// A lock for each key, and a `T` for each shard of keys that can be changed as a lock is released.
 ///
 /// A key is known by its keyed 64-bit hash. Two keys that collide merely take turns.
-#[derive(Default)]
 pub(crate) struct KeyLocks<T = ()> {
     shards: Shards<Mutex<Shard<T>>>,
 }
 
-#[derive(Default)]
+/// The fields are in this order so that the usual write touches only the mutex's own cache line.
+#[repr(C)]
 struct Shard<T> {
+    /// A lock that nobody waits for.
+    solo: Option<u64>,
+    /// All other locks.
     held: HashTable<Held>,
     state: T,
 }
@@ -35,19 +38,39 @@ struct Held {
 
 impl<T> Shard<T> {
     #[inline]
+    fn try_hold(&mut self, hash: u64) -> bool {
+        if self.solo.is_none() && self.held.is_empty() {
+            self.solo = Some(hash);
+            return true;
+        }
+        let free = self.held(hash).is_none();
+        if free {
+            self.add(hash);
+        }
+        free
+    }
+
     fn held(&mut self, hash: u64) -> Option<&mut Held> {
+        if self.solo.take_if(|solo| *solo == hash).is_some() {
+            self.add(hash);
+        }
         self.held.find_mut(hash, |held| held.hash == hash)
     }
 
-    #[inline]
-    fn hold(&mut self, hash: u64) {
+    fn add(&mut self, hash: u64) {
         let held = Held { hash, turn: 0, waiters: VecDeque::new() };
         self.held.insert_unique(hash, held, |held| held.hash);
     }
 
-    /// Hands the lock to the first waiter that is still there.
     #[inline]
     fn release(&mut self, hash: u64) {
+        if self.solo.take_if(|solo| *solo == hash).is_none() {
+            self.hand_on(hash);
+        }
+    }
+
+    /// Hands the lock to the first waiter that is still there.
+    fn hand_on(&mut self, hash: u64) {
         let Ok(mut entry) = self.held.find_entry(hash, |held| held.hash == hash) else {
             return;
         };
@@ -62,25 +85,39 @@ impl<T> Shard<T> {
     }
 }
 
+impl Default for KeyLocks {
+    fn default() -> Self {
+        Self::new(|_| ())
+    }
+}
+
 impl<T> KeyLocks<T> {
-    #[inline]
-    pub(crate) fn hash(&self, key: &[u8]) -> u64 {
-        self.shards.hash(key)
+    pub(crate) fn new(state: impl Fn(&KeyHasher) -> T) -> Self {
+        Self {
+            shards: Shards::new(|hasher, _| {
+                Mutex::new(Shard { solo: None, held: HashTable::new(), state: state(hasher) })
+            }),
+        }
     }
 
     #[inline]
+    pub(crate) fn hash(&self, key: &Key) -> u64 {
+        self.shards.hash(key)
+    }
+
+    #[inline(always)]
     pub(crate) fn try_lock(&self, hash: u64) -> Option<KeyLock<'_, T>> {
-        // A holder on another thread is often done in less time than it takes to queue.
-        for attempt in 0..5 {
-            let mut shard = self.shards.of(hash).lock();
-            if shard.held(hash).is_none() {
-                shard.hold(hash);
-                return Some(self.resume(hash));
-            }
-            drop(shard);
-            (0..4 << attempt).for_each(|_| hint::spin_loop());
-        }
-        None
+        let taken = self.shards.of(hash).lock().try_hold(hash);
+        (taken || self.spin(hash)).then(|| self.resume(hash))
+    }
+
+    /// A holder on another thread is often done in less time than it takes to queue.
+    #[cold]
+    fn spin(&self, hash: u64) -> bool {
+        (0..6).any(|attempt| {
+            (0..2 << attempt).for_each(|_| hint::spin_loop());
+            self.shards.of(hash).lock().try_hold(hash)
+        })
     }
 
     /// Waits its turn. Call it only from [detached](super::detach) work: a waiter that is not
@@ -89,7 +126,7 @@ impl<T> KeyLocks<T> {
         let (mut turn, mut waiter) = {
             let mut shard = self.shards.of(hash).lock();
             let Some(held) = shard.held(hash) else {
-                shard.hold(hash);
+                shard.add(hash);
                 return Ok(self.resume(hash));
             };
             let (sender, granted) = oneshot::channel();
@@ -165,7 +202,7 @@ pub(crate) struct KeyLock<'a, T = ()> {
 
 impl<T> KeyLock<'_, T> {
     /// Changes the shard's state and releases the lock, in one step.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release_after(self, change: impl FnOnce(&mut T)) {
         let mut shard = self.locks.shards.of(self.hash).lock();
         change(&mut shard.state);

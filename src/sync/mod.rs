@@ -10,6 +10,6 @@ mod shards;
 #[cfg(feature = "redis")]
 pub(crate) use background::Background;
 pub(crate) use detach::{Detached, Progress, detach};
-pub(crate) use eager::Eager;
+pub(crate) use eager::{Eager, Started};
 pub(crate) use locks::{KeyLock, KeyLocks};
-pub(crate) use shards::Shards;
+pub(crate) use shards::{KeyHasher, Shards};

@@ -2,83 +2,67 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap, mem};
 
-use hashbrown::HashTable;
-use slab::Slab;
+use super::dense::DenseMap;
+use crate::{
+    protocol::{Key, Timestamp},
+    sync::KeyHasher,
+};
 
-use crate::protocol::{Key, Timestamp};
-
-/// Each entry has a place in `queue` at or before its time. So moving a time later, which is what
-/// an overwrite usually does, leaves the queue alone: the entry is queued again when its old place
+/// Each entry has a ticket in `queue` at or before its time. So moving a time later, which is what
+/// an overwrite usually does, leaves the queue alone: the entry is queued again when its old ticket
 /// comes up.
-#[derive(Default)]
 pub(super) struct DueIndex {
-    entries: Slab<Entry>,
-    table: HashTable<Slot>,
-    queue: BinaryHeap<Reverse<Place>>,
-}
-
-struct Entry {
-    key: Key,
-    at: Timestamp,
-}
-
-#[derive(Clone, Copy)]
-struct Slot {
-    index: u32,
-    /// Kept so that the table grows without a look at the keys.
-    hash: u32,
+    entries: DenseMap<Timestamp>,
+    queue: BinaryHeap<Reverse<Ticket>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(C, packed(4))]
-struct Place {
+struct Ticket {
     at: Timestamp,
-    index: u32,
-}
-
-#[inline]
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
+    place: u32,
 }
 
 impl DueIndex {
+    pub(super) fn new(hasher: &KeyHasher) -> Self {
+        Self { entries: DenseMap::new(hasher.clone()), queue: BinaryHeap::new() }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.entries.len()
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &Key> {
-        self.entries.iter().map(|(_, entry)| &entry.key)
+        self.entries.iter().map(|(_, key, _)| key)
     }
 
     #[inline]
     pub(super) fn set(&mut self, hash: u64, key: &Key, at: Timestamp) {
-        self.update(hash as u32, key, at, |_| at);
+        self.update(hash, key, at, |_| at);
     }
 
     /// As [`set`](Self::set), but never moves a time later.
     pub(super) fn set_no_later(&mut self, hash: u64, key: &Key, at: Timestamp) {
-        self.update(hash as u32, key, at, |old| old.min(at));
+        self.update(hash, key, at, |old| old.min(at));
     }
 
     #[inline]
     pub(super) fn remove(&mut self, hash: u64, key: &Key) {
-        if let Some(index) = self.find(hash as u32, key) {
-            self.remove_at(hash as u32, index);
+        if let Some(place) = self.entries.find(hash, key) {
+            self.entries.remove(place);
             self.tidy();
         }
     }
 
     /// Takes out one key whose time is `now` or earlier.
-    pub(super) fn pop_due(&mut self, now: Timestamp, hash: impl Fn(&[u8]) -> u64) -> Option<Key> {
-        while self.queue.peek().is_some_and(|&Reverse(Place { at, .. })| at <= now) {
-            let index = self.queue.pop()?.0.index;
-            match self.entries.get(index as usize) {
+    pub(super) fn pop_due(&mut self, now: Timestamp) -> Option<Key> {
+        while self.queue.peek().is_some_and(|&Reverse(Ticket { at, .. })| at <= now) {
+            let place = self.queue.pop()?.0.place;
+            match self.entries.get(place) {
                 None => {}
-                Some(&Entry { at, .. }) if at > now => {
-                    self.queue.push(Reverse(Place { at, index }))
-                }
-                Some(entry) => {
-                    let key = self.remove_at(hash(&entry.key) as u32, index);
+                Some(&at) if at > now => self.queue.push(Reverse(Ticket { at, place })),
+                Some(_) => {
+                    let (key, _) = self.entries.remove(place);
                     self.tidy();
                     return Some(key);
                 }
@@ -90,60 +74,38 @@ impl DueIndex {
     #[inline]
     fn update(
         &mut self,
-        hash: u32,
+        hash: u64,
         key: &Key,
         at: Timestamp,
         merge: impl Fn(Timestamp) -> Timestamp,
     ) {
-        let Some(index) = self.find(hash, key) else {
-            let index = self.entries.insert(Entry { key: key.clone(), at }) as u32;
-            self.table.insert_unique(spread(hash), Slot { index, hash }, |slot| spread(slot.hash));
-            self.queue.push(Reverse(Place { at, index }));
+        let Some(place) = self.entries.find(hash, key) else {
+            let place = self.entries.insert(hash, key.clone(), at);
+            self.queue.push(Reverse(Ticket { at, place }));
             return;
         };
-        let entry = &mut self.entries[index as usize];
-        let at = merge(entry.at);
-        if at < mem::replace(&mut entry.at, at) {
-            self.queue.push(Reverse(Place { at, index }));
+        let at = merge(self.entries[place]);
+        if at < mem::replace(&mut self.entries[place], at) {
+            self.queue.push(Reverse(Ticket { at, place }));
             self.tidy();
         }
-    }
-
-    #[inline]
-    fn find(&self, hash: u32, key: &Key) -> Option<u32> {
-        let is_key =
-            |slot: &Slot| slot.hash == hash && self.entries[slot.index as usize].key == *key;
-        self.table.find(spread(hash), is_key).map(|slot| slot.index)
-    }
-
-    fn remove_at(&mut self, hash: u32, index: u32) -> Key {
-        if let Ok(slot) = self.table.find_entry(spread(hash), |slot| slot.index == index) {
-            slot.remove();
-        }
-        self.entries.remove(index as usize).key
     }
 
     /// Keeps memory proportional to the entries, at a constant amortised cost.
     #[inline]
     fn tidy(&mut self) {
-        let bound = 2 * self.entries.len() + 32;
-        if self.queue.len() > bound || self.entries.capacity() > 4 * bound {
+        if self.queue.len() > 2 * self.entries.len() + 32 || self.entries.is_sparse() {
             self.rebuild();
         }
     }
 
     #[cold]
     fn rebuild(&mut self) {
-        let mut old = mem::replace(&mut self.entries, Slab::with_capacity(self.table.len()));
-        let mut queue = Vec::with_capacity(self.table.len());
-        for slot in &mut self.table {
-            let entry = old.remove(slot.index as usize);
-            let at = entry.at;
-            slot.index = self.entries.insert(entry) as u32;
-            queue.push(Reverse(Place { at, index: slot.index }));
+        if self.entries.is_sparse() {
+            self.entries.compact();
         }
-        self.queue = queue.into();
-        self.table.shrink_to_fit(|slot| spread(slot.hash));
+        self.queue =
+            self.entries.iter().map(|(place, _, &at)| Reverse(Ticket { at, place })).collect();
     }
 }
 
@@ -153,35 +115,32 @@ mod tests {
 
     use super::*;
 
-    fn hash(key: &[u8]) -> u64 {
-        ahash::RandomState::with_seeds(1, 2, 3, 4).hash_one(key)
-    }
-
     #[test]
     fn gives_up_exactly_the_due_keys_and_stays_small() {
         let mut rng = fastrand::Rng::with_seed(7);
-        let (mut index, mut model) = (DueIndex::default(), HashMap::new());
+        let hasher = KeyHasher::default();
+        let (mut index, mut model) = (DueIndex::new(&hasher), HashMap::new());
         for step in 0..50_000 {
             let key = Key::new(rng.u8(..).to_string());
             let at = Timestamp::from_millis(step + rng.u64(..2000));
             match rng.u8(..40) {
                 0 => {
                     let now = Timestamp::from_millis(step);
-                    while let Some(key) = index.pop_due(now, hash) {
+                    while let Some(key) = index.pop_due(now) {
                         assert!(model.remove(&key).is_some_and(|at| at <= now));
                     }
                     assert!(model.values().all(|&at| at > now));
                 }
                 1..5 => {
-                    index.remove(hash(&key), &key);
+                    index.remove(hasher.hash(&key), &key);
                     model.remove(&key);
                 }
                 5..10 => {
-                    index.set_no_later(hash(&key), &key, at);
+                    index.set_no_later(hasher.hash(&key), &key, at);
                     model.entry(key).and_modify(|old| *old = at.min(*old)).or_insert(at);
                 }
                 _ => {
-                    index.set(hash(&key), &key, at);
+                    index.set(hasher.hash(&key), &key, at);
                     model.insert(key, at);
                 }
             }
@@ -192,9 +151,10 @@ mod tests {
 
     #[test]
     fn a_million_overwrites_of_one_key_leave_one_record() {
-        let (mut index, key) = (DueIndex::default(), Key::new("hot"));
+        let hasher = KeyHasher::default();
+        let (mut index, key) = (DueIndex::new(&hasher), Key::new("hot"));
         for at in (0..1_000_000).rev() {
-            index.set(1, &key, Timestamp::from_millis(at));
+            index.set(hasher.hash(&key), &key, Timestamp::from_millis(at));
         }
         assert_eq!(index.len(), 1);
         assert!(index.queue.capacity() <= 64);
@@ -202,11 +162,12 @@ mod tests {
 
     #[test]
     fn gives_its_memory_back() {
-        let mut index = DueIndex::default();
+        let hasher = KeyHasher::default();
+        let mut index = DueIndex::new(&hasher);
         for key in (0..10_000).map(|n| Key::new(n.to_string())) {
-            index.set(hash(&key), &key, Timestamp::EPOCH);
+            index.set(hasher.hash(&key), &key, Timestamp::EPOCH);
         }
-        while index.pop_due(Timestamp::EPOCH, hash).is_some() {}
-        assert!(index.entries.capacity() <= 128 && index.table.capacity() <= 128);
+        while index.pop_due(Timestamp::EPOCH).is_some() {}
+        assert!(!index.entries.is_sparse() && index.queue.capacity() <= 128);
     }
 }

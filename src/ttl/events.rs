@@ -43,6 +43,11 @@ impl Reporter {
         log
     }
 
+    #[inline]
+    pub(super) fn awaits_demand(&self) -> bool {
+        self.awaits_demand.load(Ordering::Relaxed)
+    }
+
     /// The log, if events are on. A write must then find out what it replaces.
     #[inline]
     pub(super) fn active(&self) -> Option<&EventLog> {
@@ -99,7 +104,7 @@ impl<S: Store> Shared<S> {
     /// Whether `request` is the one that starts events which are on demand.
     #[inline]
     pub(super) fn demands_events(&self, request: &Request) -> bool {
-        self.reporter.awaits_demand.load(Ordering::Relaxed)
+        self.reporter.awaits_demand()
             && match request.op {
                 Op::Set { .. } | Op::Expire { .. } => {
                     self.layer.stage(&request.extensions).is_ok_and(|staged| staged.may_end())

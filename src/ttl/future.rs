@@ -35,7 +35,7 @@ pin_project! {
 }
 
 impl<F> ResponseFuture<F> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn ours(work: Detached<Response>) -> Self {
         Self { state: State::Ours { work }, observer: Observer::default() }
     }
@@ -45,7 +45,7 @@ impl<F> ResponseFuture<F> {
         Self { state: State::Theirs { future }, observer: Observer::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn observed_by(self, observer: Observer) -> Self {
         Self { observer, ..self }
     }
@@ -58,19 +58,20 @@ where
 {
     type Output = Result<Response, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let result = ready!(this.observer.in_span(|| match this.state.project() {
+        let _entered = this.observer.enter();
+        let result = match this.state.project() {
             StateProj::Ours { work } => {
                 // A loop over a store that never waits must still let the sweeper run.
                 let budget = ready!(coop::poll_proceed(cx));
                 let result = ready!(Pin::new(work).poll(cx));
                 budget.made_progress();
-                Poll::Ready(result)
+                result
             }
-            StateProj::Theirs { future } => future.poll(cx).map_err(Error::of_store),
-        }));
+            StateProj::Theirs { future } => ready!(future.poll(cx)).map_err(Error::of_store),
+        };
         this.observer.finish(&result);
         Poll::Ready(result)
     }

@@ -77,7 +77,7 @@ impl TtlLayer {
     }
 
     /// Chooses the expiry of a write.
-    #[inline]
+    #[inline(always)]
     pub(super) fn stage(&self, extensions: &Extensions) -> Result<Staged, Error> {
         let own = Staged::new(extensions.expiry()?, self.default, self.cap);
         let own = extensions.jitter().map_or(own, |share| own.shortened(share));

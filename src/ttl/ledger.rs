@@ -19,21 +19,26 @@ pub(super) struct Ledger {
 impl Ledger {
     pub(super) fn new() -> Self {
         Self {
-            locks: KeyLocks::default(),
+            locks: KeyLocks::new(Records::new),
             writer: WriterId::next(),
             latest_lapsed: AtomicU64::new(0),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_expired(&self, key: &Key, lifespan: Lifespan, now: Timestamp) -> bool {
         lifespan.is_over(now) || self.is_marked(key, lifespan.deadline())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_marked(&self, key: &Key, deadline: Timestamp) -> bool {
-        deadline.as_millis() <= self.latest_lapsed.load(Ordering::Acquire)
+        self.may_be_marked(deadline)
             && self.locks.state(self.locks.hash(key)).lapsed.get(key) == Some(&deadline)
+    }
+
+    #[inline(always)]
+    pub(super) fn may_be_marked(&self, deadline: Timestamp) -> bool {
+        deadline.as_millis() <= self.latest_lapsed.load(Ordering::Acquire)
     }
 
     /// Keeps a value expired, whatever the clock does, until the sweeper has removed it.
@@ -76,9 +81,21 @@ pub(super) struct Pending {
 
 impl Pending {
     /// Changes the records to fit the store's answer. The key must still be locked.
-    #[inline]
-    pub(super) fn settle(&self, records: &mut Records, answer: &Result<Outcomes, Error>) {
+    #[inline(always)]
+    pub(super) fn settle(
+        &self,
+        records: &mut Records,
+        writer: WriterId,
+        answer: &Result<Outcomes, Error>,
+    ) {
+        let extends = |outcomes: &Outcomes, record: Record| {
+            record.stream.is_none() && outcomes.extends(writer, record.lifespan.deadline())
+        };
         match answer {
+            // The old record comes due first, and the sweeper then finds the new deadline.
+            Ok(outcomes)
+                if records.lapsed.is_empty()
+                    && self.record.is_some_and(|record| extends(outcomes, record)) => {}
             Ok(outcomes) if outcomes.is_committed() => {
                 records.commit(self.hash, &self.key, self.record);
             }

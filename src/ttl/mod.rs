@@ -2,6 +2,7 @@
 
 mod bulk;
 mod clock;
+mod dense;
 mod due_index;
 mod events;
 mod future;

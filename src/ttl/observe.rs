@@ -1,6 +1,6 @@
 //! The span and the counts of one request.
 
-use tracing::{Level, Span, field};
+use tracing::{Level, Span, field, span::Entered};
 
 use crate::{
     protocol::{Error, Op, Request, Response},
@@ -24,7 +24,7 @@ enum Kind {
 }
 
 impl Observer {
-    #[inline]
+    #[inline(always)]
     pub(super) fn of(request: &mut Request) -> Self {
         if std::mem::replace(&mut request.extensions.observed, true) {
             return Self::default();
@@ -33,17 +33,16 @@ impl Observer {
             Op::Get { .. } | Op::Load { .. } | Op::Take { .. } => Kind::Read,
             _ => Kind::Other,
         };
-        let span = tracing::span_enabled!(Level::DEBUG).then(|| span(&request.op));
+        let span = tracing::span_enabled!(Level::DEBUG).then(|| span(request.op.name()));
         Self { kind, span }
     }
 
-    #[inline]
-    pub(super) fn in_span<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _entered = self.span.as_ref().map(|span| span.enter());
-        work()
+    #[inline(always)]
+    pub(super) fn enter(&self) -> Option<Entered<'_>> {
+        self.span.as_ref().map(|span| span.enter())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(&self, result: &Result<Response, Error>) {
         match (self.kind, result) {
             (Kind::Read, Ok(Response::Missing)) => Counter::Misses.add(1),
@@ -52,26 +51,30 @@ impl Observer {
             _ => {}
         }
         if let Some(span) = &self.span {
-            record(span, result);
+            record(span, outcome(result));
         }
     }
 }
 
 #[cold]
-fn span(op: &Op) -> Box<Span> {
-    Box::new(tracing::debug_span!("ttl", op = op.name(), outcome = field::Empty))
+fn span(op: &str) -> Box<Span> {
+    Box::new(tracing::debug_span!("ttl", op, outcome = field::Empty))
+}
+
+#[inline(always)]
+fn outcome(result: &Result<Response, Error>) -> Result<&'static str, String> {
+    match result {
+        Ok(Response::Missing) => Ok("missing"),
+        Ok(Response::Written(outcomes)) if !outcomes.is_committed() => Ok("not found"),
+        Ok(_) => Ok("ok"),
+        Err(error) => Err(error.to_string()),
+    }
 }
 
 #[cold]
-fn record(span: &Span, result: &Result<Response, Error>) {
-    let outcome = match result {
-        Ok(Response::Missing) => "missing",
-        Ok(Response::Written(outcomes)) if !outcomes.is_committed() => "not found",
-        Ok(_) => "ok",
-        Err(error) => {
-            tracing::debug!(parent: span, %error, "the request failed");
-            "error"
-        }
-    };
-    span.record("outcome", outcome);
+fn record(span: &Span, outcome: Result<&str, String>) {
+    if let Err(error) = &outcome {
+        tracing::debug!(parent: span, %error, "the request failed");
+    }
+    span.record("outcome", outcome.unwrap_or("error"));
 }

@@ -56,23 +56,25 @@ pub(super) fn read<S: Store>(
 }
 
 /// Answers a write, once the records of the entries that it evicted are gone.
-#[inline]
+#[inline(always)]
 pub(super) fn forget_evicted<S: Store>(
     shared: &Arc<Shared<S>>,
-    mut outcomes: Outcomes,
+    answer: Result<Outcomes, Error>,
 ) -> Detached<Response> {
-    let evicted = outcomes.take_evicted();
-    if evicted.is_empty() {
-        return Detached::done(Ok(Response::Written(outcomes)));
+    #[inline(never)]
+    fn follow_up<S: Store>(shared: Arc<Shared<S>>, mut outcomes: Outcomes) -> Detached<Response> {
+        detach(Progress::committed(), async move {
+            let mut steps =
+                Steps::new(&shared, shared.store(), Extensions::default(), Progress::committed());
+            steps.evicted = outcomes.take_evicted();
+            steps.forget_evicted().await;
+            Ok(Response::Written(outcomes))
+        })
     }
-    let (shared, progress) = (Arc::clone(shared), Progress::default());
-    progress.commit();
-    detach(progress.clone(), async move {
-        let mut steps = Steps::new(&shared, shared.store(), Extensions::default(), progress);
-        steps.evicted = evicted;
-        steps.forget_evicted().await;
-        Ok(Response::Written(outcomes))
-    })
+    match answer {
+        Ok(outcomes) if outcomes.has_evicted() => follow_up(Arc::clone(shared), outcomes),
+        answer => Detached::done(answer.map(Response::Written)),
+    }
 }
 
 impl<S: Store> Steps<'_, S> {

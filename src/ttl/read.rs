@@ -10,7 +10,7 @@ use crate::{
         Error, Extensions, Key, Lifespan, Op, Opened, Remaining, Request, Response, Store,
         Timestamp, Value,
     },
-    sync::Detached,
+    sync::{Detached, Started},
 };
 
 /// What a read wants to know.
@@ -41,7 +41,7 @@ impl Read {
 }
 
 impl<S: Store> TtlService<S> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(
         &mut self,
         key: Key,
@@ -50,6 +50,24 @@ impl<S: Store> TtlService<S> {
     ) -> Detached<Response> {
         let get = Request { op: Op::Get { key: key.clone() }, extensions: extensions.clone() };
         match self.eager.run(self.inner.call(get)) {
+            Ok(Ok(Response::Value(stored)))
+                if matches!(read, Read::Get) && self.shared.is_plainly_live(&stored) =>
+            {
+                Detached::done(Ok(Response::Value(stored.unstamped())))
+            }
+            found => self.finish_read(key, read, extensions, found),
+        }
+    }
+
+    #[inline(never)]
+    fn finish_read(
+        &mut self,
+        key: Key,
+        read: Read,
+        extensions: Extensions,
+        found: Result<Result<Response, S::Error>, Started<S::Future>>,
+    ) -> Detached<Response> {
+        match found {
             Ok(Err(error)) => self.answer(Err(Error::of_store(error))),
             Ok(Ok(found)) => match self.shared.glance(&key, read, found) {
                 Some(answer) => Detached::done(answer),
@@ -71,6 +89,13 @@ impl<S: Store> TtlService<S> {
 }
 
 impl<S: Store> Shared<S> {
+    /// The usual case: this service wrote it, with a fixed deadline that is still ahead.
+    #[inline(always)]
+    fn is_plainly_live(&self, stored: &Value) -> bool {
+        let Some(deadline) = stored.stamped_by(self.ledger.writer) else { return false };
+        self.layer.time.now_against(deadline) < deadline && !self.ledger.may_be_marked(deadline)
+    }
+
     /// Answers a read from what the store gave, or `None` if that takes the key's lock.
     ///
     /// An expired value does, since a write that began in time may be about to replace it.

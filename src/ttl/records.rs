@@ -3,7 +3,10 @@
 use ahash::HashMap;
 
 use super::due_index::DueIndex;
-use crate::protocol::{Key, Lifespan, Timestamp};
+use crate::{
+    protocol::{Key, Lifespan, Timestamp},
+    sync::KeyHasher,
+};
 
 /// What a write stores, as far as the records care.
 #[derive(Clone, Copy)]
@@ -13,7 +16,6 @@ pub(super) struct Record {
     pub(super) stream: Option<u128>,
 }
 
-#[derive(Default)]
 pub(super) struct Records {
     /// When each stored value is due.
     pub(super) deadlines: DueIndex,
@@ -37,6 +39,11 @@ struct Streams {
 }
 
 impl Records {
+    pub(super) fn new(hasher: &KeyHasher) -> Self {
+        let (deadlines, checks) = (DueIndex::new(hasher), DueIndex::new(hasher));
+        Self { deadlines, checks, lapsed: HashMap::default(), streams: HashMap::default() }
+    }
+
     /// Notes what the store now holds under `key`: `None` if nothing that needs a record.
     #[inline]
     pub(super) fn commit(&mut self, hash: u64, key: &Key, record: Option<Record>) {

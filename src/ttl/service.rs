@@ -63,7 +63,31 @@ impl<S: Store> TtlService<S> {
         Detached::done(result)
     }
 
-    #[inline]
+    /// Takes a get or a set straight to a plain store. All else goes the long way, out of line, so
+    /// that this stays small enough to be inlined into its caller.
+    #[inline(always)]
+    fn serve(&mut self, request: Request) -> ResponseFuture<S::Future> {
+        let (shared, Request { op, extensions }) = (&*self.shared, request);
+        let direct = shared.sweeper.is_running()
+            && shared.greeted().is_some_and(|store| !store.expiry)
+            && !shared.reporter.awaits_demand()
+            && op.is_within_limits();
+        match op {
+            Op::Get { key } if direct => {
+                ResponseFuture::ours(self.read(key, Read::Get, extensions))
+            }
+            Op::Set { key, value, guard } if direct => {
+                ResponseFuture::ours(self.write(key, value, guard, extensions))
+            }
+            op => self.serve_slowly(Request { op, extensions }),
+        }
+    }
+
+    #[inline(never)]
+    fn serve_slowly(&mut self, request: Request) -> ResponseFuture<S::Future> {
+        self.route(request).unwrap_or_else(|error| ResponseFuture::ours(self.answer(Err(error))))
+    }
+
     fn route(&mut self, request: Request) -> Result<ResponseFuture<S::Future>, Error> {
         if !self.shared.sweeper.is_running() {
             if self.shared.sweeper.is_closed() && !matches!(request.op, Op::Close) {
@@ -74,7 +98,7 @@ impl<S: Store> TtlService<S> {
         request.op.check_limits()?;
         let work = match self.shared.greeted() {
             Some(_) if self.shared.demands_events(&request) => self.start_events_first(request),
-            Some(store) if !store.expiry => self.enforce(request)?,
+            Some(store) if !store.expiry => self.enforce(request),
             _ if matches!(request.op, Op::Hello(_)) => self.introduce(),
             Some(_) => return self.delegate(request),
             None => self.greet_first(request)?,
@@ -83,28 +107,29 @@ impl<S: Store> TtlService<S> {
     }
 
     /// Serves a request on a store that knows nothing of time.
-    #[inline]
-    fn enforce(&mut self, request: Request) -> Result<Detached<Response>, Error> {
+    fn enforce(&mut self, request: Request) -> Detached<Response> {
         let Request { op, extensions } = request;
-        Ok(match op {
-            Op::Get { key } => self.read(key, Read::Get, extensions),
-            Op::Has { key } => self.read(key, Read::Has, extensions),
-            Op::Ttl { key } => self.read(key, Read::Ttl, extensions),
-            Op::Load { key, renew } => self.read(key, Read::Load { renew }, extensions),
-            Op::Set { key, value, guard } => self.write(key, value, guard, extensions)?,
-            Op::Hello(_) => self.introduce(),
-            op @ (Op::Delete { .. }
+        let (key, read) = match op {
+            Op::Get { key } => (key, Read::Get),
+            Op::Has { key } => (key, Read::Has),
+            Op::Ttl { key } => (key, Read::Ttl),
+            Op::Load { key, renew } => (key, Read::Load { renew }),
+            Op::Hello(_) => return self.introduce(),
+            op @ (Op::Set { .. }
+            | Op::Delete { .. }
             | Op::Take { .. }
             | Op::Expire { .. }
             | Op::Copy { .. }
-            | Op::Move { .. }) => self.run_locked(Request { op, extensions }),
+            | Op::Move { .. }) => return self.run_locked(Request { op, extensions }),
             op => {
                 drop(self.take_inner());
-                bulk::run(self.clone(), Request { op, extensions })
+                return bulk::run(self.clone(), Request { op, extensions });
             }
-        })
+        };
+        self.read(key, read, extensions)
     }
 
+    #[inline(never)]
     pub(super) fn run_locked(&mut self, request: Request) -> Detached<Response> {
         ops::run(Arc::clone(&self.shared), self.take_inner(), request)
     }
@@ -171,13 +196,14 @@ impl<S: Store> Service<Request> for TtlService<S> {
         self.inner.poll_ready(cx).map_err(Error::of_store)
     }
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, mut request: Request) -> Self::Future {
         let observer = Observer::of(&mut request);
-        let routed = observer.in_span(|| self.route(request));
-        routed
-            .unwrap_or_else(|error| ResponseFuture::ours(self.answer(Err(error))))
-            .observed_by(observer)
+        let future = {
+            let _entered = observer.enter();
+            self.serve(request)
+        };
+        future.observed_by(observer)
     }
 }
 

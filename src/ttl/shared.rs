@@ -39,13 +39,13 @@ impl<S: Store> Shared<S> {
     }
 
     /// What the store can do, if it has said so yet.
-    #[inline]
+    #[inline(always)]
     pub(super) fn greeted(&self) -> Option<&Capabilities> {
         self.capabilities.get()
     }
 
     /// What the store can do. Nothing but [`greet`](Self::greet) runs before that is known.
-    #[inline]
+    #[inline(always)]
     pub(super) fn capabilities(&self) -> &Capabilities {
         self.capabilities.get_or_init(Capabilities::default)
     }
@@ -70,7 +70,7 @@ impl<S: Store> Shared<S> {
     }
 
     /// What to store for `payload`, and what to record once it is stored.
-    #[inline]
+    #[inline(always)]
     pub(super) fn seal(
         &self,
         hash: u64,
@@ -82,7 +82,7 @@ impl<S: Store> Shared<S> {
         (payload.seal(lifespan, self.ledger.writer), Pending { hash, key: key.clone(), record })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(&self, payload: &Value, lifespan: Lifespan) -> Option<Record> {
         (!self.capabilities().due_index).then(|| Record { lifespan, stream: payload.stream_id() })
     }

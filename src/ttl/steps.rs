@@ -193,7 +193,11 @@ impl<'a, S: Store> Steps<'a, S> {
         self.ready().await?;
         self.progress.commit();
         let answer = outcomes_of(self.call(op).await);
-        pending.settle(&mut self.shared.ledger.locks.state(pending.hash), &answer);
+        pending.settle(
+            &mut self.shared.ledger.locks.state(pending.hash),
+            self.shared.ledger.writer,
+            &answer,
+        );
         let mut outcomes = answer?;
         self.evicted.append(&mut outcomes.take_evicted());
         Ok(outcomes.is_committed())

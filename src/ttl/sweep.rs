@@ -75,8 +75,7 @@ impl<S: Store> Shared<S> {
 
     /// Gives `None` if the key was busy.
     fn check(self: &Arc<Self>, key: Key, mode: Mode) -> Detached<Option<Option<Timestamp>>> {
-        let (shared, progress) = (Arc::clone(self), Progress::default());
-        progress.commit();
+        let (shared, progress) = (Arc::clone(self), Progress::committed());
         detach(progress.clone(), async move {
             let (locks, hash) = (&shared.ledger.locks, shared.ledger.locks.hash(&key));
             let _lock = match locks.try_lock(hash) {
@@ -158,8 +157,7 @@ impl<S: Store> Pass<'_, S> {
             while batch.len() < BATCH
                 && let Some(mut records) = locks.nth_state(shard)
             {
-                let due =
-                    std::iter::from_fn(|| index(&mut records).pop_due(now, |key| locks.hash(key)));
+                let due = std::iter::from_fn(|| index(&mut records).pop_due(now));
                 batch.extend(due.take(BATCH - batch.len()));
                 shard += usize::from(batch.len() < BATCH);
             }

@@ -6,65 +6,65 @@ use std::sync::Arc;
 
 use tower::BoxError;
 
-use super::{TtlService, ops, shared::Shared};
+use super::{TtlService, ledger::Pending, ops, shared::Shared};
 use crate::{
     protocol::{
-        Error, Extensions, Guard, Key, Op, Outcomes, Request, Response, Staged, Store, Value,
+        Error, Extensions, Guard, Key, Lifespan, Op, Outcomes, Request, Response, Staged, Store,
+        Value,
     },
-    sync::{Detached, Progress, detach},
+    sync::{Detached, Progress, Started, detach},
 };
 
 impl<S: Store> TtlService<S> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(
         &mut self,
         key: Key,
         value: Value,
         guard: Guard,
         extensions: Extensions,
-    ) -> Result<Detached<Response>, Error> {
-        let shared = &*self.shared;
-        let staged = shared.layer.stage(&extensions)?;
-        let lifespan = {
-            let now = shared.layer.time.now();
-            Some(staged.lifespan(now, None)).filter(|lifespan| !lifespan.is_over(now))
+    ) -> Detached<Response> {
+        let (shared, ledger) = (&*self.shared, &self.shared.ledger);
+        let hash = ledger.locks.hash(&key);
+        let lifespan = shared.plain_lifespan(&guard, &extensions);
+        let lock = if lifespan.is_some() { ledger.locks.try_lock(hash) } else { None };
+        let (Some(lifespan), Some(lock)) = (lifespan, lock) else {
+            return self.run_locked(Request { op: Op::Set { key, value, guard }, extensions });
         };
-        let hash = shared.ledger.locks.hash(&key);
-        let blind = shared.is_blind(&guard, staged) && !shared.capabilities().bounded;
-        let Some((lifespan, lock)) = lifespan
-            .filter(|_| blind)
-            .and_then(|lifespan| Some((lifespan, shared.ledger.locks.try_lock(hash)?)))
-        else {
-            return Ok(self.run_locked(Request { op: Op::Set { key, value, guard }, extensions }));
-        };
-
         let (value, pending) = shared.seal(hash, &key, value, lifespan);
         let set =
             Request { op: Op::Set { key, value, guard }, extensions: extensions.without_expiry() };
         match self.eager.run(self.inner.call(set)) {
             Ok(answer) => {
                 let answer = outcomes_of(answer);
-                lock.release_after(|records| pending.settle(records, &answer));
-                Ok(ops::forget_evicted(&self.shared, answer?))
+                lock.release_after(|records| pending.settle(records, ledger.writer, &answer));
+                ops::forget_evicted(&self.shared, answer)
             }
             Err(started) => {
-                // The key stays locked until the store answers, whether or not the caller waits.
                 lock.suspend();
-                let (shared, progress) = (Arc::clone(&self.shared), Progress::default());
-                progress.commit();
-                Ok(detach(progress, async move {
-                    let lock = shared.ledger.locks.resume(hash);
-                    let answer = outcomes_of(started.await);
-                    lock.release_after(|records| pending.settle(records, &answer));
-                    ops::forget_evicted(&shared, answer?).await
-                }))
+                finish_later(Arc::clone(&self.shared), pending, started)
             }
         }
     }
 }
 
+/// The key stays locked until the store answers, whether or not the caller waits.
+#[inline(never)]
+fn finish_later<S: Store>(
+    shared: Arc<Shared<S>>,
+    pending: Pending,
+    started: Started<S::Future>,
+) -> Detached<Response> {
+    detach(Progress::committed(), async move {
+        let lock = shared.ledger.locks.resume(pending.hash);
+        let answer = outcomes_of(started.await);
+        lock.release_after(|records| pending.settle(records, shared.ledger.writer, &answer));
+        ops::forget_evicted(&shared, answer).await
+    })
+}
+
 /// Reads a store's answer to a write. A failure of any target is an error.
-#[inline]
+#[inline(always)]
 pub(super) fn outcomes_of(
     answer: Result<Response, impl Into<BoxError>>,
 ) -> Result<Outcomes, Error> {
@@ -74,6 +74,17 @@ pub(super) fn outcomes_of(
 }
 
 impl<S: Store> Shared<S> {
+    /// The lifespan to write, if the write is a single call that stores a live value.
+    #[inline(always)]
+    fn plain_lifespan(&self, guard: &Guard, extensions: &Extensions) -> Option<Lifespan> {
+        let staged = self.layer.stage(extensions).ok()?;
+        if !self.is_blind(guard, staged) || self.capabilities().bounded {
+            return None;
+        }
+        let now = self.layer.time.now();
+        Some(staged.lifespan(now, None)).filter(|lifespan| !lifespan.is_over(now))
+    }
+
     /// Whether a `Set` can do without a look at what it replaces.
     #[inline]
     pub(super) fn is_blind(&self, guard: &Guard, staged: Staged) -> bool {

@@ -63,8 +63,7 @@ where
             }
             let load = async {
                 let value = loader().await.map_err(load_error)?;
-                let own = (keyspace.ttl_of)(&value).filter(|&expiry| expiry != Expiry::Keep);
-                Ok((keyspace.encode(&value)?, own.or(keyspace.default)))
+                Ok((keyspace.encode(&value)?, keyspace.expiries(&value).1))
             };
             let json = keyspace.kv.load_once(key.clone(), options, load).boxed().await?;
             if keyspace.on_load.is_some()

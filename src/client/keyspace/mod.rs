@@ -16,7 +16,7 @@ pub use self::{
     settings::KeyspaceSettings,
     writes::{TypedChange, TypedSet},
 };
-use super::{Call, Kv, Subscribe};
+use super::{Call, Get, Kv, Subscribe};
 use crate::protocol::{Error, Expirations, Expiry, Key, Remaining, Response};
 
 /// Gives a type its keyspace and its expiry.
@@ -76,15 +76,20 @@ pub struct Keyspace<T> {
     /// The name and a colon.
     prefix: Arc<str>,
     ttl_of: fn(&T) -> Option<Expiry>,
-    default: Option<Expiry>,
+    type_ttl: Option<Expiry>,
+    configured_ttl: Option<Expiry>,
     on_load: Option<fn(&mut T, Remaining)>,
 }
 
 impl Kv {
     /// The keyspace of `T`.
     pub fn keyspace<T: Keyspaced>(&self) -> Result<Keyspace<T>, Error> {
-        let ttl_of = |value: &T| value.ttl().or(T::TTL);
-        Ok(Keyspace { ttl_of, on_load: T::ON_LOAD, ..self.keyspace_named(T::KEYSPACE)? })
+        Ok(Keyspace {
+            ttl_of: T::ttl,
+            type_ttl: T::TTL,
+            on_load: T::ON_LOAD,
+            ..self.keyspace_named(T::KEYSPACE)?
+        })
     }
 
     /// A keyspace of any serde type. It does not look at [`Keyspaced`].
@@ -98,7 +103,14 @@ impl Kv {
             )));
         }
         let prefix = format!("{name}:").into();
-        Ok(Keyspace { kv: self.clone(), prefix, ttl_of: |_| None, default: None, on_load: None })
+        Ok(Keyspace {
+            kv: self.clone(),
+            prefix,
+            ttl_of: |_| None,
+            type_ttl: None,
+            configured_ttl: None,
+            on_load: None,
+        })
     }
 }
 
@@ -106,7 +118,7 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
     /// Applies settings, such as those from a config file.
     #[must_use]
     pub fn settings(self, settings: KeyspaceSettings) -> Self {
-        Self { default: settings.expiry, ..self }
+        Self { configured_ttl: settings.expiry, ..self }
     }
 
     /// The keyspace's name.
@@ -128,7 +140,7 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         if self.on_load.is_some() {
             return Ok(self.load(key, true).await?.map(|(_, value)| value));
         }
-        self.kv.get_key(key.clone()).await?.map(|bytes| decode(self.name(), &bytes)).transpose()
+        Get::new(&self.kv, key.clone()).await?.map(|bytes| decode(self.name(), &bytes)).transpose()
     }
 
     /// As [`Kv::require`].
@@ -160,13 +172,13 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
     }
 
     /// As [`Kv::copy`].
-    pub fn copy(&self, from: impl AsRef<str>, to: impl AsRef<str>) -> Call<'_, ()> {
-        self.kv.copy(self.key(from), self.key(to))
+    pub async fn copy(&self, from: impl AsRef<str>, to: impl AsRef<str>) -> Result<(), Error> {
+        self.kv.copy(self.key(from), self.key(to)).await
     }
 
     /// As [`Kv::rename`].
-    pub fn rename(&self, from: impl AsRef<str>, to: impl AsRef<str>) -> Call<'_, ()> {
-        self.kv.rename(self.key(from), self.key(to))
+    pub async fn rename(&self, from: impl AsRef<str>, to: impl AsRef<str>) -> Result<(), Error> {
+        self.kv.rename(self.key(from), self.key(to)).await
     }
 
     /// As [`Kv::ttl`].
@@ -206,6 +218,12 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
             Ok(Expirations::new(events.into_events()?.map_ok(ExpiredEntry::new)))
         };
         Subscribe::new(&self.kv, self.key(""), typed)
+    }
+
+    /// The expiry that `value` asks for, and the one for a value that has nothing to keep.
+    fn expiries(&self, value: &T) -> (Option<Expiry>, Option<Expiry>) {
+        let all = [(self.ttl_of)(value), self.type_ttl, self.configured_ttl].into_iter().flatten();
+        (all.clone().next(), all.clone().find(|&expiry| expiry != Expiry::Keep))
     }
 
     fn key(&self, id: impl AsRef<str>) -> Key {

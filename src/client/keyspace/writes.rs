@@ -84,10 +84,7 @@ pub struct TypedSet<'a, T, R = ()> {
 
 impl<'a, T: Serialize + DeserializeOwned> TypedSet<'a, T> {
     pub(super) fn new(keyspace: &'a Keyspace<T>, key: Key, value: &T) -> Self {
-        let (asked, default) = match (keyspace.ttl_of)(value) {
-            Some(Expiry::Keep) => (Some(Expiry::Keep), keyspace.default),
-            own => (None, own.or(keyspace.default)),
-        };
+        let (asked, default) = keyspace.expiries(value);
         let write = Write { keyspace, key, condition: Condition::Plain(Guard::Always) };
         Self { write, value: keyspace.encode(value), asked, default, result: PhantomData }
     }

@@ -29,7 +29,7 @@ impl Weighter<Key, Value> for Size {
 
 impl Hot {
     pub(super) fn new(bytes: u64) -> Self {
-        Self(Shards::new(|count| {
+        Self(Shards::new(|_, count| {
             let values = Cache::with(
                 bytes / count as u64,
                 Size,

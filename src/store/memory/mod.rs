@@ -15,8 +15,8 @@ use tower_service::Service;
 
 use self::{evicting::Evicting, table::Table};
 use crate::protocol::{
-    Capabilities, Error, Guard, Key, Lifespan, Listed, Listing, Op, Outcomes, Request, Response,
-    Value,
+    ByteStream, Capabilities, Error, Guard, Key, Lifespan, Listed, Listing, Op, Outcomes, Request,
+    Response, Value,
 };
 
 /// What an entry counts against a bound, beside its key and its value.
@@ -88,7 +88,7 @@ impl Memory {
     #[inline]
     fn set(&self, key: Key, value: Value, guard: &Guard) -> Result<Outcomes, Error> {
         match &*self.0 {
-            Entries::Table(table) => table.set(key, value, guard).map(Outcomes::single),
+            Entries::Table(table) => table.set(key, value, guard),
             Entries::Evicting(cache) => cache.set(key, value, guard),
         }
     }
@@ -119,6 +119,10 @@ impl Memory {
     fn capabilities(&self) -> Capabilities {
         let bounded = matches!(&*self.0, Entries::Table(table) if table.bound().is_some());
         Capabilities { guards: true, streams: true, bounded, ..Capabilities::default() }
+    }
+
+    fn upload(&self, body: ByteStream) -> BoxFuture<'static, Result<Response, Error>> {
+        chunks::upload(body, self.bound()).boxed()
     }
 
     fn answer_rare(&self, op: Op) -> Response {
@@ -152,17 +156,16 @@ impl Service<Request> for Memory {
         Poll::Ready(Ok(()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
-        Either::Left(ready(match request.op {
+        let Request { op, extensions } = request;
+        Either::Left(ready(match op {
             Op::Get { key } => Ok(Response::found(self.get(&key))),
-            Op::Set { key, value, guard } => match request.extensions.refuse_expiry() {
+            Op::Set { key, value, guard } => match extensions.refuse_expiry() {
                 Ok(()) => self.set(key, value, &guard).map(Response::Written),
                 Err(error) => Err(error),
             },
-            Op::Upload { body, .. } => {
-                return Either::Right(chunks::upload(body, self.bound()).boxed());
-            }
+            Op::Upload { body, .. } => return Either::Right(self.upload(body)),
             op => Ok(self.answer_rare(op)),
         }))
     }

@@ -5,17 +5,24 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use hashbrown::{HashTable, hash_table::Entry};
+use hashbrown::HashTable;
 use parking_lot::RwLock;
 
 use super::{listed, weight};
 use crate::{
-    protocol::{Error, Guard, Key, Listed, Value},
+    protocol::{Error, Guard, Key, Listed, Outcomes, Value},
     sync::Shards,
 };
 
+/// Just one cache line.
+#[repr(align(64))]
+struct Slot {
+    key: Key,
+    value: Value,
+}
+
 pub(super) struct Table {
-    shards: Shards<RwLock<HashTable<(Key, Value)>>>,
+    shards: Shards<RwLock<HashTable<Slot>>>,
     bound: Option<u64>,
     /// Counted only under a bound, since all threads would share it.
     used: AtomicU64,
@@ -23,7 +30,7 @@ pub(super) struct Table {
 
 impl Table {
     pub(super) fn new(bound: Option<u64>) -> Self {
-        Self { shards: Shards::default(), bound, used: AtomicU64::new(0) }
+        Self { shards: Shards::new(|_, _| RwLock::default()), bound, used: AtomicU64::new(0) }
     }
 
     pub(super) fn bound(&self) -> Option<u64> {
@@ -37,42 +44,41 @@ impl Table {
     #[inline]
     pub(super) fn get(&self, key: &Key) -> Option<Value> {
         let hash = self.shards.hash(key);
-        let shard = self.shards.of(hash).read();
-        shard.find(hash, |(stored, _)| stored == key).map(|(_, value)| value.clone())
+        let shard = self.shards.staggered(hash).read();
+        shard.find(hash, |slot| slot.key == *key).map(|slot| slot.value.clone())
     }
 
     #[inline]
-    pub(super) fn set(&self, key: Key, value: Value, guard: &Guard) -> Result<bool, Error> {
+    pub(super) fn set(&self, key: Key, value: Value, guard: &Guard) -> Result<Outcomes, Error> {
         let hash = self.shards.hash(&key);
-        let mut shard = self.shards.of(hash).write();
-        match shard.entry(hash, |(stored, _)| *stored == key, |(key, _)| self.shards.hash(key)) {
-            Entry::Occupied(mut entry) if guard.allows(Some(&entry.get().1)) => {
-                self.account(&key, Some(&entry.get().1), Some(&value))?;
-                let old = mem::replace(&mut entry.get_mut().1, value);
-                // Freeing a large value takes a while, so readers do not wait for it.
-                drop(shard);
-                drop(old);
-            }
-            Entry::Vacant(entry) if guard.allows(None) => {
-                self.account(&key, None, Some(&value))?;
-                entry.insert((key, value));
-            }
-            _ => return Ok(false),
+        let mut shard = self.shards.staggered(hash).write();
+        let slot = shard.find_mut(hash, |slot| slot.key == key);
+        let old = slot.as_ref().map(|slot| &slot.value);
+        if !guard.allows(old) {
+            return Ok(Outcomes::single(false));
         }
-        Ok(true)
+        self.account(&key, old, Some(&value))?;
+        let Some(slot) = slot else {
+            shard.insert_unique(hash, Slot { key, value }, |slot| self.shards.hash(&slot.key));
+            return Ok(Outcomes::single(true));
+        };
+        let old = mem::replace(&mut slot.value, value);
+        // Freeing a large value takes a while, so readers do not wait for it.
+        drop(shard);
+        Ok(Outcomes::single(true).replacing(&old))
     }
 
     pub(super) fn delete(&self, key: &Key, guard: &Guard) -> bool {
         let hash = self.shards.hash(key);
-        let mut shard = self.shards.of(hash).write();
-        let ((_, old), _) = match shard.find_entry(hash, |(stored, _)| stored == key) {
-            Ok(entry) if guard.allows(Some(&entry.get().1)) => entry.remove(),
+        let mut shard = self.shards.staggered(hash).write();
+        let (old, _) = match shard.find_entry(hash, |slot| slot.key == *key) {
+            Ok(entry) if guard.allows(Some(&entry.get().value)) => entry.remove(),
             _ => return false,
         };
-        let _ = self.account(key, Some(&old), None);
+        let _ = self.account(key, Some(&old.value), None);
         let len = shard.len();
-        if shard.capacity() > 8 * len + 64 {
-            shard.shrink_to(2 * len, |(key, _)| self.shards.hash(key));
+        if shard.num_buckets() > 8 * len + 64 {
+            shard.shrink_to(2 * len, |slot| self.shards.hash(&slot.key));
         }
         drop(shard);
         true
@@ -80,7 +86,7 @@ impl Table {
 
     pub(super) fn list(&self, shard: usize, prefix: &Key) -> Option<Vec<Listed>> {
         let shard = self.shards.nth(shard)?.read();
-        Some(listed(shard.iter().map(|(key, value)| (key, value)), prefix))
+        Some(listed(shard.iter().map(|slot| (&slot.key, &slot.value)), prefix))
     }
 
     #[inline]

@@ -105,7 +105,7 @@ impl Link {
         }
     }
 
-    #[cfg_attr(not(feature = "redis-cluster"), expect(unused_variables, unused_assignments))]
+    #[cfg_attr(not(feature = "redis-cluster"), allow(unused_variables, unused_assignments))]
     async fn recover(
         &self,
         bucket: usize,

@@ -1,0 +1,108 @@
+//! A map by key for one shard, which wastes little room however full it is.
+//!
+//! A hash table is between half and all full, so its slots are kept to four bytes, and the entries
+//! lie side by side in a slab.
+
+use std::ops::{Index, IndexMut};
+
+use hashbrown::HashTable;
+use slab::Slab;
+
+use crate::{protocol::Key, sync::KeyHasher};
+
+pub(super) struct DenseMap<V> {
+    entries: Slab<(Key, V)>,
+    places: HashTable<u32>,
+    hasher: KeyHasher,
+}
+
+impl<V> DenseMap<V> {
+    /// Each `hash` that is passed in later must come from `hasher`.
+    pub(super) fn new(hasher: KeyHasher) -> Self {
+        Self { entries: Slab::new(), places: HashTable::new(), hasher }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The entries with their places.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (u32, &Key, &V)> {
+        self.entries.iter().map(|(place, (key, value))| (place as u32, key, value))
+    }
+
+    #[inline]
+    pub(super) fn find(&self, hash: u64, key: &Key) -> Option<u32> {
+        self.places.find(hash, |&place| self.entries[place as usize].0 == *key).copied()
+    }
+
+    pub(super) fn get(&self, place: u32) -> Option<&V> {
+        self.entries.get(place as usize).map(|entry| &entry.1)
+    }
+
+    /// Adds a key that is not there yet, and gives its place.
+    #[inline]
+    pub(super) fn insert(&mut self, hash: u64, key: Key, value: V) -> u32 {
+        if self.entries.len() == self.entries.capacity() {
+            self.entries.reserve_exact(self.entries.len() / 4 + 16);
+        }
+        if self.places.len() == self.places.capacity() {
+            self.reindex();
+        }
+        let place = self.entries.insert((key, value)) as u32;
+        self.places
+            .insert_unique(hash, place, |&place| self.hasher.hash(&self.entries[place as usize].0));
+        place
+    }
+
+    pub(super) fn remove(&mut self, place: u32) -> (Key, V) {
+        let entry = self.entries.remove(place as usize);
+        if let Ok(found) =
+            self.places.find_entry(self.hasher.hash(&entry.0), |&other| other == place)
+        {
+            found.remove();
+        }
+        entry
+    }
+
+    /// Whether it holds far more memory than its entries need.
+    #[inline]
+    pub(super) fn is_sparse(&self) -> bool {
+        self.entries.capacity() > 4 * self.entries.len() + 64
+    }
+
+    /// Gives the spare memory back. This changes the places.
+    #[cold]
+    pub(super) fn compact(&mut self) {
+        let mut packed = Slab::with_capacity(self.entries.len());
+        self.entries.drain().for_each(|entry| _ = packed.insert(entry));
+        self.entries = packed;
+        self.reindex();
+    }
+
+    /// Goes through the entries in their order, where the table's own growth would jump about.
+    #[cold]
+    fn reindex(&mut self) {
+        let hash = |&place: &u32| self.hasher.hash(&self.entries[place as usize].0);
+        self.places = HashTable::with_capacity(self.entries.len() * 3 / 2 + 16);
+        for (place, _) in &self.entries {
+            self.places.insert_unique(hash(&(place as u32)), place as u32, hash);
+        }
+    }
+}
+
+impl<V> Index<u32> for DenseMap<V> {
+    type Output = V;
+
+    #[inline]
+    fn index(&self, place: u32) -> &V {
+        &self.entries[place as usize].1
+    }
+}
+
+impl<V> IndexMut<u32> for DenseMap<V> {
+    #[inline]
+    fn index_mut(&mut self, place: u32) -> &mut V {
+        &mut self.entries[place as usize].1
+    }
+}
