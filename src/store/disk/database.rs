@@ -23,10 +23,15 @@ pub(super) const DUE: TableDefinition<&[u8], ()> = TableDefinition::new("due");
 /// The id of a stream's file, to the number of entries that use it.
 pub(super) const STREAMS: TableDefinition<u128, u64> = TableDefinition::new("streams");
 
+/// How often a read starts over because failing writes, as on a full disk, interrupted it.
+const READ_ATTEMPTS: usize = 16;
+
 /// A failure inside a transaction. It keeps redb's types out of the public error's conversions.
 pub(super) enum Failure {
     /// redb refuses all further work until it is reopened.
     Io(Error),
+    /// Another transaction broke redb while this one ran.
+    Interrupted,
     Other(Error),
 }
 
@@ -37,7 +42,7 @@ impl Failure {
         };
         match error {
             Io(error) => Self::Io(io_error(error)),
-            PreviousIo => Self::Io(Error::store(error)),
+            PreviousIo => Self::Interrupted,
             Corrupted(_) | TableDoesNotExist(_) | TableTypeMismatch(_) => {
                 Self::Other(Error::damaged(error.to_string()))
             }
@@ -49,8 +54,10 @@ impl Failure {
     }
 
     fn into_error(self) -> Error {
-        let (Self::Io(error) | Self::Other(error)) = self;
-        error
+        match self {
+            Self::Io(error) | Self::Other(error) => error,
+            Self::Interrupted => Error::store(redb::Error::PreviousIo),
+        }
     }
 }
 
@@ -107,17 +114,16 @@ impl Database {
         Ok(database)
     }
 
-    /// Runs `read` on a snapshot. It gets a second try, since a write may have broken the first.
+    /// Runs `read` on a snapshot.
     pub(super) fn read<T>(
         &self,
         read: impl Fn(&ReadTransaction) -> Result<T, Failure>,
     ) -> Result<T, Error> {
-        let attempt = || self.with_redb(|redb| read(&redb.begin_read()?));
-        match attempt() {
-            Err(Failure::Io(_)) => attempt(),
-            other => other,
-        }
-        .map_err(Failure::into_error)
+        (0..READ_ATTEMPTS)
+            .map(|_| self.with_redb(|redb| read(&redb.begin_read()?)))
+            .find(|result| !matches!(result, Err(Failure::Interrupted)))
+            .unwrap_or(Err(Failure::Interrupted))
+            .map_err(Failure::into_error)
     }
 
     /// Runs `write` in a transaction, which is durable once this returns. If `write` says that it
@@ -146,6 +152,10 @@ impl Database {
         closed.map_err(Failure::into_error)
     }
 
+    pub(super) fn ensure_open(&self) -> Result<(), Error> {
+        if self.closed.load(Ordering::Relaxed) { Err(Error::Closed) } else { Ok(()) }
+    }
+
     fn with_redb<T>(
         &self,
         work: impl FnOnce(&redb::Database) -> Result<T, Failure>,
@@ -155,9 +165,7 @@ impl Database {
                 break contain(|| work(redb));
             }
             let mut redb = self.redb.write();
-            if self.closed.load(Ordering::Relaxed) {
-                return Err(Error::Closed.into());
-            }
+            self.ensure_open()?;
             if redb.is_none() {
                 let open = || {
                     Ok(redb::Builder::new()
@@ -167,7 +175,7 @@ impl Database {
                 *redb = Some(contain(open)?);
             }
         };
-        if let Err(Failure::Io(_)) = result {
+        if let Err(Failure::Io(_) | Failure::Interrupted) = result {
             let _ = contain(|| Ok(self.redb.write().take().map(drop)));
         }
         result

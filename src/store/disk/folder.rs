@@ -29,11 +29,7 @@ pub(super) struct Folder {
 impl Folder {
     pub(super) fn claim(dir: &Path) -> Result<Self, Error> {
         let dir = std::path::absolute(dir).map_err(io_error)?;
-        let mut private = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700);
-        private.recursive(true).create(dir.join("streams")).map_err(io_error)?;
-
+        create_private_dir(&dir)?;
         let mut format = private_file().create(true).open(dir.join("FORMAT")).map_err(io_error)?;
         lock(&format)?;
         let mut found = Vec::new();
@@ -42,6 +38,7 @@ impl Folder {
         if !found.is_empty() && found.trim() != FORMAT.trim() {
             return Err(Error::UnknownFormat { found: found.trim().to_owned() });
         }
+        create_private_dir(&dir.join("streams"))?;
         let (established, run) = (!found.is_empty(), Uuid::new_v4().as_u64_pair().0);
         Ok(Self { dir, format, established, run, uploads: AtomicU64::new(0) })
     }
@@ -112,6 +109,13 @@ fn lock(file: &File) -> Result<(), Error> {
         }
     }
     Err(Error::InUse)
+}
+
+fn create_private_dir(dir: &Path) -> Result<(), Error> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(dir).map_err(io_error)
 }
 
 fn private_file() -> fs::OpenOptions {

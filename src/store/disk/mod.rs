@@ -1,4 +1,5 @@
 mod database;
+mod debris;
 mod download;
 mod event_record;
 mod events;

@@ -29,7 +29,7 @@ impl Disk {
             let found = self.0.database.read(|transaction| {
                 let entries = transaction.open_table(ENTRIES)?;
                 let Some(stored) = entries.get(key.as_bytes())? else { return Ok(None) };
-                let record = Record::decode(stored.value())?;
+                let record = Record::decode(key, stored.value())?;
                 Ok(Some((record.to_value(), record.lifespan)))
             })?;
             let (stream, lifespan) = match found {

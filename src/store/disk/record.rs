@@ -30,7 +30,7 @@ pub(super) struct StreamRef {
 }
 
 impl<'a> Record<'a> {
-    pub(super) fn encode(&self) -> Vec<u8> {
+    pub(super) fn encode(&self, key: &[u8]) -> Vec<u8> {
         let stream;
         let (kind, body) = match self.body {
             Body::Raw(bytes) => (RAW, bytes),
@@ -41,11 +41,11 @@ impl<'a> Record<'a> {
                 (STREAM, &stream[..])
             }
         };
-        checksummed(&[&[kind], &self.lifespan.to_bytes(), body])
+        checksummed(key, &[&[kind], &self.lifespan.to_bytes(), body])
     }
 
-    pub(super) fn decode(stored: &'a [u8]) -> Result<Self, Error> {
-        verified(stored)
+    pub(super) fn decode(key: &[u8], stored: &'a [u8]) -> Result<Self, Error> {
+        verified(key, stored)
             .and_then(Self::parse)
             .ok_or_else(|| Error::damaged("an entry fails its checksum"))
     }
@@ -92,17 +92,25 @@ impl<'a> Record<'a> {
     }
 }
 
-/// Joins `parts` behind their checksum. redb checks its own only when it repairs a file.
-pub(super) fn checksummed(parts: &[&[u8]]) -> Vec<u8> {
+/// Joins `parts` behind a checksum of `key` and them. redb checks its own only when it
+/// repairs a file.
+pub(super) fn checksummed(key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
     let mut stored = [&[&[0; 4][..]], parts].concat().concat();
-    let checksum = crc32fast::hash(&stored[4..]);
+    let checksum = checksum_of(key, &stored[4..]);
     stored[..4].copy_from_slice(&checksum.to_be_bytes());
     stored
 }
 
-pub(super) fn verified(stored: &[u8]) -> Option<&[u8]> {
+pub(super) fn verified<'a>(key: &[u8], stored: &'a [u8]) -> Option<&'a [u8]> {
     let (checksum, content) = stored.split_first_chunk()?;
-    (u32::from_be_bytes(*checksum) == crc32fast::hash(content)).then_some(content)
+    (u32::from_be_bytes(*checksum) == checksum_of(key, content)).then_some(content)
+}
+
+fn checksum_of(key: &[u8], content: &[u8]) -> u32 {
+    let mut checksum = crc32fast::Hasher::new();
+    checksum.update(key);
+    checksum.update(content);
+    checksum.finalize()
 }
 
 /// A key's place in the due index, unless it never ends.
@@ -129,14 +137,15 @@ mod tests {
                 [Body::Raw(&bytes), Body::Bytes(&bytes), Body::Stream(stream)][rng.usize(..3)];
             let lifespan = Lifespan::from_bytes(std::array::from_fn(|_| rng.u8(..2)));
             let record = Record { lifespan, body };
-            let mut stored = record.encode();
-            assert_eq!(Record::decode(&stored).unwrap(), record);
+            let mut stored = record.encode(b"key");
+            assert_eq!(Record::decode(b"key", &stored).unwrap(), record);
+            assert!(Record::decode(b"kez", &stored).is_err());
 
             let at = rng.usize(..stored.len());
-            assert!(Record::decode(&stored[..at]).is_err());
+            assert!(Record::decode(b"key", &stored[..at]).is_err());
             stored[at] ^= 1 << rng.u8(..8);
-            assert!(Record::decode(&stored).is_err());
-            assert!(Record::decode(&bytes).is_err());
+            assert!(Record::decode(b"key", &stored).is_err());
+            assert!(Record::decode(b"key", &bytes).is_err());
         }
     }
 }

@@ -8,7 +8,7 @@ use super::{
     database::{DUE, Database, ENTRIES, Failure, STREAMS},
     download::StreamFile,
     events::{self, LogChange},
-    record::{Body, Record, due_key},
+    record::{Body, Record, due_key, split_due_key},
 };
 use crate::protocol::{Error, Guard, Key, Lifespan, Report, Value};
 
@@ -102,7 +102,7 @@ impl<'t> Tables<'t> {
         let Some(stored) = self.entries.get(key.as_bytes())? else {
             return Ok(Ok(guard.allows(None)));
         };
-        let current = Record::decode(stored.value()).map(|record| {
+        let current = Record::decode(key, stored.value()).map(|record| {
             record
                 .to_value()
                 .unwrap_or_else(|stream| StreamFile::placeholder(stream, record.lifespan))
@@ -152,14 +152,23 @@ impl<'t> Tables<'t> {
     ) -> Result<bool, Failure> {
         database.hot.begin_write(key);
         let stored = match &new {
-            Some(record) => self.entries.insert(key.as_bytes(), record.encode().as_slice())?,
+            Some(record) => self.entries.insert(key.as_bytes(), record.encode(key).as_slice())?,
             None => self.entries.remove(key.as_bytes())?,
         };
         let summary =
             |record: Record<'_>| (due_key(record.lifespan.deadline(), key), record.stream());
         let existed = stored.is_some();
-        let (old_due, old_stream) =
-            stored.and_then(|old| Record::peek(old.value()).map(summary)).unwrap_or_default();
+        let (old_due, old_stream) = match stored
+            .map(|old| Record::decode(key, old.value()).map(summary))
+        {
+            None => (None, None),
+            Some(Ok(old)) => old,
+            // A damaged entry may name another's stream, and does not tell its place in the index.
+            Some(Err(_)) => {
+                self.due.retain(|due, ()| split_due_key(due).is_none_or(|(_, of)| of != *key))?;
+                (None, None)
+            }
+        };
         let (new_due, new_stream) = new.map(summary).unwrap_or_default();
         if let Some(due) = old_due {
             self.due.remove(due.as_slice())?;

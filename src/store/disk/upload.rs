@@ -24,6 +24,7 @@ impl Disk {
     pub(super) async fn upload(self, mut body: ByteStream) -> Result<Value, Error> {
         let store = Arc::clone(&self.0);
         let (id, mut file) = blocking(move || {
+            store.database.ensure_open()?;
             let (id, file) = store.database.folder.create_stream()?;
             Ok((id, OpenFile::new(&store, file, Some(id))))
         })

@@ -1,17 +1,17 @@
 //! The one thread that changes the folder. Whatever is queued when it looks shares a commit.
 
 use std::{
-    fs::{self, File},
-    iter, mem,
+    fs::File,
+    iter,
     sync::{Arc, mpsc},
     thread,
 };
 
-use redb::ReadableTable;
 use tokio::sync::{oneshot, watch};
 
 use super::{
-    database::{Database, STREAMS},
+    database::Database,
+    debris::{Leftovers, remove_unused},
     folder::io_error,
     transaction::{Change, Tables},
 };
@@ -19,8 +19,6 @@ use crate::protocol::Error;
 
 const MAX_BATCH_WRITES: usize = 4096;
 const MAX_BATCH_BYTES: u64 = 32 << 20;
-/// How many files from earlier runs are looked at between two commits.
-const DEBRIS_SLICE: usize = 256;
 
 struct Write {
     change: Change,
@@ -80,11 +78,11 @@ impl Writer {
 }
 
 fn serve(database: &Database, queue: mpsc::Receiver<Job>) {
-    let mut debris = database.folder.earlier_streams().fuse();
+    let mut leftovers = Leftovers::new(database);
     loop {
-        let mut suspects: Vec<u128> = debris.by_ref().take(DEBRIS_SLICE).collect();
-        let first =
-            if suspects.is_empty() { Some(queue.recv().unwrap_or(Job::Close)) } else { None };
+        let idle = !leftovers.remove_some();
+        let first = idle.then(|| queue.recv().unwrap_or(Job::Close));
+        let mut suspects = Vec::new();
         let (mut batch, mut bytes, mut closing) = (Vec::new(), 0, false);
         for job in
             first.into_iter().chain(iter::from_fn(|| queue.try_recv().ok())).take(MAX_BATCH_WRITES)
@@ -131,7 +129,7 @@ fn commit(
             results.push(tables.apply(&write.change, database)?);
         }
         next_event = tables.next_event;
-        released.append(&mut mem::take(&mut tables.released));
+        released.append(&mut tables.released);
         Ok(results.iter().any(|result| matches!(result, Ok(true))))
     });
     match committed {
@@ -147,20 +145,5 @@ fn commit(
             [first, second].into_iter().flat_map(|half| commit(database, half, released)).collect()
         }
         Err(error) => vec![Err(error); batch.len()],
-    }
-}
-
-/// Removes those stream files that no entry uses. When in doubt it keeps them for the next run.
-fn remove_unused(database: &Database, ids: &[u128]) {
-    if ids.is_empty() {
-        return;
-    }
-    let unused = database.read(|transaction| {
-        let streams = transaction.open_table(STREAMS)?;
-        let unused = ids.iter().map(|&id| Ok(streams.get(id)?.is_none().then_some(id)));
-        unused.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()
-    });
-    for id in unused.unwrap_or_default() {
-        let _ = fs::remove_file(database.folder.stream(id));
     }
 }
