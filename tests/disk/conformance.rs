@@ -1,24 +1,6 @@
-use std::{cell::RefCell, time::Duration};
+use tower_ttl::{store::Memory, testing::conformance::Suite};
 
-use tempfile::TempDir;
-use tower::Layer;
-use tower_ttl::{
-    Expiry, TtlLayer,
-    store::{Disk, Fanout, Memory},
-    testing::conformance::Suite,
-};
-
-#[derive(Default)]
-struct Folders(RefCell<Vec<TempDir>>);
-
-impl Folders {
-    async fn fresh(&self) -> Disk {
-        let dir = TempDir::new().unwrap();
-        let disk = Disk::open(&dir).await.unwrap();
-        self.0.borrow_mut().push(dir);
-        disk
-    }
-}
+use crate::rig::{Folders, tiers};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn disk() {
@@ -29,13 +11,5 @@ async fn disk() {
 #[tokio::test(flavor = "multi_thread")]
 async fn memory_in_front_of_disk() {
     let folders = Folders::default();
-    Suite::new(async |time| {
-        let front = TtlLayer::new(Expiry::Never).max_ttl(Duration::from_secs(1)).clock(time);
-        Fanout::new()
-            .target("memory", front.layer(Memory::new()))
-            .target("disk", folders.fresh().await)
-            .repair()
-    })
-    .run()
-    .await;
+    Suite::new(async |time| tiers(time, Memory::new(), folders.fresh().await)).run().await;
 }

@@ -1,4 +1,16 @@
 //! The tests of `store::Disk`.
 
+mod child;
+mod commits;
 mod conformance;
+mod crashes;
+mod damage;
 mod events;
+mod format;
+#[cfg(unix)]
+mod full;
+mod model;
+mod opening;
+mod restarts;
+mod rig;
+mod streams;

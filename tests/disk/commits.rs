@@ -1,0 +1,92 @@
+//! What a commit holds, and what readers see of it.
+
+use std::sync::mpsc;
+
+use futures_util::future::{join, try_join_all};
+use tower::{Layer, Service};
+use tower_ttl::{Expiry, Kv, Request, store::Disk};
+
+use crate::rig::{Rig, SECOND, indexed, stored};
+
+#[tokio::test]
+async fn the_due_index_has_one_row_for_each_value_that_ends() {
+    let rig = Rig::new();
+    let disk = rig.disk().await;
+    let kv = rig.over(&disk);
+    for seconds in 1..5 {
+        kv.set("key", "value").ttl(seconds * SECOND).await.unwrap();
+        assert_eq!(indexed(&disk).await, 1);
+    }
+    kv.copy("key", "copy").await.unwrap();
+    assert_eq!(indexed(&disk).await, 2);
+    assert!(kv.expire("key", Expiry::Never).await.unwrap());
+    assert_eq!((stored(&disk).await, indexed(&disk).await), (2, 1));
+    kv.clear().await.unwrap();
+    assert_eq!((stored(&disk).await, indexed(&disk).await), (0, 0));
+}
+
+/// Counts system calls that write, in a process that does nothing else.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn concurrent_writes_share_a_commit() {
+    use crate::child::{self, Child};
+
+    fn write_calls() -> u64 {
+        let io = std::fs::read_to_string("/proc/self/io").unwrap();
+        io.lines().find_map(|line| line.strip_prefix("syscw: ")).unwrap().parse().unwrap()
+    }
+
+    let Some(dir) = child::folder() else {
+        let rig = Rig::new();
+        let (_child, mut lines) = Child::start(rig.dir.path());
+        let mut calls = || lines.next().unwrap().parse::<u64>().unwrap();
+        let (apart, together) = (calls(), calls());
+        return assert!(together * 2 < apart, "{together} calls together, {apart} apart");
+    };
+    let mut disk = Disk::open(dir).await.unwrap();
+    for at_once in [1, 200] {
+        let before = write_calls();
+        for _ in 0..200 / at_once {
+            let writes = (0..at_once).map(|n| disk.call(Request::set(n.to_string(), "value")));
+            try_join_all(writes.collect::<Vec<_>>()).await.unwrap();
+        }
+        child::say(write_calls() - before);
+    }
+}
+
+#[test]
+fn a_read_of_the_files_waits_for_a_blocking_thread_instead_of_blocking_the_worker() {
+    let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).build();
+    runtime.unwrap().block_on(async {
+        let rig = Rig::new();
+        let mut disk = rig.disk().await;
+        let (release, released) = mpsc::channel::<()>();
+        tokio::task::spawn_blocking(move || released.recv());
+
+        disk.call(Request::set("key", "value")).await.unwrap();
+        let mut get = disk.call(Request::get("key"));
+        assert!(futures_util::future::poll_immediate(&mut get).await.is_none());
+        drop(release);
+        assert!(matches!(get.await, Ok(tower_ttl::Response::Value(_))));
+    });
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cached_value_never_hides_an_acknowledged_write() {
+    for cache in [0, 1 << 20] {
+        let rig = Rig::new();
+        let kv = Kv::new(rig.layer().layer(Disk::open_with_cache(&rig.dir, cache).await.unwrap()));
+        let write = async {
+            for n in 0..100 {
+                kv.set("key", n.to_string()).await.unwrap();
+                assert_eq!(kv.require("key").await.unwrap(), n.to_string());
+            }
+        };
+        let read = async {
+            while kv.get("key").await.unwrap().is_none_or(|value| value != "99") {
+                tokio::task::yield_now().await;
+            }
+        };
+        join(write, read).await;
+    }
+}

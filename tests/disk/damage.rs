@@ -1,0 +1,187 @@
+//! Damage gives an error that names it, never wrong bytes, and is not made worse.
+
+use std::{fmt::Debug, fs, path::Path};
+
+use futures_util::TryStreamExt;
+use tower_ttl::{Error, Expiry, store::Disk};
+
+use crate::rig::{Rig, body, indexed, noise};
+
+const VALUE: &str = "the bytes of the value";
+const STREAM_LEN: usize = 600_000;
+
+/// Its first stream file is that of `stream`, and its second that of `neighbour`.
+async fn closed_store() -> Rig {
+    let rig = Rig::new();
+    let kv = rig.open().await;
+    kv.set_stream("stream", body(noise(1, STREAM_LEN))).await.unwrap();
+    kv.set_stream("neighbour", body("unharmed")).await.unwrap();
+    kv.set("value", VALUE).await.unwrap();
+    kv.set("session:a", "secret").await.unwrap();
+    kv.close().await.unwrap();
+    rig
+}
+
+fn edit(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = fs::read(file).unwrap();
+    change(&mut bytes);
+    fs::write(file, bytes).unwrap();
+}
+
+/// Flips bits of the byte `offset` into each copy of `found` in the database.
+fn flip(rig: &Rig, found: &[u8], offset: usize, bits: u8) {
+    edit(&rig.path("data.redb"), |bytes| {
+        let places: Vec<_> =
+            (0..bytes.len()).filter(|&at| bytes[at..].starts_with(found)).collect();
+        assert!(!places.is_empty());
+        places.into_iter().for_each(|at| bytes[at + offset] ^= bits);
+    });
+}
+
+fn first_stream_id(rig: &Rig) -> u128 {
+    u128::from_str_radix(rig.stream_files()[0].file_name().unwrap().to_str().unwrap(), 16).unwrap()
+}
+
+#[track_caller]
+fn assert_damaged<T: Debug>(result: Result<T, Error>) {
+    assert!(matches!(result, Err(Error::Damaged { .. })), "{result:?}");
+}
+
+async fn assert_refused_untouched(rig: &Rig) {
+    let before = rig.contents();
+    assert_damaged(Disk::open(&rig.dir).await);
+    assert!(rig.contents() == before, "the folder was changed");
+}
+
+#[tokio::test]
+async fn a_truncated_or_emptied_database_is_refused_and_opens_once_restored() {
+    let rig = closed_store().await;
+    let whole = fs::read(rig.path("data.redb")).unwrap();
+    for len in [0, 5, 100, 4096, 8192, whole.len() / 2, whole.len() - 4096, whole.len() - 1] {
+        fs::write(rig.path("data.redb"), &whole[..len]).unwrap();
+        assert_refused_untouched(&rig).await;
+    }
+    fs::write(rig.path("data.redb"), whole).unwrap();
+    assert_eq!(rig.open().await.require("neighbour").await.unwrap(), "unharmed");
+}
+
+#[tokio::test]
+async fn a_database_of_garbage_is_refused() {
+    let rig = closed_store().await;
+    let whole = fs::read(rig.path("data.redb")).unwrap();
+    for intact in [0, 9, 64, 4096] {
+        let garbage = [&whole[..intact], &noise(1, whole.len() - intact)].concat();
+        fs::write(rig.path("data.redb"), garbage).unwrap();
+        assert_refused_untouched(&rig).await;
+    }
+}
+
+#[tokio::test]
+async fn a_lost_database_is_not_replaced_by_an_empty_one() {
+    let rig = closed_store().await;
+    fs::remove_file(rig.path("data.redb")).unwrap();
+    assert_refused_untouched(&rig).await;
+}
+
+#[tokio::test]
+async fn a_flipped_bit_in_a_value_fails_only_that_value_until_it_is_set_again() {
+    let rig = closed_store().await;
+    flip(&rig, VALUE.as_bytes(), 4, 1);
+    let kv = rig.open().await;
+    assert_damaged(kv.get("value").await);
+    assert_damaged(kv.get("value").await);
+    assert_eq!(kv.require("session:a").await.unwrap(), "secret");
+    kv.set("value", "new").await.unwrap();
+    assert_eq!(kv.require("value").await.unwrap(), "new");
+}
+
+#[tokio::test]
+async fn a_flipped_bit_in_a_key_does_not_give_its_value_to_another_key() {
+    let rig = closed_store().await;
+    flip(&rig, b"session:a", 8, b'a' ^ b'c');
+    assert_damaged(rig.open().await.get("session:c").await);
+}
+
+#[tokio::test]
+async fn replacing_an_entry_with_a_damaged_deadline_leaves_no_row_in_the_due_index() {
+    let rig = closed_store().await;
+    let kv = rig.open().await;
+    let deadline = kv.ttl("value").await.unwrap().unwrap().expires_at().unwrap();
+    kv.close().await.unwrap();
+    let millis = deadline.duration_since(std::time::UNIX_EPOCH).unwrap().as_millis() as u64;
+    flip(&rig, &[&millis.to_be_bytes()[..], &[0; 8]].concat(), 7, 1);
+
+    let disk = rig.disk().await;
+    let kv = rig.over(&disk);
+    assert_damaged(kv.get("value").await);
+    kv.set("value", "new").ttl(Expiry::Never).await.unwrap();
+    assert_eq!(indexed(&disk).await, 3);
+}
+
+#[tokio::test]
+async fn replacing_an_entry_with_a_damaged_stream_id_spares_the_stream_that_it_names() {
+    let rig = closed_store().await;
+    flip(&rig, &first_stream_id(&rig).to_be_bytes(), 15, 1);
+    let kv = rig.open().await;
+    assert_damaged(kv.get("stream").await);
+    kv.set("stream", "new").await.unwrap();
+    assert_eq!(kv.require("neighbour").await.unwrap(), "unharmed");
+}
+
+#[tokio::test]
+async fn a_damaged_table_of_streams_does_not_turn_a_stream_into_debris() {
+    for bits in [1, 0x80] {
+        let rig = closed_store().await;
+        flip(&rig, &first_stream_id(&rig).to_le_bytes(), 0, bits);
+        rig.open().await.close().await.unwrap();
+        assert!(rig.open().await.require("stream").await.unwrap() == noise(1, STREAM_LEN));
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_stream_never_ends_cleanly() {
+    let damages: [fn(&Path); 5] = [
+        |file| edit(file, |bytes| bytes[0] ^= 1),
+        |file| edit(file, |bytes| bytes[STREAM_LEN - 1] ^= 1),
+        |file| edit(file, |bytes| bytes.truncate(STREAM_LEN - 1)),
+        |file| edit(file, Vec::clear),
+        |file| fs::remove_file(file).unwrap(),
+    ];
+    for damage in damages {
+        let rig = closed_store().await;
+        damage(&rig.stream_files()[0]);
+        let files = rig.stream_files();
+        let kv = rig.open().await;
+        let download = kv.stream("stream").await.unwrap().unwrap();
+        assert_damaged(download.map_ok(|chunk| chunk.len()).try_collect::<Vec<_>>().await);
+        assert_damaged(kv.take("stream").await.map(drop));
+        assert_eq!(rig.stream_files(), files);
+        assert!(kv.delete("stream").await.unwrap());
+    }
+}
+
+/// Hits the start of each page in use, where redb keeps the lengths and pointers that it trusts.
+#[tokio::test]
+async fn a_damaged_page_gives_no_wrong_bytes_and_loses_no_stream_file() {
+    let rig = closed_store().await;
+    let (whole, files) = (fs::read(rig.path("data.redb")).unwrap(), rig.stream_files());
+    let mut rng = fastrand::Rng::with_seed(1);
+    let pages = (0..whole.len()).step_by(4096).filter(|&page| whole[page] != 0);
+    for page in pages.flat_map(|page| [page; 4]) {
+        let (mut bytes, at) = (whole.clone(), page + rng.usize(..16));
+        bytes[at] ^= 1 << rng.u8(..8);
+        fs::write(rig.path("data.redb"), bytes).unwrap();
+        match Disk::open(&rig.dir).await {
+            Ok(disk) => {
+                let kv = rig.over(&disk);
+                match kv.get("value").await {
+                    Ok(found) => assert!(found.is_none_or(|value| value == VALUE), "byte {at}"),
+                    failed => assert_damaged(failed),
+                }
+                let _ = kv.close().await;
+            }
+            failed => assert_damaged(failed),
+        }
+        assert_eq!(rig.stream_files(), files, "byte {at}");
+    }
+}

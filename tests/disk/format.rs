@@ -1,0 +1,77 @@
+//! Format versions. A fixture is never written again: it stands for what users have stored.
+
+use std::{fs, path::Path};
+
+use futures_util::TryStreamExt;
+use miniz_oxide::inflate::decompress_to_vec_zlib;
+use tower_ttl::{Error, store::Disk};
+
+use crate::rig::{Rig, SECOND, files_in, left, stored};
+
+/// A copy of a folder that was written at the time at which the rig's clock starts.
+fn version_1() -> Rig {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/disk-1");
+    let rig = Rig::new();
+    fs::create_dir(rig.path("streams")).unwrap();
+    for file in files_in(&fixture.join("streams")).into_iter().chain([fixture.join("FORMAT")]) {
+        fs::copy(&file, rig.dir.path().join(file.strip_prefix(&fixture).unwrap())).unwrap();
+    }
+    let database = decompress_to_vec_zlib(&fs::read(fixture.join("data.redb.zz")).unwrap());
+    fs::write(rig.path("data.redb"), database.unwrap()).unwrap();
+    rig
+}
+
+#[tokio::test]
+async fn version_1_opens_whole() {
+    let rig = version_1();
+    let kv = rig.open().await;
+    let entries = [
+        ("bare", "stored without the layer", None),
+        ("copy", "a stream", Some(30)),
+        ("idle", "an idle value", Some(20)),
+        ("permanent", "a permanent value", None),
+        ("plain", "a plain value", Some(10)),
+        ("stream", "a stream", Some(30)),
+    ];
+    let keys: Vec<_> = kv.keys("").await.unwrap().try_collect().await.unwrap();
+    assert_eq!(keys.len(), entries.len());
+    for (key, value, seconds) in entries {
+        assert_eq!(left(&kv, key).await, seconds.map(|seconds| seconds * SECOND), "{key}");
+        assert_eq!(kv.require(key).await.unwrap(), value);
+    }
+}
+
+#[tokio::test]
+async fn version_1_keeps_its_idle_time_and_its_cap_of_45_seconds() {
+    let rig = version_1();
+    let kv = rig.open().await;
+    for seconds_left in [20, 15] {
+        rig.clock.advance(15 * SECOND);
+        kv.require("idle").await.unwrap();
+        assert_eq!(left(&kv, "idle").await, Some(seconds_left * SECOND));
+    }
+}
+
+#[tokio::test]
+async fn version_1_keeps_its_due_index_and_the_uses_of_its_stream() {
+    let rig = version_1();
+    let disk = rig.disk().await;
+    let kv = rig.over(&disk);
+    assert!(kv.delete("stream").await.unwrap());
+    assert_eq!(kv.require("copy").await.unwrap(), "a stream");
+    rig.clock.advance(30 * SECOND);
+    kv.sweep().await.unwrap();
+    assert_eq!((stored(&disk).await, rig.stream_files().len()), (2, 0));
+}
+
+#[tokio::test]
+async fn an_unknown_version_is_named_and_left_as_it_is() {
+    for rig in [version_1(), Rig::new()] {
+        fs::write(rig.path("FORMAT"), "tower-ttl disk 2\n").unwrap();
+        let before = rig.contents();
+        let error = Disk::open(&rig.dir).await.unwrap_err();
+        assert!(matches!(error, Error::UnknownFormat { .. }), "{error:?}");
+        assert!(error.to_string().contains("tower-ttl disk 2"));
+        assert!(rig.contents() == before);
+    }
+}

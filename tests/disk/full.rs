@@ -1,0 +1,82 @@
+//! A full disk, played by a limit on the size of a file. The limit holds for a whole process.
+
+use std::{fs, path::Path};
+
+use futures_util::future::{join, join_all};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tower_ttl::{Error, Kv};
+
+use crate::{
+    child::{self, Child},
+    rig::{Rig, TTL, body, eventually, files_in, left, noise, open_at},
+};
+
+const VALUE: usize = 30_000;
+
+#[tokio::test]
+async fn a_full_disk_is_named_destroys_nothing_and_is_recovered_from() {
+    if let Some(dir) = child::folder() {
+        fill_and_recover(&dir).await;
+        return child::say("passed");
+    }
+    let rig = Rig::new();
+    let (_child, lines) = Child::start(rig.dir.path());
+    assert_eq!(lines.collect::<Vec<_>>(), ["passed"]);
+}
+
+async fn fill_and_recover(dir: &Path) {
+    // Unless it is handled, this signal ends the process.
+    let _handler = signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).unwrap();
+    let kv = open_at(dir).await;
+    kv.set_stream("stream", body("old")).await.unwrap();
+    kv.set("doomed", "value").await.unwrap();
+
+    let unlimited = getrlimit(Resource::Fsize);
+    let room = fs::metadata(dir.join("data.redb")).unwrap().len().max(2 << 20);
+    setrlimit(Resource::Fsize, Rlimit { current: Some(room), ..unlimited }).unwrap();
+    let written = fill(&kv).await;
+    let too_much = noise(0, room as usize + 1);
+    let refused = kv.set_stream("stream", body(too_much.clone())).await;
+    assert!(matches!(refused, Err(Error::Full)), "{refused:?}");
+    eventually("the upload was removed", async || files_in(&dir.join("streams")).len() == 1).await;
+
+    let overwrites =
+        join_all((0..8).map(|n| kv.set(n.to_string(), too_much.clone()).into_future()));
+    let meanwhile = async {
+        assert!(kv.delete("doomed").await.unwrap());
+        assert_whole(&kv, written).await;
+    };
+    let (refused, ()) = join(overwrites, meanwhile).await;
+    assert!(refused.iter().all(|each| matches!(each, Err(Error::Full))), "{refused:?}");
+
+    setrlimit(Resource::Fsize, unlimited).unwrap();
+    kv.set("value", too_much.clone()).await.unwrap();
+    kv.set_stream("upload", body(too_much.clone())).await.unwrap();
+    kv.close().await.unwrap();
+    let kv = open_at(dir).await;
+    assert_whole(&kv, written).await;
+    assert!(kv.require("value").await.unwrap() == too_much);
+    assert!(kv.require("upload").await.unwrap() == too_much);
+}
+
+/// Gives how many values there was room for.
+async fn fill(kv: &Kv) -> u64 {
+    for count in 0..1000 {
+        if let Err(error) = kv.set(count.to_string(), noise(count, VALUE)).await {
+            assert!(matches!(error, Error::Full) && count > 8, "{error:?} after {count} values");
+            return count;
+        }
+    }
+    panic!("the limit had no effect");
+}
+
+async fn assert_whole(kv: &Kv, written: u64) {
+    for n in 0..written {
+        assert!(kv.require(n.to_string()).await.unwrap() == noise(n, VALUE));
+        assert_eq!(left(kv, &n.to_string()).await, Some(TTL));
+    }
+    assert_eq!(kv.get(written.to_string()).await.unwrap(), None);
+    assert_eq!(kv.get("doomed").await.unwrap(), None);
+    assert_eq!(kv.require("stream").await.unwrap(), "old");
+}

@@ -1,0 +1,141 @@
+//! A folder and a clock, and what the tests need to look into them.
+
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    time::{Duration, Instant, UNIX_EPOCH},
+};
+
+use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt, stream};
+use tempfile::TempDir;
+use tower::{Layer, ServiceExt};
+use tower_ttl::{
+    Clock, Error, Expiry, Kv, Request, Response, TtlLayer,
+    protocol::{Op, Store, Timestamp},
+    store::{Disk, Fanout},
+    testing::ManualClock,
+};
+
+pub(crate) const SECOND: Duration = Duration::from_secs(1);
+pub(crate) const TTL: Duration = Duration::from_secs(10);
+
+pub(crate) struct Rig {
+    pub(crate) dir: TempDir,
+    pub(crate) clock: ManualClock,
+}
+
+impl Rig {
+    pub(crate) fn new() -> Self {
+        Self { dir: TempDir::new().unwrap(), clock: clock() }
+    }
+
+    pub(crate) async fn disk(&self) -> Disk {
+        Disk::open(&self.dir).await.unwrap()
+    }
+
+    pub(crate) fn layer(&self) -> TtlLayer {
+        TtlLayer::new(TTL).clock(self.clock.clone())
+    }
+
+    pub(crate) fn over(&self, disk: &Disk) -> Kv {
+        Kv::new(self.layer().layer(disk.clone()))
+    }
+
+    pub(crate) async fn open(&self) -> Kv {
+        self.over(&self.disk().await)
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    pub(crate) fn stream_files(&self) -> Vec<PathBuf> {
+        files_in(&self.path("streams"))
+    }
+
+    /// Every path in the folder, with its bytes if it is a file.
+    pub(crate) fn contents(&self) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+        let paths = files_in(self.dir.path()).into_iter().chain(self.stream_files());
+        paths.map(|path| (path.clone(), fs::read(path).ok())).collect()
+    }
+}
+
+/// Keeps the folders of stores for as long as a suite runs.
+#[derive(Default)]
+pub(crate) struct Folders(RefCell<Vec<TempDir>>);
+
+impl Folders {
+    pub(crate) async fn fresh(&self) -> Disk {
+        let dir = TempDir::new().unwrap();
+        let disk = Disk::open(&dir).await.unwrap();
+        self.0.borrow_mut().push(dir);
+        disk
+    }
+}
+
+pub(crate) fn tiers(clock: impl Clock, memory: impl Store, disk: impl Store) -> Fanout {
+    let front = TtlLayer::new(Expiry::Never).max_ttl(SECOND).clock(clock);
+    Fanout::new().target("memory", front.layer(memory)).target("disk", disk).repair()
+}
+
+/// Starts at the same time in every process.
+pub(crate) fn clock() -> ManualClock {
+    ManualClock::new(UNIX_EPOCH + Duration::from_secs(1_800_000_000))
+}
+
+/// The layer over `dir`, with a clock that stands still.
+pub(crate) async fn open_at(dir: &Path) -> Kv {
+    Kv::new(TtlLayer::new(TTL).clock(clock()).layer(Disk::open(dir).await.unwrap()))
+}
+
+pub(crate) fn files_in(dir: &Path) -> Vec<PathBuf> {
+    let files = fs::read_dir(dir).into_iter().flatten();
+    let mut paths: Vec<_> = files.map(|file| file.unwrap().path()).collect();
+    paths.sort();
+    paths
+}
+
+pub(crate) fn noise(seed: u64, len: usize) -> Bytes {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes.into()
+}
+
+pub(crate) fn body(bytes: impl Into<Bytes>) -> impl Stream<Item = Result<Bytes, Error>> {
+    let bytes = bytes.into();
+    let chunks: Vec<_> = bytes.chunks(40_000).map(|chunk| Ok(bytes.slice_ref(chunk))).collect();
+    stream::iter(chunks)
+}
+
+pub(crate) async fn left(kv: &Kv, key: &str) -> Option<Duration> {
+    kv.ttl(key).await.unwrap().expect("the key is live").left()
+}
+
+/// How many keys `disk` holds, expired or not.
+pub(crate) async fn stored(disk: &Disk) -> usize {
+    count(disk, Op::Keys { prefix: "".into() }).await
+}
+
+/// How many rows the due index has.
+pub(crate) async fn indexed(disk: &Disk) -> usize {
+    count(disk, Op::Due { now: Timestamp::NEVER }).await
+}
+
+async fn count(disk: &Disk, listing: Op) -> usize {
+    let Ok(Response::Keys(keys)) = disk.clone().oneshot(Request::from(listing)).await else {
+        panic!("the store gave no listing");
+    };
+    keys.try_collect::<Vec<_>>().await.unwrap().len()
+}
+
+/// Waits for work that is done in the background, on the store's own thread.
+pub(crate) async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
+    let start = Instant::now();
+    while !holds().await {
+        assert!(start.elapsed() < 30 * SECOND, "it never happened that {what}");
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}
