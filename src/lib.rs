@@ -3,6 +3,9 @@
 
 pub mod client;
 mod events;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 pub mod protocol;
 pub mod store;
 mod sync;

@@ -16,3 +16,8 @@ pub use memory::{Memory, WhenFull};
 
 #[cfg(feature = "redis")]
 pub use self::redis::{Notifications, Redis, RedisBuilder};
+
+#[cfg(all(any(test, fuzzing), feature = "disk"))]
+pub(crate) use self::disk::fuzz::check as fuzz_disk;
+#[cfg(all(any(test, fuzzing), feature = "redis"))]
+pub(crate) use self::redis::fuzz::check as fuzz_redis;

@@ -4,6 +4,8 @@ mod download;
 mod event_record;
 mod events;
 mod folder;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod hot;
 mod reader;
 mod record;

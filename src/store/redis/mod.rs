@@ -3,6 +3,8 @@ mod claims;
 #[cfg(feature = "redis-cluster")]
 mod cluster;
 mod failure;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod layout;
 mod link;
 mod node;

@@ -46,10 +46,10 @@ impl fmt::Display for Position {
     }
 }
 
-type Fields = HashMap<String, Bytes>;
+pub(super) type Fields = HashMap<String, Bytes>;
 type Batch = Vec<Result<Expired, Error>>;
 
-fn event(mut fields: Fields, ack: Option<Ack>) -> Result<Expired, Error> {
+pub(super) fn event(mut fields: Fields, ack: Option<Ack>) -> Result<Expired, Error> {
     let mut text = |name: &str| String::from_utf8(fields.remove(name)?.into()).ok();
     let (id, deadline) = (text("id"), text("deadline").and_then(|millis| millis.parse().ok()));
     let (Some(id), Some(deadline), Some(key)) = (id, deadline, fields.remove("key")) else {

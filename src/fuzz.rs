@@ -1,0 +1,74 @@
+//! What must hold for any bytes that our parsers are given. `fuzz/` runs these under libFuzzer, and
+//! the tests here run them on seeded mutations.
+
+use bytes::Bytes;
+
+use crate::protocol::{Expiry, Lifespan, Staged, Terms, Timestamp, Value};
+
+/// A check, with its name and inputs that are worth starting from.
+pub type Target = (&'static str, fn(&[u8]), &'static [&'static [u8]]);
+
+/// Every check.
+pub const TARGETS: &[Target] = &[
+    ("envelope", envelope, &[br#"{"@unikvs/ttl":1,"expiresAt":1800000000000.5,"data": [1,"a"] }"#, b"\xff@ttl\0\x01abcdefgh01234567ABCDEFGH payload"]),
+    ("untyped", untyped, &[br#"{"@unikvs/ttl:ttl":{"ttl":1.5e3,"expiresAt":1800000000000},"ttl":-1}"#, br#"{"@unikvs/ttl:expiresAt":null,"expiresAt":1e300,"idle":"1h 30m"}"#]),
+    #[cfg(feature = "disk")]
+    ("disk", crate::store::fuzz_disk, &[b"\x02abcdefgh01234567ABCDEFGH0123456789abcdef01234567abcd", b"0123456701234567\0\0\0\x03\x01keyvalue"]),
+    #[cfg(feature = "redis")]
+    ("redis", crate::store::fuzz_redis, &[
+        b"*9\r\n:1\r\n:0\r\n:1800000000000\r\n:1800000001000\r\n:500\r\n:1800000009000\r\n$1\r\nx\r\n$2\r\nff\r\n:1\r\n",
+        b"*2\r\n$3\r\n5-1\r\n*6\r\n$3\r\nkey\r\n$1\r\nk\r\n$8\r\ndeadline\r\n$1\r\n7\r\n$2\r\nid\r\n$1\r\ni\r\n",
+    ]),
+];
+
+/// Any bytes can be opened, and any bytes round-trip as a payload with any lifespan.
+fn envelope(input: &[u8]) {
+    let bytes = Bytes::copy_from_slice(input);
+    let opened = Value::from(bytes.clone()).open();
+    assert!(opened.payload.size() <= input.len() as u64);
+
+    let fixed = Lifespan::until(Timestamp::from_millis(input.len() as u64));
+    let any = input.last_chunk().copied().map(Lifespan::from_bytes);
+    for lifespan in [Lifespan::FOREVER, fixed].into_iter().chain(opened.lifespan).chain(any) {
+        let stored =
+            Value::expiring(bytes.clone(), lifespan).into_bytes().expect("it is no stream");
+        let opened = Value::from(stored).open();
+        assert_eq!((opened.payload, opened.lifespan), (bytes.clone().into(), Some(lifespan)));
+    }
+}
+
+/// Any JSON is an expiry or an error, and a number that is not positive never means "later".
+fn untyped(input: &[u8]) {
+    let _ = serde_json::from_slice::<crate::KeyspaceSettings>(input);
+    let Ok(json) = serde_json::from_slice::<serde_json::Value>(input) else { return };
+    let now = Timestamp::from_millis(1_800_000_000_000);
+    let is_over = |expiry| {
+        Staged::new(Some(expiry), Expiry::Never, Terms::NEVER).lifespan(now, None).is_over(now)
+    };
+    let _ = Expiry::from_vars(&json).map(|expiry| expiry.map(is_over));
+    for value in json.as_object().into_iter().flat_map(|vars| vars.values()).chain([&json]) {
+        if let (Ok(expiry), Some(seconds)) = (Expiry::try_from(value), value.as_f64()) {
+            assert_eq!(is_over(expiry), seconds <= 0.0);
+        }
+    }
+}
+
+#[test]
+fn the_parsers_hold_on_seeded_mutations() {
+    let mut rng = fastrand::Rng::with_seed(11);
+    for (_, check, seeds) in TARGETS {
+        for _ in 0..20_000 {
+            let mut input = seeds[rng.usize(..seeds.len())].to_vec();
+            for _ in 0..rng.usize(..4) {
+                let (at, other) = (rng.usize(..input.len()), input[rng.usize(..input.len())]);
+                match rng.u8(..4) {
+                    0 => input[at] = rng.u8(..),
+                    1 => input[at] = other,
+                    2 => input.insert(at, other),
+                    _ => _ = input.remove(at),
+                }
+            }
+            check(&input);
+        }
+    }
+}
