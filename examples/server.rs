@@ -157,15 +157,16 @@ fn message(event: &Result<Expired, Error>) -> Result<sse::Event, axum::Error> {
         }
         Err(_) => return Ok(sse::Event::default().comment("the store failed")),
     };
-    let text =
-        event.value().map(|value| str::from_utf8(value).map_err(|_| BASE64_STANDARD.encode(value)));
-    let mut data = json!({
-        "key": event.key().to_string(),
-        "value": text.as_ref().and_then(|text| text.as_ref().ok()),
-        "expiresAt": Timestamp::from(event.expires_at()).as_millis(),
-    });
-    if let Some(Err(base64)) = text {
-        data["valueBase64"] = base64.into();
+    let expires_at = Timestamp::from(event.expires_at()).as_millis();
+    let mut data = json!({ "key": null, "value": null, "expiresAt": expires_at });
+    for (name, bytes) in
+        [("key", Some(&event.key()[..])), ("value", event.value().map(|value| &value[..]))]
+    {
+        let Some(bytes) = bytes else { continue };
+        match str::from_utf8(bytes) {
+            Ok(text) => data[name] = text.into(),
+            Err(_) => data[format!("{name}Base64")] = BASE64_STANDARD.encode(bytes).into(),
+        }
     }
     sse::Event::default().id(event.id()).json_data(data)
 }

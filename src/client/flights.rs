@@ -19,8 +19,11 @@ pub(super) struct Flights {
     by_key: Mutex<HashMap<Key, Joined>>,
 }
 
+#[derive(Default)]
 struct Joined {
+    /// The newest flight. Any earlier one is finished or overruled.
     flight: Arc<Flight>,
+    /// The seats in all the flights of this key.
     callers: usize,
 }
 
@@ -28,8 +31,9 @@ struct Joined {
 pub(super) struct Flight {
     /// If the caller that is filling this is dropped or panics, the next one takes over.
     pub(super) result: OnceCell<Result<Bytes, Error>>,
-    /// Held while the loaded value is being stored, so that no delete can overtake it.
-    pub(super) storing: tokio::sync::Mutex<()>,
+    /// Held while the loaded value is being stored, so that no delete can overtake it. A
+    /// flight shares it with the one that it replaces, which may still be storing.
+    pub(super) storing: Arc<tokio::sync::Mutex<()>>,
     overruled: AtomicBool,
 }
 
@@ -42,11 +46,11 @@ impl Flight {
 impl Flights {
     pub(super) fn join<'a>(&'a self, key: &'a Key) -> Seat<'a> {
         let mut by_key = self.by_key.lock();
-        let new = || Joined { flight: Arc::default(), callers: 0 };
-        let joined = by_key.entry(key.clone()).or_insert_with(new);
+        let joined = by_key.entry(key.clone()).or_default();
         // What a finished or overruled load gives is too old for a caller that comes now.
         if joined.flight.result.initialized() || joined.flight.is_overruled() {
-            *joined = new();
+            let storing = Arc::clone(&joined.flight.storing);
+            joined.flight = Arc::new(Flight { storing, ..Flight::default() });
         }
         joined.callers += 1;
         let flight = Arc::clone(&joined.flight);
@@ -95,9 +99,7 @@ pub(super) struct Seat<'a> {
 impl Drop for Seat<'_> {
     fn drop(&mut self) {
         let mut by_key = self.flights.by_key.lock();
-        if let Some(joined) =
-            by_key.get_mut(self.key).filter(|joined| Arc::ptr_eq(&joined.flight, &self.flight))
-        {
+        if let Some(joined) = by_key.get_mut(self.key) {
             joined.callers -= 1;
             if joined.callers == 0 {
                 by_key.remove(self.key);

@@ -12,6 +12,7 @@ mod fanout_writes;
 mod keyspace_settings;
 mod keyspaces;
 mod limits;
+mod loading;
 mod memory;
 mod model;
 mod polling;

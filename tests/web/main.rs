@@ -1,0 +1,19 @@
+//! The examples over real HTTP on loopback, the axum and session glue, and telemetry.
+
+mod responses;
+mod rig;
+mod server;
+mod server_events;
+mod session_store;
+mod sessions;
+mod small_examples;
+mod telemetry;
+
+#[path = "../../examples"]
+#[allow(dead_code, unreachable_pub)]
+mod examples {
+    pub mod read_through;
+    pub mod server;
+    pub mod sessions;
+    pub mod tokens;
+}

@@ -1,0 +1,101 @@
+//! Errors, streams and remaining times as responses.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use axum::{
+    Router,
+    body::{Body, to_bytes},
+    response::IntoResponse,
+    routing::get,
+};
+use bytes::Bytes;
+use futures_util::stream;
+use http_body_util::Limited;
+use tower_ttl::{
+    ByteStream, Error, Expiry,
+    protocol::{Cause, Limit},
+    store::Memory,
+};
+
+use crate::rig::{Checked, Site, clocked, secs};
+
+#[tokio::test]
+async fn an_error_has_a_fitting_status_and_tells_no_secret() -> Checked {
+    let cause = || Cause::new("secret");
+    let cases = [
+        (404, vec![Error::KeyNotFound { key: "secret".into() }]),
+        (400, vec![Error::InvalidTtl { actual: true.into() }, Error::Body(cause())]),
+        (413, vec![Error::TooLarge { limit: Limit::Value, max: 1 }]),
+        (
+            503,
+            vec![
+                Error::Full,
+                Error::Busy,
+                Error::Overloaded,
+                Error::Closed,
+                Error::Unavailable(cause()),
+            ],
+        ),
+        (504, vec![Error::Timeout, Error::OutcomeUnknown(cause())]),
+        (
+            500,
+            vec![
+                Error::Store(cause()),
+                Error::Load(cause()),
+                Error::Damaged { what: "secret".into() },
+            ],
+        ),
+        (500, vec![Error::Decode { keyspace: "secret".into(), reason: "secret".into() }]),
+    ];
+    for (status, errors) in cases {
+        for error in errors {
+            let response = error.clone().into_response();
+            assert_eq!(response.status(), status, "{error}");
+            let headers = format!("{:?}", response.headers());
+            let body = to_bytes(response.into_body(), 1000).await?;
+            assert!(!format!("{headers} {body:?}").contains("secret"), "{error}");
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_body_over_a_limit_of_the_router_gives_413() {
+    let body = Body::new(Limited::new(Body::from("too long"), 2)).into_data_stream();
+    let refused = clocked(Memory::new()).0.set_stream("k", body).await;
+    assert_eq!(refused.into_response().status(), 413);
+}
+
+#[tokio::test]
+async fn a_failing_download_is_never_a_clean_short_body() {
+    let failing =
+        || async { ByteStream::new(stream::iter([Ok(Bytes::from("half")), Err("lost")])) };
+    let site = Site::serve(Router::new().route("/", get(failing))).await;
+    assert!(async { site.request("GET /").send().await?.bytes().await }.await.is_err());
+}
+
+#[tokio::test]
+async fn the_remaining_time_becomes_cache_headers_rounded_down() -> Checked {
+    let (kv, clock) = clocked(Memory::new());
+    clock.set(UNIX_EPOCH + secs(1_800_000_000));
+    let end_of_9999 = UNIX_EPOCH + Duration::from_millis(253_402_300_799_998);
+    let cases = [
+        (
+            Duration::from_millis(90_999).into(),
+            vec!["private, max-age=90", "Fri, 15 Jan 2027 08:01:30 GMT"],
+        ),
+        (
+            end_of_9999.into(),
+            vec!["private, max-age=251602300799", "Fri, 31 Dec 9999 23:59:59 GMT"],
+        ),
+        (Duration::MAX.into(), vec![]),
+        (Expiry::Never, vec![]),
+    ];
+    for (expiry, expected) in cases {
+        kv.set("k", "v").ttl(expiry).await?;
+        let response = (kv.ttl("k").await?, ()).into_response();
+        let headers = ["cache-control", "expires"].map(|name| response.headers().get(name));
+        assert_eq!(Vec::from_iter(headers.into_iter().flatten()), expected);
+    }
+    Ok(())
+}

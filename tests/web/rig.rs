@@ -1,0 +1,89 @@
+//! Set-up that the topics share.
+
+use std::time::{Duration, SystemTime};
+
+use axum::Router;
+use reqwest::{Client, Method, RequestBuilder};
+use tokio::{net::TcpListener, time::sleep};
+use tower::{BoxError, Layer};
+use tower_ttl::{Kv, TtlLayer, protocol::Store, testing::ManualClock};
+
+pub(crate) type Checked = Result<(), BoxError>;
+
+/// How long to wait for something that should happen at once.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(crate) fn secs(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+/// A layer with a default of a minute, on a clock that stands at the present.
+pub(crate) fn clocked(store: impl Store) -> (Kv, ManualClock) {
+    let clock = ManualClock::new(SystemTime::now());
+    (Kv::new(TtlLayer::new(secs(60)).clock(clock.clone()).layer(store)), clock)
+}
+
+pub(crate) async fn eventually(mut holds: impl FnMut() -> bool) {
+    let wait = async {
+        while !holds() {
+            sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, wait).await.expect("it never happened");
+}
+
+/// An app on a loopback port, and a client with a cookie jar.
+#[derive(Clone)]
+pub(crate) struct Site {
+    pub(crate) address: String,
+    pub(crate) client: Client,
+}
+
+impl Site {
+    pub(crate) async fn serve(app: Router) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        tokio::spawn(axum::serve(listener, app).into_future());
+        Self { address, client: new_client() }
+    }
+
+    pub(crate) fn with_empty_jar(&self) -> Self {
+        Self { client: new_client(), ..self.clone() }
+    }
+
+    /// `line` is a method and a path, as in `GET /me`.
+    pub(crate) fn request(&self, line: &str) -> RequestBuilder {
+        let (method, path) = line.split_once(' ').unwrap();
+        let method: Method = method.parse().unwrap();
+        self.client.request(method, format!("http://{}{path}", self.address))
+    }
+
+    pub(crate) async fn ask(&self, line: &str) -> (u16, String) {
+        answer(self.request(line)).await
+    }
+
+    pub(crate) async fn status(&self, line: &str) -> u16 {
+        self.ask(line).await.0
+    }
+
+    /// The body of an answer that must be a 200.
+    pub(crate) async fn text(&self, line: &str) -> String {
+        let (status, text) = self.ask(line).await;
+        assert_eq!(status, 200, "{line}: {text}");
+        text
+    }
+
+    pub(crate) async fn put(&self, path: &str, body: impl Into<reqwest::Body>) {
+        let answer = answer(self.request(&format!("PUT {path}")).body(body)).await;
+        assert_eq!(answer, (204, String::new()), "{path}");
+    }
+}
+
+pub(crate) async fn answer(request: RequestBuilder) -> (u16, String) {
+    let response = request.send().await.unwrap();
+    (response.status().as_u16(), response.text().await.unwrap())
+}
+
+fn new_client() -> Client {
+    Client::builder().no_proxy().cookie_store(true).timeout(PATIENCE).build().unwrap()
+}

@@ -1,0 +1,104 @@
+//! The sessions example, through a cookie jar.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use axum::routing::post;
+use tokio::sync::Barrier;
+use tower_sessions::Session;
+use tower_ttl::{
+    Kv,
+    store::{Disk, Memory},
+};
+
+use crate::{
+    examples::sessions::{routes, sessions},
+    rig::{Checked, Site, clocked, secs},
+};
+
+const IDLE: Duration = Duration::from_secs(3600);
+
+async fn logged_in(routes: axum::Router, kv: Kv, cap: Duration) -> Site {
+    let site = Site::serve(routes.layer(sessions(kv, IDLE, cap).unwrap())).await;
+    assert_eq!(site.status("GET /me").await, 401);
+    site.text("POST /login/ada").await;
+    site
+}
+
+#[tokio::test]
+async fn a_login_lasts_until_the_logout_and_leaves_nothing() {
+    let memory = Memory::new();
+    let site = logged_in(routes(), clocked(memory.clone()).0, IDLE).await;
+    assert_eq!(site.text("GET /me").await, "ada");
+    assert_eq!(site.with_empty_jar().status("GET /me").await, 401);
+    site.text("POST /logout").await;
+    assert_eq!(site.status("GET /me").await, 401);
+    assert!(memory.is_empty());
+}
+
+#[tokio::test]
+async fn only_an_active_session_outlives_the_idle_time() {
+    let (kv, clock) = clocked(Memory::new());
+    let active = logged_in(routes(), kv, 10 * IDLE).await;
+    let idle = active.with_empty_jar();
+    idle.text("POST /login/bob").await;
+    // tower-sessions takes each deadline from the system clock, so that has to move a little.
+    let first_deadline = SystemTime::now() + IDLE;
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    active.text("GET /me").await;
+    clock.set(first_deadline + Duration::from_millis(1));
+    assert_eq!(active.text("GET /me").await, "ada");
+    assert_eq!(idle.status("GET /me").await, 401);
+}
+
+#[tokio::test]
+async fn the_cap_ends_an_active_session_and_counts_from_the_last_login() {
+    let (kv, clock) = clocked(Memory::new());
+    let site = logged_in(routes(), kv, secs(300)).await;
+    clock.advance(secs(200));
+    site.text("POST /login/ada").await;
+    for (wait, status) in [(100, 200), (100, 200), (99, 200), (1, 401)] {
+        clock.advance(secs(wait));
+        assert_eq!(site.status("GET /me").await, status);
+    }
+}
+
+#[tokio::test]
+async fn a_slow_request_cannot_undo_a_logout() {
+    let (memory, step) = (Memory::new(), Arc::new(Barrier::new(2)));
+    let handler_step = Arc::clone(&step);
+    let slow = |session: Session| async move {
+        session.insert("cart", 1).await.unwrap();
+        handler_step.wait().await;
+        handler_step.wait().await;
+    };
+    let site =
+        logged_in(routes().route("/slow", post(slow)), clocked(memory.clone()).0, IDLE).await;
+    let log_out = async {
+        step.wait().await;
+        site.text("POST /logout").await;
+        step.wait().await;
+    };
+    tokio::join!(site.text("POST /slow"), log_out);
+    assert!(memory.is_empty());
+    assert_eq!(site.status("GET /me").await, 401);
+}
+
+#[tokio::test]
+async fn a_session_and_its_cap_survive_a_restart_on_disk() -> Checked {
+    let dir = tempfile::tempdir()?;
+    let (kv, first_clock) = clocked(Disk::open(dir.path()).await?);
+    let before = logged_in(routes(), kv.clone(), secs(300)).await;
+    kv.close().await?;
+
+    let (kv, clock) = clocked(Disk::open(dir.path()).await?);
+    let app = routes().layer(sessions(kv, IDLE, secs(300))?);
+    let after = Site { client: before.client, ..Site::serve(app).await };
+    clock.set(first_clock.now() + secs(299));
+    assert_eq!(after.text("GET /me").await, "ada");
+    clock.advance(secs(1));
+    assert_eq!(after.status("GET /me").await, 401);
+    Ok(())
+}
