@@ -5,9 +5,12 @@
 
 mod events;
 mod harness;
+mod http;
+mod load;
 mod memory;
 #[path = "../../tests/support/redis/mod.rs"]
 mod servers;
+mod sessions;
 
 use clap::{Parser, ValueEnum};
 
@@ -32,6 +35,12 @@ enum Suite {
     /// The lag of expiry events, and writes to Redis with events on. `--only` takes `Memory`,
     /// `Disk`, `Redis`, `notifications` and `writes`.
     Events,
+    /// Hits of `get_or_load`, beside moka's `get_with`.
+    Load,
+    /// The session store, beside tower-sessions' Redis store. Needs `redis-server`.
+    Sessions,
+    /// The example server, beside a constant route. Needs `wrk`.
+    Http,
 }
 
 fn main() {
@@ -40,6 +49,9 @@ fn main() {
         match suite {
             Suite::Memory => memory::run(&cli.common, &cli.memory),
             Suite::Events => events::run(&cli.common, &cli.events),
+            Suite::Load => load::run(&cli.common),
+            Suite::Sessions => sessions::run(&cli.common),
+            Suite::Http => http::run(&cli.common),
         }
     }
 }

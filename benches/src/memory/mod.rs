@@ -1,6 +1,6 @@
 //! The layer over `Memory`, through `Service` and through `Kv`, beside moka and the floor.
 
-mod contenders;
+pub mod contenders;
 mod runner;
 
 use std::time::Duration;

@@ -1,0 +1,105 @@
+//! The session store, beside tower-sessions' own Redis store on the same server.
+
+use std::time::{Duration, SystemTime};
+
+use futures_util::future::join_all;
+use tokio::runtime::Builder;
+use tower::{Layer, ServiceExt};
+use tower_sessions_core::{
+    SessionStore,
+    session::{Id, Record},
+};
+use tower_sessions_redis_store::{
+    RedisStore,
+    fred::prelude::{self as fred, ClientLike},
+};
+use tower_ttl::{
+    Expiry, Kv, Request, TtlLayer,
+    protocol::{Guard, Op},
+    store::Redis,
+    web::KvSessionStore,
+};
+
+use crate::{
+    harness::{Comparison, Options, Ratio, interleaved_medians, time_on_threads},
+    servers::Server,
+};
+
+const CALLS: usize = 2048;
+const HOUR: Duration = Duration::from_secs(3600);
+/// "capped" has a `max_age`. "unguarded" saves with a plain `SET`, to show what the guard costs.
+const NAMES: [&str; 4] = ["ours", "capped", "unguarded", "peer"];
+
+struct Contender {
+    store: Box<dyn SessionStore>,
+    records: Vec<Record>,
+}
+
+async fn stores(url: &str) -> [Box<dyn SessionStore>; 4] {
+    let service = TtlLayer::new(Expiry::Never).layer(Redis::connect(url).await.expect("no Redis"));
+    let ours = KvSessionStore::new(Kv::new(service.clone()));
+    let unguarded = service.map_request(|mut request: Request| {
+        if let Op::Set { guard, .. } = &mut request.op {
+            *guard = Guard::Always;
+        }
+        request
+    });
+    let mut builder = fred::Builder::from_config(fred::Config::from_url(url).expect("a bad URL"));
+    let client = builder.with_connection_config(|config| config.tcp.nodelay = Some(true)).build();
+    let client = client.expect("no client");
+    client.init().await.expect("no Redis");
+    [
+        Box::new(ours.clone()),
+        Box::new(ours.max_age(HOUR)),
+        Box::new(KvSessionStore::new(Kv::new(unguarded))),
+        Box::new(RedisStore::new(client)),
+    ]
+}
+
+async fn with_sessions(store: Box<dyn SessionStore>, options: &Options) -> Contender {
+    let mut records = Vec::new();
+    for _ in 0..CALLS {
+        let mut record = Record {
+            id: Id::default(),
+            data: [("user".into(), "x".repeat(options.value_size).into())].into(),
+            expiry_date: (SystemTime::now() + HOUR).into(),
+        };
+        store.create(&mut record).await.expect("a create failed");
+        records.push(record);
+    }
+    Contender { store, records }
+}
+
+async fn play(store: &dyn SessionStore, records: &[Record], call: &str) {
+    for record in records {
+        if call == "save" {
+            store.save(record).await.expect("a save failed");
+        } else {
+            assert_eq!(store.load(&record.id).await.expect("a load failed").as_ref(), Some(record));
+        }
+    }
+}
+
+pub fn run(options: &Options) {
+    let server = Server::start(&[]);
+    // One thread, which leaves a core for the server.
+    let runtime = Builder::new_current_thread().enable_all().build().expect("no runtime");
+    let mut contenders = runtime.block_on(async {
+        join_all(stores(&server.url()).await.map(|store| with_sessions(store, options))).await
+    });
+    let ratios =
+        [("speed", "ours"), ("speed, capped", "capped"), ("speed, unguarded", "unguarded")]
+            .map(|(heading, over)| Ratio { heading, of: "peer", over });
+    let mut table = Comparison::new(&["call", "callers"], &NAMES, &ratios);
+    for (call, callers) in [("load", 1), ("load", 64), ("save", 1), ("save", 64)] {
+        let figures = interleaved_medians(options.rounds, &mut contenders, |contender| {
+            let time = time_on_threads(&runtime, vec![contender], async |contender| {
+                let shares = contender.records.chunks(CALLS / callers);
+                join_all(shares.map(|share| play(&*contender.store, share, call))).await;
+            });
+            time.as_nanos() as f64 / CALLS as f64
+        });
+        table.row(&[&call, &callers], figures);
+    }
+    println!("Wall nanoseconds per call\n\n{table}");
+}
