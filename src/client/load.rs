@@ -12,7 +12,7 @@ use futures_core::future::BoxFuture;
 use futures_util::FutureExt;
 use tower::BoxError;
 
-use super::{Get, Kv, flights::Flight};
+use super::{Get, Kv, flights::Flight, get::read_value};
 use crate::{
     protocol::{Cause, Error, Expiry, Guard, Key, Op, Request},
     sync::{Progress, detach},
@@ -94,7 +94,7 @@ impl Kv {
         let seat = self.flights().join(&key);
         let lead = || async {
             // An earlier load may have ended since the miss.
-            if let Some(value) = self.get(&key).await? {
+            if let Some(value) = self.get_again(&key).await? {
                 return Ok(value);
             }
             let (value, expiry) = load.await?;
@@ -103,21 +103,36 @@ impl Kv {
             let mut set =
                 options.expiry.or(expiry).into_iter().fold(Request::from(set), Request::ttl);
             set.extensions.shorten_by(options.jitter * fastrand::f64());
-            if self.store_loaded(set, Arc::clone(&seat.flight)).await? {
+            if self.store_loaded(key.clone(), set, Arc::clone(&seat.flight)).await? {
                 return Ok(value);
             }
-            Ok(self.get(&key).await?.unwrap_or(value))
+            Ok(self.get_again(&key).await?.unwrap_or(value))
         };
         seat.flight.result.get_or_init(lead).await.clone()
     }
 
-    async fn store_loaded(&self, set: Request, flight: Arc<Flight>) -> Result<bool, Error> {
-        let kv = self.clone();
+    /// A read that the metrics leave out, since the caller's miss has been counted.
+    async fn get_again(&self, key: &Key) -> Result<Option<Bytes>, Error> {
+        let mut get = Request::get(key);
+        get.extensions.observed = true;
+        read_value(self.dispatch(get)).await
+    }
+
+    async fn store_loaded(
+        &self,
+        key: Key,
+        set: Request,
+        flight: Arc<Flight>,
+    ) -> Result<bool, Error> {
+        // The write outlives its callers, and so must what makes a delete wait for it.
+        let (kv, progress) = (self.clone(), Progress::default());
+        progress.commit();
         let store = async move {
+            let _seat = kv.flights().join(&key);
             let _storing = flight.storing.lock().await;
-            Ok(!flight.is_overruled() && kv.vet_and_send(set).await?.into_committed()?)
+            Ok(!flight.is_overruled() && kv.clone().vet_and_send(set).await?.into_committed()?)
         };
-        detach(Progress::default(), store).await
+        detach(progress, store).await
     }
 }
 

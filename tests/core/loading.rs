@@ -166,6 +166,26 @@ async fn a_caller_after_a_delete_does_not_share_the_older_load() -> Checked {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_delete_waits_for_a_value_on_its_way_to_the_store_even_if_its_caller_left() -> Checked {
+    for caller_leaves in [false, true] {
+        let (kv, way) = with_slow_way_in();
+        let slow = way.hold(sets);
+        let storing = Caller::start(&kv).await.tell(Ok("stale")).await;
+        if caller_leaves {
+            storing.abort();
+            settle().await;
+        }
+        let delete = spawn_delete(&kv);
+        settle().await;
+        assert!(!delete.is_finished());
+        drop(slow);
+        assert!(delete.await.unwrap()?);
+        assert_eq!(kv.get("k").await?, None);
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_newer_load_does_not_let_a_delete_overtake_the_older_value() -> Checked {
     let (kv, way) = with_slow_way_in();
     let slow = way.hold(sets);

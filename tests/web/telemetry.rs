@@ -78,8 +78,7 @@ fn reads_and_sweeps_are_counted_and_each_request_has_a_span() {
     let seen = watch(async {
         let (kv, clock) = clocked(Memory::new());
         kv.set("secret read", "secret").await?;
-        kv.get("secret loaded").await?;
-        kv.set("secret loaded", "secret").ttl(secs(70)).await?;
+        kv.get_or_load("secret loaded", || async { Ok("secret") }).ttl(secs(70)).await?;
         kv.get("secret read").await?;
         clock.advance(secs(60));
         assert_eq!(kv.get("secret read").await?, None);
