@@ -3,13 +3,16 @@
 //! redis-rs's Cluster client sends a write again after a lost reply, and with its retries off it no
 //! longer follows redirects. With only a few fixed slots to follow, this does the routing instead.
 
-use std::{sync::Arc, time::Duration};
+use std::{iter, ops::RangeInclusive, sync::Arc, time::Duration};
 
 use ahash::HashMap;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::{Mutex, RwLock};
 use redis::Value;
-use tokio::{sync::Notify, time::timeout};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 
 use super::{
     failure::Failure,
@@ -23,15 +26,25 @@ pub(super) const SLOTS: usize = 16_384;
 /// How often the map is read even when nothing fails, as when a primary hangs and is replaced.
 const REFRESH: Duration = Duration::from_secs(1);
 const MIN_PAUSE: Duration = Duration::from_millis(100);
+/// How long one node has to give the map before all others are asked.
+const HEAD_START: Duration = Duration::from_millis(100);
 
 /// The slots are evenly spaced, so that any even split of them is an even split of the buckets.
 pub(super) fn slot_of(bucket: usize) -> usize {
     (2 * bucket + 1) * SLOTS / BUCKETS / 2
 }
 
+/// Some slots, and who has them.
+struct Range {
+    slots: RangeInclusive<usize>,
+    primary: Arc<Node>,
+    replicas: Vec<Arc<Node>>,
+}
+
 pub(super) struct Cluster {
     seeds: Vec<Arc<Node>>,
-    /// The primaries and the nodes that redirects have named since, by address.
+    /// The nodes in the map and those that redirects have named since, by address. Replicas count,
+    /// as only they may be left to tell of a failover.
     known: Mutex<HashMap<String, Arc<Node>>>,
     owners: RwLock<Vec<Arc<Node>>>,
     stale: Arc<Notify>,
@@ -52,7 +65,7 @@ impl Cluster {
         let (weak, stale) = (Arc::downgrade(&cluster), Arc::clone(&cluster.stale));
         cluster.watcher.start(async move {
             loop {
-                tokio::time::sleep(MIN_PAUSE).await;
+                sleep(MIN_PAUSE).await;
                 let _ = timeout(REFRESH, stale.notified()).await;
                 let Some(cluster) = weak.upgrade() else { return };
                 let _ = cluster.refresh().await;
@@ -86,11 +99,17 @@ impl Cluster {
 
     /// Reads the map from the first node that answers, and gives the primaries.
     pub(super) async fn refresh(&self) -> Result<Vec<Arc<Node>>, Error> {
-        let known: Vec<_> = self.known.lock().values().cloned().collect();
+        let mut known: Vec<_> = self.known.lock().values().cloned().collect();
+        fastrand::shuffle(&mut known);
         let mut failed = Error::store("no node of the Cluster is known");
         for nodes in [&known, &self.seeds] {
-            let mut maps: FuturesUnordered<_> =
-                nodes.iter().map(|node| self.read_map(node)).collect();
+            let reads = nodes.iter().enumerate().map(|(turn, node)| async move {
+                if turn > 0 {
+                    sleep(HEAD_START).await;
+                }
+                self.read_map(node).await
+            });
+            let mut maps: FuturesUnordered<_> = reads.collect();
             while let Some(map) = maps.next().await {
                 match map {
                     Ok(ranges) => return Ok(self.adopt(&ranges)),
@@ -106,19 +125,20 @@ impl Cluster {
         self.known.lock().values().chain(&self.seeds).for_each(|node| node.hang_up());
     }
 
-    /// Gives the first slot, the last slot and the primary of each range.
-    async fn read_map(&self, node: &Node) -> Result<Vec<(usize, usize, Arc<Node>)>, Error> {
+    async fn read_map(&self, node: &Node) -> Result<Vec<Range>, Error> {
         let reply = node.send(redis::cmd("CLUSTER").arg("SLOTS"), false).await;
+        let member = |member: &Value| {
+            let [host, port, ..] = member.as_sequence()? else { return None };
+            let host: Option<String> = redis::from_redis_value_ref(host).ok()?;
+            let port = redis::from_redis_value_ref(port).ok()?;
+            Some(self.node_at(node, &host.unwrap_or_default(), port))
+        };
         let range = |range: Vec<Value>| match range.as_slice() {
-            [Value::Int(first), Value::Int(last), Value::Array(primary), ..] => {
-                let host: Option<String> = redis::from_redis_value_ref(primary.first()?).ok()?;
-                let port = redis::from_redis_value_ref(primary.get(1)?).ok()?;
-                Some((
-                    *first as usize,
-                    *last as usize,
-                    self.node_at(node, &host.unwrap_or_default(), port),
-                ))
-            }
+            [Value::Int(first), Value::Int(last), primary, replicas @ ..] => Some(Range {
+                slots: *first as usize..=*last as usize,
+                primary: member(primary)?,
+                replicas: replicas.iter().filter_map(member).collect(),
+            }),
             _ => None,
         };
         let ranges: Vec<_> =
@@ -129,18 +149,17 @@ impl Cluster {
         Ok(ranges)
     }
 
-    fn adopt(&self, ranges: &[(usize, usize, Arc<Node>)]) -> Vec<Arc<Node>> {
+    fn adopt(&self, ranges: &[Range]) -> Vec<Arc<Node>> {
         for (bucket, owner) in self.owners.write().iter_mut().enumerate() {
-            if let Some((.., node)) =
-                ranges.iter().find(|(first, last, _)| (*first..=*last).contains(&slot_of(bucket)))
+            if let Some(range) = ranges.iter().find(|range| range.slots.contains(&slot_of(bucket)))
             {
-                *owner = Arc::clone(node);
+                *owner = Arc::clone(&range.primary);
             }
         }
-        let mut known = self.known.lock();
-        *known =
-            ranges.iter().map(|(.., node)| (node.dialer.address(), Arc::clone(node))).collect();
-        known.values().cloned().collect()
+        let members =
+            ranges.iter().flat_map(|range| iter::once(&range.primary).chain(&range.replicas));
+        *self.known.lock() = by_address(members);
+        by_address(ranges.iter().map(|range| &range.primary)).into_values().collect()
     }
 
     fn node_at(&self, named_by: &Node, host: &str, port: u16) -> Arc<Node> {
@@ -149,4 +168,8 @@ impl Cluster {
             self.known.lock().entry(dialer.address()).or_insert_with(|| Arc::new(dialer.node())),
         )
     }
+}
+
+fn by_address<'a>(nodes: impl Iterator<Item = &'a Arc<Node>>) -> HashMap<String, Arc<Node>> {
+    nodes.map(|node| (node.dialer.address(), Arc::clone(node))).collect()
 }

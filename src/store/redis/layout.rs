@@ -1,5 +1,9 @@
 //! The names of the keys on the server. `docs/formats.md` describes them.
 
+use std::collections::HashMap;
+
+use redis::{Cmd, FromRedisValue};
+
 use super::{Server, link::Effect};
 use crate::protocol::{Error, Key};
 
@@ -25,27 +29,14 @@ impl Layout {
         Ok(Self { prefix: prefix.into(), sibling, tags: vec![String::new()] })
     }
 
-    /// Each tag is the smallest number that hashes to its bucket's slot. The server looks only at a
-    /// key's first tag, so braces in a user's key do not matter.
+    /// The server looks only at a key's first tag, so braces in a user's key do not matter.
     #[cfg(feature = "redis-cluster")]
     pub(super) fn cluster(prefix: &str) -> Result<Self, Error> {
-        use super::cluster::{SLOTS, slot_of};
+        static TAGS: std::sync::LazyLock<Vec<String>> = std::sync::LazyLock::new(find_tags);
         if prefix.contains(['{', '}']) {
             return Err(Error::invalid_setting("a prefix on Redis Cluster must not hold braces"));
         }
-        let (mut tags, mut found) = (vec![String::new(); BUCKETS], 0);
-        for number in (0_u32..).map(|number| number.to_string()) {
-            let slot = crc16(number.as_bytes()) % SLOTS;
-            let bucket = slot / (SLOTS / BUCKETS);
-            if slot == slot_of(bucket) && tags[bucket].is_empty() {
-                tags[bucket] = format!("{{{number}}}");
-                found += 1;
-            }
-            if found == BUCKETS {
-                break;
-            }
-        }
-        Ok(Self { tags, ..Self::single(prefix)? })
+        Ok(Self { tags: TAGS.clone(), ..Self::single(prefix)? })
     }
 
     pub(super) fn buckets(&self) -> usize {
@@ -104,21 +95,57 @@ fn crc16(bytes: &[u8]) -> usize {
     crc16::State::<crc16::XMODEM>::calculate(bytes).into()
 }
 
+/// Each tag is the smallest number that hashes to its bucket's slot.
+#[cfg(feature = "redis-cluster")]
+fn find_tags() -> Vec<String> {
+    use super::cluster::{SLOTS, slot_of};
+    let (mut tags, mut found) = (vec![String::new(); BUCKETS], 0);
+    for number in (0_u32..).map(|number| number.to_string()) {
+        let slot = crc16(number.as_bytes()) % SLOTS;
+        let bucket = slot / (SLOTS / BUCKETS);
+        if slot == slot_of(bucket) && tags[bucket].is_empty() {
+            tags[bucket] = format!("{{{number}}}");
+            found += 1;
+        }
+        if found == BUCKETS {
+            break;
+        }
+    }
+    tags
+}
+
 impl Server {
     /// Makes sure that the server is fit, and that no instance has laid the prefix out differently.
     pub(super) async fn check_layout(&self) -> Result<(), Error> {
-        let ours = format!("1 buckets={}", self.layout.buckets());
-        let key = self.layout.own_key(0, "layout", b"");
-        let mut command = redis::Cmd::new();
-        match self.layout.buckets() {
-            // One server has only one way to lay keys out, so it needs no record.
-            1 => command.arg("GET").arg(key),
-            _ => command.arg("SET").arg(key).arg(&ours).arg("NX").arg("GET"),
-        };
-        let found: Option<String> = self.link.query(0, &command, Effect::Repeatable).await?;
-        if let Some(found) = found.filter(|found| *found != ours) {
-            return Err(Error::UnknownFormat { found });
+        let (key, buckets) = (self.layout.own_key(0, "layout", b""), self.layout.buckets());
+        if buckets == 1 {
+            self.check_stands_alone().await?;
         }
-        Ok(())
+        let ask = async |command: &Cmd| {
+            self.link.query::<Option<String>>(0, command, Effect::Repeatable).await
+        };
+        let ours = format!("1 buckets={buckets}");
+        // It is read first, as a full server refuses even a write that would change nothing.
+        let mut found = ask(redis::cmd("GET").arg(&key)).await?;
+        // One server has only one way to lay keys out, so it needs no record.
+        if found.is_none() && buckets > 1 {
+            found = ask(redis::cmd("SET").arg((&key, &ours, "NX", "GET"))).await?;
+        }
+        match found {
+            Some(found) if found != ours => Err(Error::UnknownFormat { found }),
+            _ => Ok(()),
+        }
+    }
+
+    /// A node of a Cluster would serve the keys of its own slots, and fail only on the others.
+    async fn check_stands_alone(&self) -> Result<(), Error> {
+        let hello: HashMap<String, redis::Value> =
+            self.link.query(0, redis::cmd("HELLO").arg(3), Effect::Repeatable).await?;
+        let mode = hello.get("mode").and_then(|mode| String::from_redis_value_ref(mode).ok());
+        Err(Error::invalid_setting(match mode.as_deref() {
+            Some("cluster") => "this server is part of a Cluster: connect with `Redis::cluster`",
+            Some("sentinel") => "this server is a Sentinel: connect with `Redis::sentinel`",
+            _ => return Ok(()),
+        }))
     }
 }

@@ -125,12 +125,6 @@ impl Link {
             let redirect = match &self.topology {
                 #[cfg(feature = "redis-cluster")]
                 Topology::Cluster(cluster) => cluster.redirect(bucket, &node, &failure),
-                _ if failure.code() == Some("MOVED") => {
-                    let advice = "this server is part of a Cluster: connect with `Redis::cluster`";
-                    return Err(Failure::NotSent(
-                        (redis::ErrorKind::InvalidClientConfig, advice).into(),
-                    ));
-                }
                 _ => None::<Arc<Node>>,
             };
             let repeatable = matches!(&failure, Failure::Lost(error) if effect == Effect::Repeatable && !error.is_timeout());

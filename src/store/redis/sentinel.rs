@@ -65,7 +65,7 @@ impl Sentinel {
     async fn refresh(&self) -> Result<(), Error> {
         let mut answers: FuturesUnordered<_> =
             self.sentinels.iter().map(|sentinel| self.ask(sentinel)).collect();
-        let mut first = Err(Error::store("no Sentinel answered"));
+        let (mut first, mut heard) = (Err(Error::store("no Sentinel answered")), 1);
         while first.is_err()
             && let Some(answer) = answers.next().await
         {
@@ -73,10 +73,11 @@ impl Sentinel {
         }
         let mut newest = first?;
         while let Ok(Some(answer)) = timeout(POLL, answers.next()).await {
+            heard += usize::from(answer.is_ok());
             newest = answer.ok().filter(|answer| answer.0 > newest.0).unwrap_or(newest);
         }
-        // If all agree on an older epoch, they have been set up anew.
-        let all_answered = answers.is_empty();
+        // If all name an older epoch, they have been set up anew. One that is down may know better.
+        let all_answered = heard == self.sentinels.len();
         let (epoch, host, port) = newest;
         let mut primary = self.primary.write();
         if epoch >= primary.0 || all_answered {

@@ -1,0 +1,12 @@
+//! The tests of `store::Redis` on a Cluster and through Sentinel, on real servers that they start
+//! and stop.
+
+mod cluster;
+mod load;
+mod lost_replies;
+mod moves;
+mod outages;
+mod rig;
+mod sentinel;
+#[path = "../support/redis/mod.rs"]
+mod support;
