@@ -8,6 +8,7 @@ mod harness;
 mod http;
 mod load;
 mod memory;
+mod operations;
 #[path = "../../tests/support/redis/mod.rs"]
 mod servers;
 mod sessions;
@@ -24,6 +25,8 @@ struct Cli {
     common: harness::Options,
     #[command(flatten, next_help_heading = "The memory suite")]
     memory: memory::Options,
+    #[command(flatten, next_help_heading = "The pressure suite")]
+    pressure: memory::pressure::Options,
     #[command(flatten, next_help_heading = "The events suite")]
     events: events::Options,
 }
@@ -32,6 +35,10 @@ struct Cli {
 enum Suite {
     /// The layer over `Memory`, beside moka and a bare concurrent map.
     Memory,
+    /// `Memory` under churn, eviction and a million entries that expire at once.
+    Pressure,
+    /// Every operation, through each interface. `--only` takes `Memory`, `Fanout`, `Disk` and `Redis`.
+    Operations,
     /// The lag of expiry events, and writes to Redis with events on. `--only` takes `Memory`,
     /// `Disk`, `Redis`, `notifications` and `writes`.
     Events,
@@ -48,6 +55,8 @@ fn main() {
     for suite in &cli.suites {
         match suite {
             Suite::Memory => memory::run(&cli.common, &cli.memory),
+            Suite::Pressure => memory::pressure::run(&cli.common, &cli.pressure),
+            Suite::Operations => operations::run(&cli.common),
             Suite::Events => events::run(&cli.common, &cli.events),
             Suite::Load => load::run(&cli.common),
             Suite::Sessions => sessions::run(&cli.common),

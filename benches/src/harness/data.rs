@@ -13,6 +13,14 @@ pub const MIN_KEY_LEN: usize = 8;
 /// Long enough that nothing expires during a run.
 const TTL_MILLIS: std::ops::Range<u64> = 3_600_000..7_200_000;
 
+/// How the steps of a script fall on the keys.
+#[derive(Clone, Copy)]
+pub enum Spread {
+    Uniform,
+    Zipf,
+    OneKey,
+}
+
 /// Numbered keys, each with a value of its own.
 ///
 /// One value for all keys would have the threads fight over its reference count.
@@ -42,11 +50,28 @@ impl Dataset {
         (0..threads).map(|thread| self.script(share(thread))).collect()
     }
 
-    /// A script for each thread. Together they take `steps` steps, each on any of the keys.
+    /// As [`picks`](Self::picks), with every key as likely as any other.
     pub fn uniform(&self, threads: usize, steps: usize, write_percent: u8) -> Vec<Script> {
+        self.picks(Spread::Uniform, threads, steps, write_percent)
+    }
+
+    /// A script for each thread. Together they take `steps` steps.
+    pub fn picks(
+        &self,
+        spread: Spread,
+        threads: usize,
+        steps: usize,
+        write_percent: u8,
+    ) -> Vec<Script> {
+        let index = |rng: &mut Rng| match spread {
+            Spread::Uniform => rng.usize(..self.len()),
+            // Inverts the continuous form of a chance that is one over the rank.
+            Spread::Zipf => ((self.len() + 1) as f64).powf(rng.f64()) as usize - 1,
+            Spread::OneKey => 0,
+        };
         let script = |thread| {
             let mut rng = Rng::with_seed(thread as u64);
-            let pick = || (rng.usize(..self.len()), rng.u8(..100) < write_percent);
+            let pick = || (index(&mut rng), rng.u8(..100) < write_percent);
             self.script(iter::repeat_with(pick).take(steps.div_ceil(threads)))
         };
         (0..threads).map(script).collect()

@@ -1,5 +1,6 @@
 //! What every suite shares: options, test data, timed threads, interleaved rounds and tables.
 
+mod chart;
 mod data;
 mod options;
 mod rounds;
@@ -7,7 +8,7 @@ mod table;
 mod threads;
 
 pub use self::{
-    data::{Dataset, Script},
+    data::{Dataset, Script, Spread},
     options::{Options, at_least},
     rounds::interleaved_medians,
     table::{Comparison, Ratio},

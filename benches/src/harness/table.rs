@@ -1,8 +1,8 @@
 //! Markdown tables of figures and their ratios.
 
-use std::{fmt, iter};
+use std::{fmt, iter, path::Path};
 
-use super::rounds::geometric_mean;
+use super::{chart::draw_ratios, rounds::geometric_mean};
 
 /// A column that divides one contender's figure by another's.
 #[derive(Clone, Copy)]
@@ -37,6 +37,18 @@ impl Comparison {
     pub fn row(&mut self, labels: &[&dyn fmt::Display], figures: Vec<f64>) {
         assert_eq!(labels.len() + figures.len() + self.ratios.len(), self.headings.len());
         self.rows.push((labels.iter().map(ToString::to_string).collect(), figures));
+    }
+
+    /// Draws the first two ratios of each row. `label` names a row from its label columns.
+    pub fn draw(&self, path: &Path, label: impl Fn(&[String]) -> String) {
+        let first = self.headings.len() - self.ratios.len();
+        let ratios = |figures: &[f64]| {
+            [0, 1].map(|at| figures[self.ratios[at].0] / figures[self.ratios[at].1])
+        };
+        let rows: Vec<_> =
+            self.rows.iter().map(|(labels, figures)| (label(labels), ratios(figures))).collect();
+        draw_ratios(path, [self.headings[first], self.headings[first + 1]], &rows)
+            .expect("no chart");
     }
 
     fn cells(&self, labels: &[String], figures: &[f64]) -> Vec<String> {

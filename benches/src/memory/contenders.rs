@@ -134,3 +134,32 @@ impl Contender for Floor {
         self.0.insert(key.into(), (Instant::now() + ttl, value));
     }
 }
+
+/// The `cached` crate's sharded cache of values that know their own deadline. It reclaims an entry
+/// only when that is read, or when it is told to scan them all.
+pub type Cached = cached::ShardedExpiringCache<Box<str>, Dated>;
+
+#[derive(Clone)]
+pub struct Dated(Instant, Bytes);
+
+impl cached::Expires for Dated {
+    fn is_expired(&self) -> bool {
+        Instant::now() >= self.0
+    }
+}
+
+impl Contender for Cached {
+    const NAME: &'static str = "cached";
+
+    fn empty() -> Self {
+        Self::new()
+    }
+
+    async fn get(&mut self, key: &str) -> Option<Bytes> {
+        Cached::get(self, key).map(|dated| dated.1)
+    }
+
+    async fn set(&mut self, key: &str, value: Bytes, ttl: Duration) {
+        Cached::set(self, key.into(), Dated(Instant::now() + ttl, value));
+    }
+}

@@ -1,19 +1,22 @@
-//! The layer over `Memory`, through `Service` and through `Kv`, beside moka and the floor.
+//! The layer over `Memory`, through `Service` and through `Kv`, beside moka, `cached` and the floor.
 
 pub mod contenders;
+pub mod pressure;
 mod runner;
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum};
 use tokio::runtime::{Builder, Runtime};
 use tower_ttl::Kv;
 
 use self::{
-    contenders::{Contender, Floor, Layered, Moka},
+    contenders::{Cached, Contender, Floor, Layered, Moka},
     runner::{Runner, runner},
 };
-use crate::harness::{self, Comparison, Dataset, Ratio, Script, at_least, interleaved_medians};
+use crate::harness::{
+    self, Comparison, Dataset, Ratio, Script, Spread, at_least, interleaved_medians,
+};
 
 #[derive(Args)]
 #[group(id = "memory")]
@@ -33,6 +36,9 @@ pub struct Options {
     /// Rounds of first inserts, which take far longer than others when there are many keys.
     #[arg(long, default_value_t = 3, value_parser = at_least(1))]
     insert_rounds: usize,
+    /// Also draw the ratios to moka into this SVG file.
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -42,18 +48,24 @@ enum Workload {
     Get,
     Overwrite,
     Mix,
+    Zipf,
+    HotKey,
 }
 
 /// The workloads on a full cache, each with its label and its percentage of writes.
-const STEADY: [(Workload, &str, u8); 3] = [
-    (Workload::Get, "get", 0),
-    (Workload::Overwrite, "overwrite", 100),
-    (Workload::Mix, "90% gets", 10),
+const STEADY: [(Workload, &str, Spread, u8); 6] = [
+    (Workload::Get, "get", Spread::Uniform, 0),
+    (Workload::Overwrite, "overwrite", Spread::Uniform, 100),
+    (Workload::Mix, "90% gets", Spread::Uniform, 10),
+    (Workload::Zipf, "90% gets, Zipf", Spread::Zipf, 10),
+    (Workload::HotKey, "90% gets, one key", Spread::OneKey, 10),
+    (Workload::HotKey, "overwrite, one key", Spread::OneKey, 100),
 ];
 
-const SPEED_RATIOS: [Ratio; 3] = [
+const SPEED_RATIOS: [Ratio; 4] = [
     Ratio { heading: "Service vs moka", of: Moka::NAME, over: Layered::NAME },
     Ratio { heading: "Kv vs moka", of: Moka::NAME, over: Kv::NAME },
+    Ratio { heading: "Service vs cached", of: Cached::NAME, over: Layered::NAME },
     Ratio { heading: "Service vs floor", of: Floor::NAME, over: Layered::NAME },
 ];
 
@@ -63,10 +75,15 @@ const SIZE_RATIOS: [Ratio; 2] = [
 ];
 
 pub fn run(common: &harness::Options, options: &Options) {
-    let mut runners =
-        vec![runner::<Layered>(), runner::<Kv>(), runner::<Moka>(), runner::<Floor>()];
+    let mut runners = vec![
+        runner::<Layered>(),
+        runner::<Kv>(),
+        runner::<Moka>(),
+        runner::<Cached>(),
+        runner::<Floor>(),
+    ];
     runners.retain(|runner| common.includes(runner.name()));
-    assert!(!runners.is_empty(), "--only takes Service, Kv, moka or floor");
+    assert!(!runners.is_empty(), "--only takes Service, Kv, moka, cached or floor");
     // The timed threads are their own, so the one worker is left to the sweeper.
     let runtime =
         Builder::new_multi_thread().worker_threads(1).enable_time().build().expect("no runtime");
@@ -127,14 +144,21 @@ impl Suite<'_> {
                         refill(&mut **runner, &self.runtime, &fill);
                     }
                 }
-                for (_, label, writes) in STEADY.iter().filter(|row| workloads.contains(&row.0)) {
-                    let scripts = data.uniform(*threads, *ops, *writes);
+                for (_, label, spread, writes) in
+                    STEADY.iter().filter(|row| workloads.contains(&row.0))
+                {
+                    let scripts = data.picks(*spread, *threads, *ops, *writes);
                     table.row(&[label, keys, threads], self.time_steady(&scripts));
                 }
             }
         }
         println!("Wall nanoseconds per operation, as medians of interleaved rounds.");
         println!("The ratios are of speed: above 1, tower-ttl is the faster.\n\n{table}");
+        if let Some(path) = &self.options.chart {
+            table.draw(path, |labels| {
+                format!("{}, {} keys, {} thr.", labels[0], labels[1], labels[2])
+            });
+        }
     }
 
     fn time_inserts(&mut self, fill: &[Script]) -> Vec<f64> {

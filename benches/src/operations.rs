@@ -1,0 +1,289 @@
+//! Every operation, through each interface, on each store. One caller, so these are latencies.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, future::try_join_all};
+use tokio::runtime::{Builder, Runtime};
+use tower::{Layer, Service, ServiceExt};
+use tower_ttl::{
+    ByteStream, Error, Events, Expiry, Key, Keyspace, Kv, Request, Response, TtlLayer, TtlService,
+    protocol::{Guard, Op, Store},
+    store::{Disk, Fanout, Memory, Redis},
+    testing::ManualClock,
+};
+
+use crate::{
+    harness::{self, Comparison, Ratio, interleaved_medians},
+    servers::Server,
+};
+
+const HOUR: Duration = Duration::from_secs(3600);
+const PREFIX: &str = "b:";
+const INTERFACES: [&str; 3] = ["Service", "Kv", "keyspace"];
+const RATIOS: [Ratio; 2] = [
+    Ratio { heading: "Kv / Service", of: "Kv", over: "Service" },
+    Ratio { heading: "keyspace / Service", of: "keyspace", over: "Service" },
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Operation {
+    Hit,
+    Miss,
+    ExpiredRead,
+    FirstInsert,
+    Overwrite,
+    ConditionalWrite,
+    Take,
+    Expire,
+    IdleRead,
+    Copy,
+    Move,
+    Keys,
+    StreamUpAndDown,
+    Sweep,
+    Event,
+}
+use Operation::*;
+
+const OPERATIONS: [Operation; 15] = [
+    Hit,
+    Miss,
+    ExpiredRead,
+    FirstInsert,
+    Overwrite,
+    ConditionalWrite,
+    Take,
+    Expire,
+    IdleRead,
+    Copy,
+    Move,
+    Keys,
+    StreamUpAndDown,
+    Sweep,
+    Event,
+];
+
+pub fn run(common: &harness::Options) {
+    let runtime = Builder::new_current_thread().enable_all().build().expect("no runtime");
+    let mut suite = Suite {
+        common,
+        runtime,
+        table: Comparison::new(&["store", "operation"], &INTERFACES, &RATIOS),
+    };
+    suite.time("Memory", 10_000, async || Memory::new());
+    suite.time("Fanout", 5000, async || {
+        Fanout::new().target("a", Memory::new()).target("b", Memory::new())
+    });
+    let dir = tempfile::tempdir().expect("no folder");
+    suite.time("Disk", 64, async || {
+        Disk::open(dir.path().join(fastrand::u64(..).to_string())).await.expect("no disk")
+    });
+    if common.includes("Redis") {
+        let server = Server::start(&[]);
+        suite.time("Redis", 300, async || {
+            server.run("FLUSHALL");
+            Redis::connect(&server.url()).await.expect("no Redis")
+        });
+    }
+    println!("## Operations: {}-byte keys, {}-byte values\n", common.key_len, common.value_size);
+    println!("Microseconds per entry, as medians of interleaved rounds. The ratios are of time.");
+    println!(
+        "A keyspace has no streams and no sweep of its own, so there it is `Kv` again.\n\n{}",
+        suite.table
+    );
+}
+
+struct Suite<'a> {
+    common: &'a harness::Options,
+    runtime: Runtime,
+    table: Comparison,
+}
+
+impl Suite<'_> {
+    fn time<S: Store>(&mut self, name: &'static str, count: usize, fresh: impl AsyncFn() -> S) {
+        let count = count.min((256 << 20) / self.common.value_size.max(1));
+        // Redis reclaims its own entries, on its own clock.
+        let remote = name == "Redis";
+        for operation in OPERATIONS
+            .into_iter()
+            .filter(|&it| self.common.includes(name) && !(remote && it == Sweep))
+        {
+            let figures = interleaved_medians(3, &mut { INTERFACES }, |&mut interface| {
+                let sample = async {
+                    Rig::new(fresh().await, operation, remote, self.common)
+                        .sample(interface, count)
+                        .await
+                };
+                self.runtime.block_on(sample).expect("an operation failed")
+            });
+            self.table.row(&[&name, &format!("{operation:?}")], figures);
+        }
+    }
+}
+
+struct Rig<S: Store> {
+    operation: Operation,
+    service: TtlService<S>,
+    kv: Kv,
+    keyspace: Keyspace<String>,
+    /// For the operations that need entries to expire.
+    clock: Option<ManualClock>,
+    id_len: usize,
+    text: String,
+    json: Bytes,
+}
+
+impl<S: Store> Rig<S> {
+    fn new(store: S, operation: Operation, remote: bool, common: &harness::Options) -> Self {
+        let manual = !remote && matches!(operation, ExpiredRead | Sweep | Event);
+        let clock = manual.then(|| ManualClock::new(SystemTime::now()));
+        let layer = TtlLayer::new(HOUR).events(if operation == Event {
+            Events::on_startup()
+        } else {
+            Events::off()
+        });
+        let service = clock.iter().cloned().fold(layer, TtlLayer::clock).layer(store);
+        let kv = Kv::new(service.clone());
+        let keyspace = kv.keyspace_named(PREFIX.trim_end_matches(':')).expect("a good name");
+        let text = "v".repeat(common.value_size.saturating_sub(2));
+        let json = format!("{text:?}").into();
+        Self {
+            operation,
+            service,
+            kv,
+            keyspace,
+            clock,
+            id_len: common.key_len - PREFIX.len(),
+            text,
+            json,
+        }
+    }
+
+    async fn sample(mut self, interface: &str, count: usize) -> Result<f64, Error> {
+        let width = self.id_len;
+        let keys: Vec<_> =
+            (0..2 * count).map(|number| format!("{PREFIX}{number:0width$}")).collect();
+        let (keys, targets) = keys.split_at(count);
+        let events = match (self.operation, interface) {
+            (Event, "keyspace") => Some(self.keyspace.expirations().await?.map_ok(drop).boxed()),
+            (Event, _) => Some(self.kv.expirations().await?.map_ok(drop).boxed()),
+            _ => None,
+        };
+        self.prepare(keys).await?;
+
+        let start = Instant::now();
+        match (self.operation, interface) {
+            (Keys, "Service") => match self.call(Op::Keys { prefix: PREFIX.into() }).await? {
+                Response::Keys(listing) => assert_eq!(listing.count().await, count),
+                other => panic!("not a listing: {other:?}"),
+            },
+            (Keys, "Kv") => assert_eq!(self.kv.keys(PREFIX).await?.count().await, count),
+            (Keys, _) => assert_eq!(self.keyspace.keys("").await?.count().await, count),
+            (Sweep | Event, "Service") => drop(self.call(Op::Sweep).await?),
+            (Sweep | Event, _) => drop(self.kv.sweep().await?),
+            _ => {
+                for (key, target) in keys.iter().zip(targets) {
+                    let found = match interface {
+                        "Service" => self.by_service(key, target).await?,
+                        "Kv" => self.by_kv(key, target).await?,
+                        _ => self.by_keyspace(key, target).await?,
+                    };
+                    assert_eq!(found, !matches!(self.operation, Miss | ExpiredRead));
+                }
+            }
+        }
+        if let Some(events) = events {
+            events.take(count).try_collect::<()>().await?;
+        }
+        let time = start.elapsed();
+        self.kv.close().await?;
+        Ok(time.as_secs_f64() * 1e6 / count as f64)
+    }
+
+    async fn prepare(&self, keys: &[String]) -> Result<(), Error> {
+        self.kv.set("warm", "").await?;
+        let soon = SystemTime::now() + Duration::from_millis(60);
+        let expiry = match self.operation {
+            Miss | FirstInsert | StreamUpAndDown => return Ok(()),
+            IdleRead => Expiry::Idle { idle: HOUR, max: None },
+            ExpiredRead | Sweep | Event if self.clock.is_some() => (HOUR / 2).into(),
+            ExpiredRead | Event => soon.into(),
+            _ => HOUR.into(),
+        };
+        for some in keys.chunks(64) {
+            try_join_all(some.iter().map(|key| self.kv.set(key, self.json.clone()).ttl(expiry)))
+                .await?;
+        }
+        // These block the thread, so that no background task does the work before the timing starts.
+        match (&self.clock, expiry) {
+            (Some(clock), _) => clock.advance(HOUR / 2),
+            (None, Expiry::At(_)) => std::thread::sleep(Duration::from_millis(62)),
+            (None, _) => std::thread::sleep(Duration::from_millis(2)),
+        }
+        Ok(())
+    }
+
+    async fn call(&mut self, request: impl Into<Request>) -> Result<Response, Error> {
+        self.service.ready().await?.call(request.into()).await
+    }
+
+    /// Each of these three gives whether it found or changed something.
+    async fn by_service(&mut self, key: &str, target: &str) -> Result<bool, Error> {
+        let (key, json) = (Key::new(key), self.json.clone());
+        let op = match self.operation {
+            FirstInsert | Overwrite => Request::set(key, json).op,
+            ConditionalWrite => {
+                Op::Set { key, value: json.clone().into(), guard: Guard::equals(json) }
+            }
+            Take => Op::Take { key },
+            Expire => Op::Expire { key, guard: Guard::Always },
+            Copy => Op::Copy { from: key, to: target.into() },
+            Move => Op::Move { from: key, to: target.into() },
+            StreamUpAndDown => {
+                let upload = self.call(Op::Upload { key: key.clone(), body: json.into() }).await?;
+                self.call(Request::set(key.clone(), upload.into_value()?.expect("an upload")))
+                    .await?;
+                let stream = self.call(Op::Get { key }).await?.into_value()?.expect("a stream");
+                return Ok(stream.read().await?.len() == self.json.len());
+            }
+            _ => Op::Get { key },
+        };
+        match self.call(op).await? {
+            Response::Written(outcomes) => outcomes.committed(),
+            found => Ok(found.into_value()?.is_some()),
+        }
+    }
+
+    async fn by_kv(&self, key: &str, target: &str) -> Result<bool, Error> {
+        let (kv, json) = (&self.kv, self.json.clone());
+        match self.operation {
+            FirstInsert | Overwrite => kv.set(key, json).await.map(|()| true),
+            ConditionalWrite => kv.set(key, json.clone()).if_equals(json).await,
+            Take => Ok(kv.take(key).await?.is_some()),
+            Expire => kv.expire(key, HOUR).await,
+            Copy => kv.copy(key, target).await.map(|()| true),
+            Move => kv.rename(key, target).await.map(|()| true),
+            StreamUpAndDown => {
+                kv.set_stream(key, ByteStream::from(json)).await?;
+                Ok(kv.stream(key).await?.expect("a stream").into_bytes().await?.len()
+                    == self.json.len())
+            }
+            _ => Ok(kv.get(key).await?.is_some()),
+        }
+    }
+
+    async fn by_keyspace(&self, key: &str, target: &str) -> Result<bool, Error> {
+        let (keyspace, text, id) = (&self.keyspace, &self.text, &key[PREFIX.len()..]);
+        match self.operation {
+            FirstInsert | Overwrite => keyspace.set(id, text).await.map(|()| true),
+            ConditionalWrite => keyspace.set(id, text).if_equals(text).await,
+            Take => Ok(keyspace.take(id).await?.is_some()),
+            Expire => keyspace.expire(id, HOUR).await,
+            Copy => keyspace.copy(id, &target[PREFIX.len()..]).await.map(|()| true),
+            Move => keyspace.rename(id, &target[PREFIX.len()..]).await.map(|()| true),
+            StreamUpAndDown => self.by_kv(key, target).await,
+            _ => Ok(keyspace.get(id).await?.is_some()),
+        }
+    }
+}
