@@ -116,8 +116,9 @@ fn print_hit_ratios(common: &harness::Options, runtime: &Runtime) {
         let bytes = entries * (common.key_len + common.value_size + 64) as u64;
         let (ours, theirs) = runtime.block_on(async {
             let mut ours = TtlLayer::new(HOUR).layer(Memory::bounded(bytes, WhenFull::Evict));
-            let mut theirs =
-                Moka::builder().max_capacity(entries).build_with_hasher(Default::default());
+            let mut theirs: Moka = moka::future::Cache::builder()
+                .max_capacity(entries)
+                .build_with_hasher(Default::default());
             (hit_percent(&mut ours, &trace).await, hit_percent(&mut theirs, &trace).await)
         });
         println!("| {entries} | {ours:.1}% | {theirs:.1}% |");
