@@ -3,6 +3,7 @@
 //! Each suite is a module with a `run` function and a variant of [`Suite`]. What suites share is in
 //! [`harness`].
 
+mod cluster;
 mod events;
 mod harness;
 mod http;
@@ -42,6 +43,8 @@ enum Suite {
     /// The lag of expiry events, and writes to Redis with events on. `--only` takes `Memory`,
     /// `Disk`, `Redis`, `notifications` and `writes`.
     Events,
+    /// Gets and sets on a Redis Cluster, beside redis-rs, and what idle polling for events costs.
+    Cluster,
     /// Hits of `get_or_load`, beside moka's `get_with`.
     Load,
     /// The session store, beside tower-sessions' Redis store. Needs `redis-server`.
@@ -57,6 +60,7 @@ fn main() {
             Suite::Memory => memory::run(&cli.common, &cli.memory),
             Suite::Pressure => memory::pressure::run(&cli.common, &cli.pressure),
             Suite::Operations => operations::run(&cli.common),
+            Suite::Cluster => cluster::run(&cli.common),
             Suite::Events => events::run(&cli.common, &cli.events),
             Suite::Load => load::run(&cli.common),
             Suite::Sessions => sessions::run(&cli.common),
