@@ -12,8 +12,18 @@ static COUNT: LazyLock<usize> = LazyLock::new(|| {
 });
 
 /// Keyed at random, so that chosen keys cannot pile up in one place.
-#[derive(Clone, Default)]
+///
+/// The whole process has one key. The keys of one shard of records then lie in one or two shards of
+/// `Memory`, which stay in the processor's cache while the sweeper works through them.
+#[derive(Clone)]
 pub(crate) struct KeyHasher(RandomState);
+
+impl Default for KeyHasher {
+    fn default() -> Self {
+        static STATE: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Self(STATE.clone())
+    }
+}
 
 impl KeyHasher {
     #[inline]
@@ -46,7 +56,7 @@ impl<T> Shards<T> {
     /// Picks by the middle bits: a hash table inside the shard uses the lowest and the highest.
     #[inline]
     pub(crate) fn of(&self, hash: u64) -> &T {
-        &self.shards[(hash >> 40) as usize & (self.shards.len() - 1)]
+        self.at((hash >> 40) & 0xffff)
     }
 
     /// As [`of`](Self::of), but the last shard gets twice the share of the first.
@@ -57,8 +67,13 @@ impl<T> Shards<T> {
     pub(crate) fn staggered(&self, hash: u64) -> &T {
         let x = (hash >> 40) & 0xffff;
         // Close to log2(1 + x), in units of 2^-16.
-        let bent = x + ((x * (0x10000 - x) * 22_713) >> 32);
-        &self.shards[(bent as usize * self.shards.len()) >> 16]
+        self.at(x + ((x * (0x10000 - x) * 22_713) >> 32))
+    }
+
+    /// `fraction` is in units of 2^-16.
+    #[inline]
+    fn at(&self, fraction: u64) -> &T {
+        &self.shards[(fraction as usize * self.shards.len()) >> 16]
     }
 
     pub(crate) fn nth(&self, index: usize) -> Option<&T> {

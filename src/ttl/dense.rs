@@ -16,6 +16,13 @@ pub(super) struct DenseMap<V> {
     hasher: KeyHasher,
 }
 
+/// Keys come from `Memory` in the order of their hashes, and would pile up in a table that used the
+/// same bits.
+#[inline]
+fn turned(hash: u64) -> u64 {
+    hash.rotate_right(20)
+}
+
 impl<V> DenseMap<V> {
     /// Each `hash` that is passed in later must come from `hasher`.
     pub(super) fn new(hasher: KeyHasher) -> Self {
@@ -33,7 +40,7 @@ impl<V> DenseMap<V> {
 
     #[inline]
     pub(super) fn find(&self, hash: u64, key: &Key) -> Option<u32> {
-        self.places.find(hash, |&place| self.entries[place as usize].0 == *key).copied()
+        self.places.find(turned(hash), |&place| self.entries[place as usize].0 == *key).copied()
     }
 
     pub(super) fn get(&self, place: u32) -> Option<&V> {
@@ -50,15 +57,16 @@ impl<V> DenseMap<V> {
             self.reindex();
         }
         let place = self.entries.insert((key, value)) as u32;
-        self.places
-            .insert_unique(hash, place, |&place| self.hasher.hash(&self.entries[place as usize].0));
+        self.places.insert_unique(turned(hash), place, |&place| {
+            turned(self.hasher.hash(&self.entries[place as usize].0))
+        });
         place
     }
 
     pub(super) fn remove(&mut self, place: u32) -> (Key, V) {
         let entry = self.entries.remove(place as usize);
         if let Ok(found) =
-            self.places.find_entry(self.hasher.hash(&entry.0), |&other| other == place)
+            self.places.find_entry(turned(self.hasher.hash(&entry.0)), |&other| other == place)
         {
             found.remove();
         }
@@ -83,7 +91,7 @@ impl<V> DenseMap<V> {
     /// Goes through the entries in their order, where the table's own growth would jump about.
     #[cold]
     fn reindex(&mut self) {
-        let hash = |&place: &u32| self.hasher.hash(&self.entries[place as usize].0);
+        let hash = |&place: &u32| turned(self.hasher.hash(&self.entries[place as usize].0));
         self.places = HashTable::with_capacity(self.entries.len() * 3 / 2 + 16);
         for (place, _) in &self.entries {
             self.places.insert_unique(hash(&(place as u32)), place as u32, hash);

@@ -12,6 +12,9 @@ use super::{
 use crate::protocol::{Capabilities, Error, Hello, Key, Lifespan, Op, Start, Store, Value, send};
 
 /// What the clones of a service have in common.
+///
+/// Aligned so that its `Arc`'s count, which slow operations write, is not in a line that reads need.
+#[repr(align(128))]
 pub(super) struct Shared<S> {
     /// Only ever cloned, so it is never ready and holds no permit.
     store: Mutex<S>,

@@ -39,7 +39,7 @@ async fn a_target_that_lacks_the_source_drops_its_old_destination() -> Checked {
         let Tiers { kv, front, back, .. } = Tiers::new().await;
         kv.set("to", "old").await?;
         back.kv.set("from", "new").await?;
-        if moves { kv.rename("from", "to") } else { kv.copy("from", "to") }.await?;
+        if moves { kv.rename("from", "to").await } else { kv.copy("from", "to").await }?;
         assert!(front.is_empty());
         assert_eq!(kv.require("to").await?, "new");
         assert_eq!(kv.has("from").await?, !moves);

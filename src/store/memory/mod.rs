@@ -45,6 +45,8 @@ pub enum WhenFull {
     Refuse,
 }
 
+/// Aligned so that cloning the store does not write to a cache line that reads need.
+#[repr(align(128))]
 enum Entries {
     Table(Table),
     Evicting(Box<Evicting>),
