@@ -1,0 +1,180 @@
+//! Makes one concurrent history, and checks it.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use bytes::Bytes;
+use fastrand::Rng;
+use futures_util::future::try_join_all;
+use parking_lot::Mutex;
+use stateright::semantics::{ConsistencyTester, LinearizabilityTester};
+use tokio::time::sleep;
+use tower_ttl::{Expiry, Kv, testing::ManualClock};
+
+use super::spec::{Spec, Step};
+use crate::call::{Answer, Call, Condition, Ttl, epoch_millis, time_at};
+
+const TASKS: usize = 4;
+const CALLS_PER_TASK: usize = 6;
+/// How often the clock moves. Deadlines fall on these moves.
+const TICKS: u64 = 3;
+
+#[derive(Clone, Debug)]
+pub(super) enum Event {
+    Began(Step),
+    Ended(Answer),
+}
+
+/// Each event has its real time and its task. The clock is the task after the last.
+pub(super) type Log = Vec<(SystemTime, usize, Event)>;
+
+pub(super) fn is_linearizable(spec: Spec, log: &Log) -> bool {
+    let mut tester = LinearizabilityTester::new(spec);
+    for (_, task, event) in log.iter().cloned() {
+        match event {
+            Event::Began(step) => tester.on_invoke(task, step),
+            Event::Ended(answer) => tester.on_return(task, answer),
+        }
+        .unwrap();
+    }
+    tester.is_consistent()
+}
+
+/// Services on one store, whose default is `Never`.
+pub(super) struct Subject {
+    pub(super) services: Vec<Kv>,
+    /// With none, the store follows real time.
+    pub(super) clock: Option<ManualClock>,
+    /// The longest pause before a call, in milliseconds of Tokio's time.
+    pub(super) pause: u64,
+}
+
+impl Subject {
+    /// Gives the history of `seed` if no order of its calls explains their answers.
+    pub(super) async fn find_anomaly(&self, seed: u64) -> Option<Log> {
+        self.services[0].clear().await.unwrap();
+        let (now, tick) = match &self.clock {
+            Some(clock) => (epoch_millis(clock.now()), 1000),
+            None => (epoch_millis(SystemTime::now()), 6),
+        };
+        let ticks: Vec<u64> = (1..=TICKS).map(|count| now + count * tick).collect();
+        let (mut rng, spec, log) = (Rng::with_seed(seed), Spec::new(now), Arc::default());
+        let mut tasks = Vec::new();
+        for task in 0..TASKS + usize::from(self.clock.is_some()) {
+            let (steps, pause): (Vec<_>, _) = if task < TASKS {
+                let calls = (0..CALLS_PER_TASK).map(|_| Step::Call(random_call(&mut rng, &ticks)));
+                (calls.collect(), self.pause)
+            } else {
+                (ticks.iter().copied().map(Step::Clock).collect(), 4 * self.pause)
+            };
+            let player = Player {
+                task,
+                kv: self.services[task % self.services.len()].clone(),
+                clock: self.clock.clone(),
+                horizon: spec.horizon,
+                log: Arc::clone(&log),
+            };
+            tasks.push(tokio::spawn(player.play(steps, rng.fork(), pause)));
+        }
+        try_join_all(tasks).await.unwrap();
+        let mut log: Log = log.lock().clone();
+        if self.clock.is_none() {
+            drop_gets_at_deadlines(&mut log, &ticks);
+            add_real_ticks(&mut log, &ticks);
+        }
+        (!is_linearizable(spec, &log)).then_some(log)
+    }
+}
+
+/// A known gap: within the millisecond of a deadline, Redis's own `GET` still serves a value that
+/// the scripts already call missing.
+fn drop_gets_at_deadlines(log: &mut Log, ticks: &[u64]) {
+    for start in (0..log.len()).rev() {
+        let (began, task, Event::Began(Step::Call(Call::Get(_) | Call::Stream(_)))) = log[start]
+        else {
+            continue;
+        };
+        let end = (start + 1..log.len()).find(|&index| log[index].1 == task).unwrap();
+        let span = epoch_millis(began)..=epoch_millis(log[end].0);
+        if ticks.iter().any(|tick| span.contains(tick)) {
+            log.remove(end);
+            log.remove(start);
+        }
+    }
+}
+
+/// Real time passes each deadline as a step that takes from just before it to just after.
+fn add_real_ticks(log: &mut Log, ticks: &[u64]) {
+    for &tick in ticks {
+        log.push((time_at(tick - 1), TASKS, Event::Began(Step::Clock(tick))));
+        log.push((time_at(tick + 1), TASKS, Event::Ended(Answer::Done)));
+    }
+    log.sort_by_key(|&(time, ..)| time);
+}
+
+struct Player {
+    task: usize,
+    kv: Kv,
+    clock: Option<ManualClock>,
+    horizon: u64,
+    log: Arc<Mutex<Log>>,
+}
+
+impl Player {
+    async fn play(self, steps: Vec<Step>, mut rng: Rng, pause: u64) {
+        for step in steps {
+            if pause > 0 {
+                sleep(Duration::from_millis(rng.u64(..=pause))).await;
+            }
+            self.note(Event::Began(step.clone()));
+            let answer = match step {
+                Step::Call(call) => call.make(&self.kv).await.unwrap(),
+                Step::Clock(now) => {
+                    self.clock.iter().for_each(|clock| clock.set(time_at(now)));
+                    Answer::Done
+                }
+            };
+            self.note(Event::Ended(match answer {
+                Answer::Expires(at, _) => Answer::Expires(at.map(|at| at.min(self.horizon)), None),
+                answer => answer,
+            }));
+        }
+    }
+
+    fn note(&self, event: Event) {
+        let mut log = self.log.lock();
+        log.push((SystemTime::now(), self.task, event));
+    }
+}
+
+fn random_call(rng: &mut Rng, ticks: &[u64]) -> Call {
+    // On the manual clock, one tick is enough of this for a durable store to write a renewal.
+    let long = Duration::from_secs(90);
+    let key = if rng.u8(..4) == 0 { "b" } else { "a" };
+    let [value, old] = [(); 2].map(|()| Bytes::from(rng.u8(..3).to_string()));
+    let expiry = match rng.u8(..10) {
+        0 => Expiry::Never,
+        1 => Expiry::Keep,
+        2 => Expiry::After(long),
+        3 => Expiry::Idle { idle: long, max: None },
+        _ => Expiry::At(time_at(ticks[rng.usize(..ticks.len())])),
+    };
+    let ttl = Ttl::Typed(expiry);
+    match rng.u8(..20) {
+        0..3 => Call::Set(key, value, ttl, Condition::Always),
+        3..6 => Call::Set(key, value, ttl, Condition::Absent),
+        6 => Call::Set(key, value, ttl, Condition::Present),
+        7 => Call::Set(key, value, ttl, Condition::Equals(old)),
+        8 => Call::SetStream(key, value, ttl),
+        9..12 => Call::Get(key),
+        12 => Call::Stream(key),
+        13 => Call::Has(key),
+        14 => Call::Ttl(key),
+        15 => Call::Take(key),
+        16 => Call::Delete(key, rng.bool().then_some(old)),
+        17..19 => Call::Expire(key, expiry, rng.bool().then_some(old)),
+        _ => Call::Sweep,
+    }
+}
