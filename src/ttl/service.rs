@@ -47,7 +47,7 @@ impl<S: Store> TtlService<S> {
 
     /// How many records and queued checks the service holds in memory.
     pub fn record_count(&self) -> usize {
-        self.shared.ledger.len()
+        self.shared.ledger.len() + self.shared.sweeper.backlog.len()
     }
 
     /// Takes the handle that was readied, and leaves one that holds no permit.

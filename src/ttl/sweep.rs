@@ -4,6 +4,7 @@ use std::{mem, sync::Arc, time::Duration};
 
 use ahash::HashSet;
 use futures_util::{StreamExt, TryStreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
 use tokio::{task::yield_now, time::timeout};
 
 use super::{due_index::DueIndex, records::Records, shared::Shared, steps::Steps};
@@ -24,9 +25,17 @@ const STALL: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Backlog {
     /// Whether the keys that were stored before the service started have their records.
-    scanned: bool,
+    scanned: tokio::sync::Mutex<bool>,
+    /// Held by the pass that is taking keys out of the records.
+    turn: tokio::sync::Mutex<()>,
     /// Keys that were busy, or that the store failed on.
-    retry: HashSet<Key>,
+    retry: Mutex<HashSet<Key>>,
+}
+
+impl Backlog {
+    pub(super) fn len(&self) -> usize {
+        self.retry.lock().len()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,10 +55,9 @@ impl<S: Store> Shared<S> {
     }
 
     pub(super) async fn sweep(self: &Arc<Self>, mode: Mode) -> Result<u64, Error> {
-        let mut backlog = self.sweeper.backlog.lock().await;
         let mut pass = Pass {
             shared: self,
-            backlog: &mut backlog,
+            backlog: &self.sweeper.backlog,
             mode,
             reclaimed: 0,
             oldest: Timestamp::NEVER,
@@ -91,7 +99,7 @@ impl<S: Store> Shared<S> {
 
 struct Pass<'a, S> {
     shared: &'a Arc<Shared<S>>,
-    backlog: &'a mut Backlog,
+    backlog: &'a Backlog,
     mode: Mode,
     reclaimed: u64,
     /// The earliest deadline among them.
@@ -104,7 +112,8 @@ struct Pass<'a, S> {
 impl<S: Store> Pass<'_, S> {
     async fn scan(&mut self) -> Result<(), Error> {
         let store = self.shared.capabilities();
-        if !self.backlog.scanned
+        let mut scanned = self.backlog.scanned.lock().await;
+        if !*scanned
             && !store.due_index
             && let Some(stored) = self.shared.list(Key::default(), Extensions::default()).await?
         {
@@ -120,13 +129,15 @@ impl<S: Store> Pass<'_, S> {
                 self.check_all(unknown).await?;
             }
         }
-        self.backlog.scanned = true;
+        *scanned = true;
         Ok(())
     }
 
     /// Fresh work goes first, so that keys which keep failing cannot starve it.
     async fn reclaim(&mut self) -> Result<(), Error> {
-        let earlier: Vec<Key> = self.backlog.retry.iter().cloned().collect();
+        let Backlog { turn, retry, .. } = self.backlog;
+        let _turn = turn.lock().await;
+        let earlier: Vec<Key> = retry.lock().iter().cloned().collect();
         if self.shared.capabilities().due_index {
             let due = Op::Due { now: self.shared.layer.time.now() };
             let due = send(self.shared.store(), due).await?.into_listing()?;
@@ -139,12 +150,13 @@ impl<S: Store> Pass<'_, S> {
         }
         self.drain(|records| &mut records.checks).await?;
         for batch in earlier.chunks(BATCH) {
-            batch.iter().for_each(|key| _ = self.backlog.retry.remove(key));
+            batch.iter().for_each(|key| _ = retry.lock().remove(key));
             self.check_all(batch.to_vec()).await?;
         }
         if !earlier.is_empty() {
             // A new set has a new order, so that the next pass starts with other keys.
-            self.backlog.retry = mem::take(&mut self.backlog.retry).into_iter().collect();
+            let mut retry = retry.lock();
+            *retry = mem::take(&mut *retry).into_iter().collect();
         }
         Ok(())
     }
@@ -176,7 +188,7 @@ impl<S: Store> Pass<'_, S> {
         let mut waiting = FuturesUnordered::new();
         for key in keys {
             if self.failures >= MAX_FAILURES || self.is_unwanted() {
-                self.backlog.retry.insert(key);
+                self.backlog.retry.lock().insert(key);
                 continue;
             }
             match self.shared.check(key.clone(), mode) {
@@ -224,6 +236,6 @@ impl<S: Store> Pass<'_, S> {
                 self.error = Some(error);
             }
         }
-        self.backlog.retry.insert(key);
+        self.backlog.retry.lock().insert(key);
     }
 }

@@ -38,8 +38,7 @@ pub(super) struct Sweeper {
     closed: AtomicBool,
     woken: Arc<Notify>,
     task: Mutex<Option<AbortHandle>>,
-    /// Held for the length of a pass.
-    pub(super) backlog: tokio::sync::Mutex<Backlog>,
+    pub(super) backlog: Backlog,
 }
 
 impl Sweeper {

@@ -1,0 +1,50 @@
+//! The background sweeper, on a store that stalls, fails or panics.
+
+use std::time::{Duration, SystemTime};
+
+use tokio::time::sleep;
+use tower::Layer;
+use tower_ttl::{
+    Error, Kv, TtlLayer,
+    protocol::{Op, Store},
+    store::Memory,
+    testing::{Faulty, ManualClock},
+};
+
+use crate::unruly::{Panic, panicking, runtime};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn layer() -> (TtlLayer, ManualClock) {
+    let clock = ManualClock::new(SystemTime::now());
+    (TtlLayer::new(SECOND).clock(clock.clone()), clock)
+}
+
+fn listings(op: &Op) -> bool {
+    matches!(op, Op::Keys { .. })
+}
+
+/// Writes a key, and gives the sweeper a few seconds after its deadline.
+async fn write_and_outlive(store: impl Store) -> Result<Kv, Error> {
+    let (layer, clock) = layer();
+    let kv = Kv::new(layer.layer(store));
+    kv.set("new", "x").await?;
+    clock.advance(2 * SECOND);
+    sleep(3 * SECOND).await;
+    Ok(kv)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_waits_for_another_try_counts_as_a_record() -> Result<(), Error> {
+    let ((layer, clock), store) = (layer(), Faulty::new(Memory::new()));
+    let service = layer.layer(store.clone());
+    Kv::new(service.clone()).set("a", "x").await?;
+    let outage = store.fail(|_| true);
+    clock.advance(SECOND);
+    sleep(SECOND).await;
+    assert_eq!(service.record_count(), 1);
+    drop(outage);
+    sleep(3 * SECOND).await;
+    assert_eq!(service.record_count(), 0);
+    Ok(())
+}
