@@ -38,6 +38,19 @@ impl Backlog {
     }
 }
 
+/// Keys that have left the records. Those not settled go into the backlog, even if the pass is
+/// cut off.
+struct Batch<'a> {
+    unsettled: Vec<Option<Key>>,
+    backlog: &'a Backlog,
+}
+
+impl Drop for Batch<'_> {
+    fn drop(&mut self) {
+        self.backlog.retry.lock().extend(self.unsettled.drain(..).flatten());
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Mode {
     /// Only looks for what was stored before the service started.
@@ -185,30 +198,30 @@ impl<S: Store> Pass<'_, S> {
     /// Fails only if the store seems to be down. Whatever is not settled goes into the backlog.
     async fn check_all(&mut self, keys: Vec<Key>) -> Result<(), Error> {
         let mode = self.mode;
+        let mut batch =
+            Batch { unsettled: keys.into_iter().map(Some).collect(), backlog: self.backlog };
         let mut waiting = FuturesUnordered::new();
-        for key in keys {
-            if self.failures >= MAX_FAILURES || self.is_unwanted() {
-                self.backlog.retry.lock().insert(key);
-                continue;
-            }
-            match self.shared.check(key.clone(), mode) {
-                Detached::Done(Some(result)) => self.tally(key, result),
+        for slot in &mut batch.unsettled {
+            let goes_on = self.failures < MAX_FAILURES && !self.is_unwanted();
+            let Some(key) = slot.clone().filter(|_| goes_on) else { break };
+            match self.shared.check(key, mode) {
+                Detached::Done(Some(result)) => self.tally(slot, result),
                 work => waiting.push(async move {
                     let result = match mode {
                         Mode::Thorough => work.await,
                         _ => timeout(STALL, work).await.unwrap_or(Err(Error::Timeout)),
                     };
-                    (key, result)
+                    (slot, result)
                 }),
             }
             if waiting.len() >= self.shared.concurrency()
-                && let Some((key, result)) = waiting.next().await
+                && let Some((slot, result)) = waiting.next().await
             {
-                self.tally(key, result);
+                self.tally(slot, result);
             }
         }
-        while let Some((key, result)) = waiting.next().await {
-            self.tally(key, result);
+        while let Some((slot, result)) = waiting.next().await {
+            self.tally(slot, result);
         }
         if self.is_unwanted() {
             return Err(Error::Closed);
@@ -222,13 +235,13 @@ impl<S: Store> Pass<'_, S> {
         self.mode != Mode::Thorough && Arc::strong_count(self.shared) == 1
     }
 
-    fn tally(&mut self, key: Key, result: Result<Option<Option<Timestamp>>, Error>) {
+    fn tally(&mut self, slot: &mut Option<Key>, result: Result<Option<Option<Timestamp>>, Error>) {
         match result {
             Ok(Some(reclaimed)) => {
                 self.reclaimed += u64::from(reclaimed.is_some());
                 self.oldest = self.oldest.min(reclaimed.unwrap_or(Timestamp::NEVER));
                 self.failures = 0;
-                return;
+                *slot = None;
             }
             Ok(None) => {}
             Err(error) => {
@@ -236,6 +249,5 @@ impl<S: Store> Pass<'_, S> {
                 self.error = Some(error);
             }
         }
-        self.backlog.retry.lock().insert(key);
     }
 }

@@ -48,3 +48,20 @@ async fn a_key_that_waits_for_another_try_counts_as_a_record() -> Result<(), Err
     assert_eq!(service.record_count(), 0);
     Ok(())
 }
+
+#[test]
+fn a_pass_that_its_runtime_cuts_off_is_finished_in_the_next() -> Result<(), Error> {
+    let ((layer, clock), store) = (layer(), Faulty::new(Memory::new()));
+    let kv = Kv::new(layer.layer(store.clone()));
+    runtime().block_on(async {
+        kv.set("a", "x").await?;
+        sleep(SECOND).await;
+        let stall = store.hold(|_| true);
+        clock.advance(SECOND);
+        stall.reached().await;
+        Ok::<_, Error>(())
+    })?;
+    assert_eq!(store.get_ref().len(), 1);
+    assert_eq!(runtime().block_on(kv.sweep())?, 1);
+    Ok(())
+}
