@@ -1,13 +1,22 @@
 //! One pass over all that is due.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{mem, pin::pin, sync::Arc, time::Duration};
 
 use ahash::HashSet;
-use futures_util::{StreamExt, TryStreamExt, stream::FuturesUnordered};
+use futures_util::{StreamExt, TryStreamExt, future::select, stream::FuturesUnordered};
 use parking_lot::Mutex;
-use tokio::{task::yield_now, time::timeout};
+use tokio::{
+    task::yield_now,
+    time::{sleep, timeout},
+};
 
-use super::{due_index::DueIndex, records::Records, shared::Shared, steps::Steps};
+use super::{
+    due_index::DueIndex,
+    records::Records,
+    shared::Shared,
+    steps::Steps,
+    sweeper::{MAX_BACKOFF, TICK},
+};
 use crate::{
     protocol::{Error, Extensions, Key, Op, Store, Timestamp, send},
     sync::{Detached, Progress, detach},
@@ -67,8 +76,8 @@ impl<S: Store> Shared<S> {
         self.sweep(Mode::Thorough).await
     }
 
-    pub(super) async fn sweep(self: &Arc<Self>, mode: Mode) -> Result<u64, Error> {
-        let mut pass = Pass {
+    fn pass(self: &Arc<Self>, mode: Mode) -> Pass<'_, S> {
+        Pass {
             shared: self,
             backlog: &self.sweeper.backlog,
             mode,
@@ -76,16 +85,27 @@ impl<S: Store> Shared<S> {
             oldest: Timestamp::NEVER,
             failures: 0,
             error: None,
+        }
+    }
+
+    pub(super) async fn sweep(self: &Arc<Self>, mode: Mode) -> Result<u64, Error> {
+        let mut pass = self.pass(mode);
+        let scanned = match mode {
+            Mode::Thorough => pass.scan().await,
+            _ => select(pin!(pass.scan()), pin!(self.keep_reclaiming())).await.factor_first().0,
         };
-        let scanned = pass.scan().await;
         let reclaimed = if mode == Mode::Startup { Ok(()) } else { pass.reclaim().await };
-        let lag = self.layer.time.now().as_millis().saturating_sub(pass.oldest.as_millis());
-        telemetry::swept(pass.reclaimed, Duration::from_millis(lag));
-        reclaimed.and(scanned)?;
-        match pass.error {
-            // Progress means that the store is up, so the background sweeper need not back off.
-            Some(error) if mode == Mode::Thorough || pass.reclaimed == 0 => Err(error),
-            _ => Ok(pass.reclaimed),
+        pass.finish(reclaimed.and(scanned))
+    }
+
+    /// Runs beside a scan, which lasts as long as the store takes to list its keys. It never ends.
+    async fn keep_reclaiming(self: &Arc<Self>) -> Result<(), Error> {
+        let mut pause = TICK;
+        loop {
+            sleep(pause).await;
+            let mut pass = self.pass(Mode::Background);
+            let reclaimed = pass.reclaim().await;
+            pause = pass.finish(reclaimed).map_or(MAX_BACKOFF, |_| TICK);
         }
     }
 
@@ -123,6 +143,17 @@ struct Pass<'a, S> {
 }
 
 impl<S: Store> Pass<'_, S> {
+    fn finish(self, result: Result<(), Error>) -> Result<u64, Error> {
+        let lag = self.shared.layer.time.now().as_millis().saturating_sub(self.oldest.as_millis());
+        telemetry::swept(self.reclaimed, Duration::from_millis(lag));
+        result?;
+        match self.error {
+            // Progress means that the store is up, so the background sweeper need not back off.
+            Some(error) if self.mode == Mode::Thorough || self.reclaimed == 0 => Err(error),
+            _ => Ok(self.reclaimed),
+        }
+    }
+
     async fn scan(&mut self) -> Result<(), Error> {
         let store = self.shared.capabilities();
         let mut scanned = self.backlog.scanned.lock().await;

@@ -24,12 +24,12 @@ use super::{
 };
 use crate::protocol::Store;
 
-const TICK: Duration = Duration::from_millis(200);
+pub(super) const TICK: Duration = Duration::from_millis(200);
 /// With events on, the tick is their lag. A store's own index costs more to ask than the records.
 const EVENT_TICK: Duration = Duration::from_millis(5);
 const STORE_EVENT_TICK: Duration = Duration::from_millis(25);
 const TRIM_EVERY: Duration = Duration::from_secs(1);
-const MAX_BACKOFF: Duration = Duration::from_secs(2);
+pub(super) const MAX_BACKOFF: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Sweeper {

@@ -35,6 +35,20 @@ async fn write_and_outlive(store: impl Store) -> Result<Kv, Error> {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stalled_listing_holds_up_only_the_entries_from_before_the_start() -> Result<(), Error> {
+    let memory = Memory::new();
+    Kv::new(layer().0.layer(memory.clone())).set("old", "x").await?;
+    let store = Faulty::new(memory.clone());
+    let stall = store.hold(listings);
+    let _kv = write_and_outlive(store).await?;
+    assert_eq!((memory.len(), stall.hits()), (1, 1));
+    drop(stall);
+    sleep(SECOND).await;
+    assert!(memory.is_empty());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_key_that_waits_for_another_try_counts_as_a_record() -> Result<(), Error> {
     let ((layer, clock), store) = (layer(), Faulty::new(Memory::new()));
     let service = layer.layer(store.clone());
