@@ -59,14 +59,20 @@ impl<T> Detached<T> {
     }
 }
 
+/// Turns a panic of the store into an error.
+pub(crate) fn catch_panic<T>(
+    work: impl Future<Output = Result<T, Error>>,
+) -> impl Future<Output = Result<T, Error>> {
+    let caught = AssertUnwindSafe(work).catch_unwind();
+    caught.map(|result| result.unwrap_or_else(|_| Err(Error::store("it panicked"))))
+}
+
 /// Polls `work` once, and if it has to wait, lets a task finish it.
 pub(crate) fn detach<T: Send + 'static>(
     progress: Progress,
     work: impl Future<Output = Result<T, Error>> + Send + 'static,
 ) -> Detached<T> {
-    let work = AssertUnwindSafe(work).catch_unwind();
-    let mut work =
-        work.map(|result| result.unwrap_or_else(|_| Err(Error::store("it panicked")))).boxed();
+    let mut work = catch_panic(work).boxed();
     if let Poll::Ready(result) = work.poll_unpin(&mut Context::from_waker(Waker::noop())) {
         return Detached::done(result);
     }

@@ -9,7 +9,7 @@ mod shards;
 
 #[cfg(feature = "redis")]
 pub(crate) use background::Background;
-pub(crate) use detach::{Detached, Progress, detach};
+pub(crate) use detach::{Detached, Progress, catch_panic, detach};
 pub(crate) use eager::{Eager, Started};
 pub(crate) use locks::{KeyLock, KeyLocks};
 pub(crate) use shards::{KeyHasher, Shards};

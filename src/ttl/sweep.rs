@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     protocol::{Error, Extensions, Key, Op, Store, Timestamp, send},
-    sync::{Detached, Progress, detach},
+    sync::{Detached, Progress, catch_panic, detach},
     telemetry,
 };
 
@@ -90,9 +90,10 @@ impl<S: Store> Shared<S> {
 
     pub(super) async fn sweep(self: &Arc<Self>, mode: Mode) -> Result<u64, Error> {
         let mut pass = self.pass(mode);
+        let scan = catch_panic(pass.scan());
         let scanned = match mode {
-            Mode::Thorough => pass.scan().await,
-            _ => select(pin!(pass.scan()), pin!(self.keep_reclaiming())).await.factor_first().0,
+            Mode::Thorough => scan.await,
+            _ => select(pin!(scan), pin!(self.keep_reclaiming())).await.factor_first().0,
         };
         let reclaimed = if mode == Mode::Startup { Ok(()) } else { pass.reclaim().await };
         pass.finish(reclaimed.and(scanned))

@@ -22,7 +22,7 @@ use super::{
     shared::Shared,
     sweep::{Backlog, Mode},
 };
-use crate::protocol::Store;
+use crate::{protocol::Store, sync::catch_panic};
 
 pub(super) const TICK: Duration = Duration::from_millis(200);
 /// With events on, the tick is their lag. A store's own index costs more to ask than the records.
@@ -100,7 +100,7 @@ async fn run<S: Store>(mut owner: Owner<S>) {
     let mut backoff = None;
     let (mut mode, mut trimmed) = (Mode::Startup, Instant::now());
     while let Some(shared) = owner.0.upgrade() {
-        let pass = async {
+        let pass = catch_panic(async {
             if shared.greet(shared.store()).await?.expiry {
                 return Ok(None);
             }
@@ -110,7 +110,7 @@ async fn run<S: Store>(mut owner: Owner<S>) {
                 log.trim(shared.layer.time.now()).await?;
             }
             shared.sweep(mode).await.map(Some)
-        };
+        });
         let Some(swept) = while_wanted(&shared, pass).await.and_then(Result::transpose) else {
             // The service is gone, or its store reclaims its own entries: no task should follow.
             owner.0 = Weak::new();

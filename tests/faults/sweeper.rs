@@ -49,6 +49,14 @@ async fn a_stalled_listing_holds_up_only_the_entries_from_before_the_start() -> 
 }
 
 #[tokio::test(start_paused = true)]
+async fn it_outlives_a_listing_that_always_panics() -> Result<(), Error> {
+    let memory = Memory::new();
+    let _kv = write_and_outlive(panicking(memory.clone(), Panic::Call, listings)).await?;
+    assert!(memory.is_empty());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_key_that_waits_for_another_try_counts_as_a_record() -> Result<(), Error> {
     let ((layer, clock), store) = (layer(), Faulty::new(Memory::new()));
     let service = layer.layer(store.clone());
