@@ -1,6 +1,9 @@
 //! A service's key locks and records, and the rules for changing the records.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::{
+    mem,
+    sync::atomic::{AtomicU64, Ordering},
+};
 
 use super::records::{Record, Records};
 use crate::{
@@ -79,7 +82,36 @@ pub(super) struct Pending {
     pub(super) record: Option<Record>,
 }
 
+/// Puts a write in doubt if no answer comes, because the store panics or the runtime shuts down.
+pub(super) struct Unanswered<'a>(&'a Pending, &'a Ledger);
+
+impl Unanswered<'_> {
+    #[inline(always)]
+    pub(super) fn dismiss(self) {
+        mem::forget(self);
+    }
+}
+
+impl Drop for Unanswered<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        let Self(pending, ledger) = self;
+        pending.doubt(&mut ledger.locks.state(pending.hash));
+    }
+}
+
 impl Pending {
+    #[inline(always)]
+    pub(super) fn unanswered<'a>(&'a self, ledger: &'a Ledger) -> Unanswered<'a> {
+        Unanswered(self, ledger)
+    }
+
+    fn doubt(&self, records: &mut Records) {
+        if let Some(record) = self.record {
+            records.doubt(self.hash, &self.key, record);
+        }
+    }
+
     /// Changes the records to fit the store's answer. The key must still be locked.
     #[inline(always)]
     pub(super) fn settle(
@@ -101,11 +133,7 @@ impl Pending {
             }
             Ok(_) => {}
             Err(error) if error.changed_nothing() => {}
-            Err(_) => {
-                if let Some(record) = self.record {
-                    records.doubt(self.hash, &self.key, record);
-                }
-            }
+            Err(_) => self.doubt(records),
         }
     }
 }

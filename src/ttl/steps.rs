@@ -192,7 +192,9 @@ impl<'a, S: Store> Steps<'a, S> {
     async fn write(&mut self, op: Op, pending: Pending) -> Result<bool, Error> {
         self.ready().await?;
         self.progress.commit();
+        let unanswered = pending.unanswered(&self.shared.ledger);
         let answer = outcomes_of(self.call(op).await);
+        unanswered.dismiss();
         pending.settle(
             &mut self.shared.ledger.locks.state(pending.hash),
             self.shared.ledger.writer,

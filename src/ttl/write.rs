@@ -34,7 +34,10 @@ impl<S: Store> TtlService<S> {
         let (value, pending) = shared.seal(hash, &key, value, lifespan);
         let set =
             Request { op: Op::Set { key, value, guard }, extensions: extensions.without_expiry() };
-        match self.eager.run(self.inner.call(set)) {
+        let unanswered = pending.unanswered(ledger);
+        let polled = self.eager.run(self.inner.call(set));
+        unanswered.dismiss();
+        match polled {
             Ok(answer) => {
                 let answer = outcomes_of(answer);
                 lock.release_after(|records| pending.settle(records, ledger.writer, &answer));
@@ -57,7 +60,9 @@ fn finish_later<S: Store>(
 ) -> Detached<Response> {
     detach(Progress::committed(), async move {
         let lock = shared.ledger.locks.resume(pending.hash);
+        let unanswered = pending.unanswered(&shared.ledger);
         let answer = outcomes_of(started.await);
+        unanswered.dismiss();
         lock.release_after(|records| pending.settle(records, shared.ledger.writer, &answer));
         ops::forget_evicted(&shared, answer).await
     })

@@ -1,6 +1,7 @@
 //! Concurrent histories, and operations that are cut off or whose store misbehaves.
 
 mod histories;
+mod mishaps;
 mod sweeper;
 mod unruly;
 
