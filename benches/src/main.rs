@@ -4,6 +4,7 @@
 //! [`harness`].
 
 mod cluster;
+mod disk;
 mod events;
 mod harness;
 mod http;
@@ -28,6 +29,8 @@ struct Cli {
     memory: memory::Options,
     #[command(flatten, next_help_heading = "The pressure suite")]
     pressure: memory::pressure::Options,
+    #[command(flatten, next_help_heading = "The disk suite")]
+    disk: disk::Options,
     #[command(flatten, next_help_heading = "The events suite")]
     events: events::Options,
 }
@@ -40,6 +43,8 @@ enum Suite {
     Pressure,
     /// Every operation, through each interface. `--only` takes `Memory`, `Fanout`, `Disk` and `Redis`.
     Operations,
+    /// The layer over `Disk`, beside the redb store of `cached` and a plain file.
+    Disk,
     /// The lag of expiry events, and writes to Redis with events on. `--only` takes `Memory`,
     /// `Disk`, `Redis`, `notifications` and `writes`.
     Events,
@@ -61,6 +66,7 @@ fn main() {
             Suite::Pressure => memory::pressure::run(&cli.common, &cli.pressure),
             Suite::Operations => operations::run(&cli.common),
             Suite::Cluster => cluster::run(&cli.common),
+            Suite::Disk => disk::run(&cli.common, &cli.disk),
             Suite::Events => events::run(&cli.common, &cli.events),
             Suite::Load => load::run(&cli.common),
             Suite::Sessions => sessions::run(&cli.common),

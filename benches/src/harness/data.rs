@@ -46,7 +46,16 @@ impl Dataset {
 
     /// A script for each thread. Together they write every key once.
     pub fn fill(&self, threads: usize) -> Vec<Script> {
-        let share = |thread| (thread..self.len()).step_by(threads).map(|index| (index, true));
+        self.each_once(threads, true)
+    }
+
+    /// A script for each thread. Together they read every key once.
+    pub fn read_all(&self, threads: usize) -> Vec<Script> {
+        self.each_once(threads, false)
+    }
+
+    fn each_once(&self, threads: usize, writes: bool) -> Vec<Script> {
+        let share = |thread| (thread..self.len()).step_by(threads).map(|index| (index, writes));
         (0..threads).map(|thread| self.script(share(thread))).collect()
     }
 
