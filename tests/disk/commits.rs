@@ -90,3 +90,15 @@ async fn a_cached_value_never_hides_an_acknowledged_write() {
         join(write, read).await;
     }
 }
+
+#[test]
+fn reads_on_a_runtime_that_has_shut_down_fail_and_hold_up_no_others() {
+    let (rig, runtime) = (Rig::new(), || tokio::runtime::Runtime::new().unwrap());
+    let (ended, live) = (runtime().handle().clone(), runtime());
+    let mut disk = live.block_on(rig.disk());
+    for _ in 0..20 {
+        assert!(ended.block_on(disk.call(Request::get("key"))).is_err());
+    }
+    let answer = live.block_on(disk.call(Request::get("key")));
+    assert!(matches!(answer, Ok(tower_ttl::Response::Missing)));
+}

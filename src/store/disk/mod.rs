@@ -7,6 +7,7 @@ mod folder;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
 mod hot;
+mod read_queue;
 mod reader;
 mod record;
 mod transaction;
@@ -25,7 +26,9 @@ use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use tower_service::Service;
 
-use self::{database::Database, folder::Folder, transaction::Change, writer::Writer};
+use self::{
+    database::Database, folder::Folder, read_queue::ReadQueue, transaction::Change, writer::Writer,
+};
 use crate::{
     events::EventLog,
     protocol::{Capabilities, Error, Op, Report, Request, Response},
@@ -56,6 +59,7 @@ pub struct Disk(Arc<Open>);
 struct Open {
     database: Arc<Database>,
     writer: Writer,
+    reads: ReadQueue,
     log: Arc<EventLog>,
 }
 
@@ -76,7 +80,7 @@ impl Disk {
             let database = Arc::new(Database::open(Folder::claim(&dir)?, bytes)?);
             let writer = Writer::start(Arc::clone(&database))?;
             let log = Arc::new(events::open(&database, &writer)?);
-            Ok(Self(Arc::new(Open { database, writer, log })))
+            Ok(Self(Arc::new(Open { database, writer, reads: ReadQueue::default(), log })))
         })
         .await
     }

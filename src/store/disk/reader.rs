@@ -19,11 +19,8 @@ const PAGE: usize = 1024;
 type Page = (Vec<Listed>, Option<Vec<u8>>);
 
 impl Disk {
-    pub(super) async fn get(self, key: Key) -> Result<Option<Value>, Error> {
-        blocking(move || self.0.database.hot.fill(&key, || self.read_value(&key))).await
-    }
-
-    fn read_value(&self, key: &Key) -> Result<Option<Value>, Error> {
+    /// It blocks.
+    pub(super) fn read_value(&self, key: &Key) -> Result<Option<Value>, Error> {
         let mut missing = None;
         loop {
             let found = self.0.database.read(|transaction| {
