@@ -11,6 +11,7 @@ mod http;
 mod load;
 mod memory;
 mod operations;
+mod redis;
 #[path = "../../tests/support/redis/mod.rs"]
 mod servers;
 mod sessions;
@@ -33,6 +34,8 @@ struct Cli {
     disk: disk::Options,
     #[command(flatten, next_help_heading = "The events suite")]
     events: events::Options,
+    #[command(flatten, next_help_heading = "The redis suite")]
+    redis: redis::Options,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -56,6 +59,8 @@ enum Suite {
     Sessions,
     /// The example server, beside a constant route. Needs `wrk`.
     Http,
+    /// `Redis` beside bare redis-rs.
+    Redis,
 }
 
 fn main() {
@@ -71,6 +76,7 @@ fn main() {
             Suite::Load => load::run(&cli.common),
             Suite::Sessions => sessions::run(&cli.common),
             Suite::Http => http::run(&cli.common),
+            Suite::Redis => redis::run(&cli.common, &cli.redis),
         }
     }
 }

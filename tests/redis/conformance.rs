@@ -10,14 +10,14 @@ use tower_ttl::{
 use crate::support::Server;
 
 /// Makes stores on one server, each under a prefix of its own.
-struct Stores {
+pub(crate) struct Stores {
     builder: RedisBuilder,
     url: String,
     count: Cell<u32>,
 }
 
 impl Stores {
-    fn new(builder: RedisBuilder, url: String) -> Self {
+    pub(crate) fn new(builder: RedisBuilder, url: String) -> Self {
         Self { builder, url, count: Cell::new(0) }
     }
 
@@ -26,7 +26,7 @@ impl Stores {
         self.builder.clone().prefix(format!("case{number}:")).connect(&self.url).await.unwrap()
     }
 
-    async fn conform(&self) {
+    pub(crate) async fn conform(&self) {
         Suite::new(async |_| self.fresh().await).real_time().run().await;
     }
 }

@@ -1,8 +1,19 @@
 //! The tests of `store::Redis`, on real servers that they start and stop.
 
+mod access;
 mod conformance;
 mod events;
 mod events_across_instances;
+mod format;
+mod native;
 mod notifications;
+mod other_programs;
+mod outages;
+mod prefixes;
+mod races;
+mod rig;
+mod streams;
 #[path = "../support/redis/mod.rs"]
 mod support;
+#[cfg(feature = "redis-tls")]
+mod tls;

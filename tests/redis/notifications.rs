@@ -5,6 +5,7 @@ use tower_ttl::{Error, Expirations, Expiry, Key, Kv, TtlLayer, store::Redis};
 
 use crate::{
     events::reading::{next, poll},
+    rig::calls,
     support::Server,
 };
 
@@ -67,9 +68,11 @@ async fn flags_that_can_deliver_nothing_are_refused() {
 #[tokio::test]
 async fn empty_flags_send_no_config() {
     let server = Server::start(&["--notify-keyspace-events", "Ex"]);
+    // Valkey counts commands of its own at start-up.
+    server.run(("CONFIG", "RESETSTAT"));
     let redis = connect(&server).await;
     assert_hears(&server, &mut redis.notifications().flags("").await.unwrap()).await;
-    let saw_config = || server.query::<String>(("INFO", "commandstats")).contains("cmdstat_config");
+    let saw_config = || calls(&server, "config|get") + calls(&server, "config|set") > 0;
     assert!(!saw_config());
     redis.notifications().await.unwrap();
     assert!(saw_config());

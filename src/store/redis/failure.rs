@@ -46,7 +46,10 @@ impl Failure {
         match self {
             Self::Closed => Error::Closed,
             Self::Lost(error) if writes => Error::OutcomeUnknown(describe(&error)),
-            Self::NotSent(error) if error.kind() == ErrorKind::AuthenticationFailed => {
+            Self::NotSent(error)
+                if error.kind() == ErrorKind::AuthenticationFailed
+                    || matches!(error.code(), Some("NOAUTH" | "WRONGPASS")) =>
+            {
                 Error::invalid_setting("Redis does not accept the user name or the password")
             }
             Self::NotSent(error) | Self::Lost(error) => Error::Unavailable(describe(&error)),
@@ -59,6 +62,15 @@ impl Failure {
                 _ => Error::Store(describe(&error)),
             },
         }
+    }
+}
+
+/// For the failure of a later step of a write, which must not claim that nothing was changed.
+pub(super) fn partly_done(error: Error) -> Error {
+    match error {
+        Error::Unavailable(cause) => Error::OutcomeUnknown(cause),
+        error if error.changed_nothing() => Error::store(error),
+        error => error,
     }
 }
 

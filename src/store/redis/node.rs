@@ -111,7 +111,8 @@ impl Dialer {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(self.timeout))
             .set_response_timeout(Some(self.timeout))
-            .set_pipeline_buffer_size(1024)
+            // Small batches let the server work on one while the next is being put together.
+            .set_pipeline_buffer_size(16)
             .set_push_sender(move |push| {
                 on_push(push);
                 Ok::<_, ()>(())
@@ -130,7 +131,26 @@ pub(super) struct Node {
 #[derive(Clone)]
 struct Line {
     connection: MultiplexedConnection,
-    broken: Arc<AtomicBool>,
+    health: Arc<Health>,
+}
+
+#[derive(Default)]
+struct Health {
+    broken: AtomicBool,
+    /// When the first command since the last reply was sent. Callers with a shorter time-out of
+    /// their own give up before ours passes, so only this shows that the server has gone silent.
+    waiting_since: Mutex<Option<Instant>>,
+}
+
+impl Health {
+    fn is_good(&self, timeout: Duration) -> bool {
+        !self.broken.load(Ordering::Relaxed)
+            && self.waiting_since.lock().is_none_or(|since| since.elapsed() < timeout)
+    }
+
+    fn give_up(&self) {
+        self.broken.store(true, Ordering::Relaxed);
+    }
 }
 
 impl Node {
@@ -140,6 +160,7 @@ impl Node {
             Some(line) => line,
             None => Box::pin(self.connect()).await?,
         };
+        line.health.waiting_since.lock().get_or_insert_with(Instant::now);
         let sent = if asking {
             let mut both = redis::pipe();
             both.cmd("ASKING").add_command(command.clone());
@@ -148,6 +169,7 @@ impl Node {
         } else {
             line.connection.send_packed_command(command).await
         };
+        *line.health.waiting_since.lock() = None;
         let failure = match sent {
             Ok(redis::Value::ServerError(error)) => Failure::Refused(error.into()),
             Ok(reply) => return Ok(reply),
@@ -156,7 +178,7 @@ impl Node {
         };
         // After a failover, the same name may lead to the new primary.
         if matches!(failure.code(), None | Some("READONLY")) {
-            line.broken.store(true, Ordering::Relaxed);
+            line.health.give_up();
         }
         Err(failure)
     }
@@ -166,7 +188,7 @@ impl Node {
     }
 
     fn working_line(&self) -> Option<Line> {
-        self.line.lock().clone().filter(|line| !line.broken.load(Ordering::Relaxed))
+        self.line.lock().clone().filter(|line| line.health.is_good(self.dialer.timeout))
     }
 
     /// Callers that arrive during an attempt share its result.
@@ -179,13 +201,15 @@ impl Node {
         if let Some((_, failure)) = last_failure.as_ref().filter(|(at, _)| *at > arrived) {
             return Err(failure.clone());
         }
-        let broken = Arc::new(AtomicBool::new(false));
-        let flag = Arc::clone(&broken);
+        let health = Arc::<Health>::default();
+        let watched = Arc::clone(&health);
         let on_push = move |push: PushInfo| {
-            _ = flag.fetch_or(push.kind == PushKind::Disconnection, Ordering::Relaxed)
+            if push.kind == PushKind::Disconnection {
+                watched.give_up();
+            }
         };
         match self.dialer.dial(on_push).await {
-            Ok(connection) => Ok(self.line.lock().insert(Line { connection, broken }).clone()),
+            Ok(connection) => Ok(self.line.lock().insert(Line { connection, health }).clone()),
             Err(error) => {
                 Err(last_failure.insert((Instant::now(), Failure::NotSent(error))).1.clone())
             }

@@ -9,6 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 
 use super::{
     Server,
+    failure::partly_done,
     link::{Effect, parse},
     node::Node,
     script::{self, Reply},
@@ -32,11 +33,16 @@ impl Server {
                 .map(drop)
         };
         let mut pages = Arc::clone(self).scan(prefix).boxed();
-        while let Some(page) = pages.try_next().await? {
-            try_join_all(self.by_bucket(&page).iter().map(|(&bucket, keys)| clear(bucket, keys)))
-                .await?;
-        }
-        Ok(())
+        let mut begun = false;
+        let cleared = async {
+            while let Some(page) = pages.try_next().await? {
+                begun |= !page.is_empty();
+                let buckets = self.by_bucket(&page);
+                try_join_all(buckets.iter().map(|(&bucket, keys)| clear(bucket, keys))).await?;
+            }
+            Ok(())
+        };
+        cleared.await.map_err(|error| if begun { partly_done(error) } else { error })
     }
 
     pub(super) fn by_bucket<'k>(&self, keys: &'k [Key]) -> HashMap<usize, Vec<&'k Key>> {

@@ -13,6 +13,7 @@ use redis::Cmd;
 
 use super::{
     Server,
+    failure::partly_done,
     link::{Effect, parse},
     script::{self, Invocation, Reply, Script, Status},
     streams::WHOLE_STREAM,
@@ -252,7 +253,7 @@ impl Server {
         let Some((value, remaining)) = self.load(from, false).await? else { return Ok(false) };
         self.store(to, value.clone(), &Guard::Always, Life::exactly(remaining.lifespan())).await?;
         if remove_source {
-            self.delete(from, &Guard::equals(value)).await?;
+            self.delete(from, &Guard::equals(value)).await.map_err(partly_done)?;
         }
         Ok(true)
     }
@@ -274,7 +275,9 @@ impl Server {
             let stored = reply.value.unwrap_or_default();
             if Value::is_envelope(&stored) {
                 let opened = Value::from(stored.clone()).open();
-                let life = Life::exactly(opened.lifespan.unwrap_or(Lifespan::FOREVER));
+                let mut life = Life::exactly(opened.lifespan.unwrap_or(Lifespan::FOREVER));
+                // If the key has an expiry too, the earlier deadline wins.
+                life.staged.kept = Some(life.staged.fresh);
                 let (form, payload) = plain_form(opened.payload.into_bytes()?);
                 let convert = self.invocation(&script::SET, bucket, &keys[..1], None, true);
                 let convert = convert

@@ -34,7 +34,7 @@ local function inspect(entry)
   if entry.type == 'hash' then
     local format, idle, cap, id, size, boxed =
       unpack(redis.call('HMGET', entry.key, 'format', 'idle', 'cap', 'id', 'size', 'boxed'))
-    entry.foreign = format ~= '1'
+    entry.foreign = format ~= '1' or not (idle and cap or id and size or boxed)
     if not entry.foreign then
       entry.id, entry.size, entry.boxed = id, tonumber(size), boxed
       -- Another program's PERSIST ends the renewals too.
@@ -66,9 +66,12 @@ end
 
 -- A string that another program stored with its deadline inside is for the client to convert.
 local function envelope(entry)
-  if ARGV[2] == '1' or entry.type ~= 'string' or entry.deadline < NEVER then return end
+  if ARGV[2] == '1' or entry.type ~= 'string' then return end
   local head = redis.call('GETRANGE', entry.key, 0, 63)
-  if not head:find('^%s*{') and not head:find('^\255@ttl') then return end
+  -- Most JSON is ruled out by the name of its first field, without reading the rest.
+  local first = head:match('^%s*{%s*"([^"\\]*)"')
+  if first and first ~= '@unikvs/ttl' and first ~= 'expiresAt' and first ~= 'data' then return end
+  if not (head:find('^%s*{') or head:find('^%s+$') or head:find('^\255@ttl')) then return end
   local value = payload(entry)
   if head:byte() == 255 or value:find('@unikvs', 1, true) then
     return reply(MAYBE_ENVELOPE, entry, value)

@@ -8,7 +8,9 @@ local life = staged(5, entry)
 local needs_hash = life.idle > 0 or entry.boxed or entry.id
 if life.deadline <= now then
   remove(entry)
-elseif (entry.type == 'hash') ~= (needs_hash and true or false) then
+elseif entry.foreign and needs_hash then
+  error({ err = 'FOREIGN' })
+elseif not entry.foreign and (entry.type == 'hash') ~= (needs_hash and true or false) then
   put(entry, payload(entry), false, life)
 else
   set_lifespan(entry, life)
