@@ -132,9 +132,16 @@ impl<S: Store> Steps<'_, S> {
         staged: Staged,
     ) -> Result<bool, Error> {
         let _lock = self.lock(key).await?;
-        let blind = value.is_some() && self.shared.is_blind(guard, staged);
+        let mut blind = value.is_some() && self.shared.is_blind(guard, staged);
         for _ in 0..ATTEMPTS {
-            let live = if blind { None } else { self.find(key).await?.live()? };
+            let live = match if blind { Ok(Found::Missing) } else { self.find(key).await } {
+                // A damaged entry must not block its key for good.
+                Err(Error::Damaged { .. }) if value.is_some() && guard.is_always() => {
+                    blind = true;
+                    None
+                }
+                found => found?.live()?,
+            };
             let Some(payload) = value.or(live.as_ref().map(|live| &live.payload)).cloned() else {
                 return Ok(false);
             };
@@ -162,7 +169,13 @@ impl<S: Store> Steps<'_, S> {
     ) -> Result<Option<Value>, Error> {
         let _lock = self.lock(key).await?;
         for _ in 0..ATTEMPTS {
-            let Some(live) = self.find(key).await?.live()? else {
+            let found = match self.find(key).await {
+                Err(Error::Damaged { .. }) if guard.is_always() && !wanted => {
+                    return Ok(self.remove(key, Guard::Always).await?.then(|| Value::from("")));
+                }
+                found => found?,
+            };
+            let Some(live) = found.live()? else {
                 self.record(key, None);
                 return Ok(None);
             };

@@ -276,6 +276,11 @@ impl<S: Store> Pass<'_, S> {
                 *slot = None;
             }
             Ok(None) => {}
+            // That is one entry's trouble, and no sign that the store is down.
+            Err(error @ Error::Damaged { .. }) => {
+                self.error =
+                    self.error.take().or(Some(error).filter(|_| self.mode == Mode::Thorough));
+            }
             Err(error) => {
                 self.failures += 1;
                 self.error = Some(error);

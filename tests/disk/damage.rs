@@ -96,6 +96,22 @@ async fn a_flipped_bit_in_a_value_fails_only_that_value_until_it_is_set_again() 
 }
 
 #[tokio::test]
+async fn a_damaged_entry_can_be_deleted_or_replaced_by_a_write_that_reads_first() {
+    for deletes in [true, false] {
+        let rig = closed_store().await;
+        flip(&rig, VALUE.as_bytes(), 4, 1);
+        let kv = rig.open().await;
+        assert_damaged(kv.take("value").await);
+        if deletes {
+            assert!(kv.delete("value").await.unwrap());
+        } else {
+            kv.set("value", "new").ttl(Expiry::Keep).await.unwrap();
+        }
+        assert_eq!(kv.get("value").await.unwrap(), (!deletes).then(|| "new".into()));
+    }
+}
+
+#[tokio::test]
 async fn a_flipped_bit_in_a_key_does_not_give_its_value_to_another_key() {
     let rig = closed_store().await;
     flip(&rig, b"session:a", 8, b'a' ^ b'c');
