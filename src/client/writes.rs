@@ -30,6 +30,11 @@ impl<T> Set<'_, T> {
         expiry.into_iter().fold(self, Self::ttl)
     }
 
+    #[cfg(feature = "sessions")]
+    pub(crate) fn private_key(self) -> Self {
+        Self(self.0.edit(|request| request.extensions.private_key = true))
+    }
+
     /// Takes the expiry from untyped input, such as `{"ttl": 60}` or `{"expiresAt": 1800000000000}`.
     /// [`ttl`](Self::ttl) wins over it.
     pub fn vars(self, vars: serde_json::Value) -> Self {

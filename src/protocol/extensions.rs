@@ -15,6 +15,9 @@ pub struct Extensions {
     millis: u64,
     /// Whether a layer above has a span and counts for this request.
     pub(crate) observed: bool,
+    /// Whether only this crate ever writes the key.
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
+    pub(crate) private_key: bool,
     /// Boxed, so that the usual request stays small and allocates nothing.
     rare: Option<Box<Rare>>,
 }

@@ -124,6 +124,7 @@ impl SessionStore for KvSessionStore {
                 .kv
                 .set(self.key(&record.id), json.clone())
                 .ttl(ttl)
+                .private_key()
                 .if_absent()
                 .await
                 .map_err(backend)?
@@ -145,6 +146,7 @@ impl SessionStore for KvSessionStore {
         self.kv
             .set(self.key(&record.id), json)
             .ttl(ttl)
+            .private_key()
             .if_present()
             .await
             .map(drop)

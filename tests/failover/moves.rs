@@ -96,3 +96,22 @@ async fn a_move_that_fails_at_any_step_keeps_the_value() {
         assert!(failures > 0, "{kind:?}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn opposite_moves_at_once_never_lose_the_value() {
+    let _turn = turn().await;
+    let cluster = Cluster::start(3);
+    let kv = kv(connect(&cluster).await, Events::off());
+    for round in 0..300 {
+        kv.set(FROM, "x").await.unwrap();
+        match round % 2 {
+            0 => kv.set(TO, "x").await.unwrap(),
+            _ => _ = kv.delete(TO).await.unwrap(),
+        }
+        let (there, back) = tokio::join!(kv.rename(FROM, TO), kv.rename(TO, FROM));
+        for moved in [there, back] {
+            assert!(matches!(moved, Ok(()) | Err(Error::KeyNotFound { .. })), "{moved:?}");
+        }
+        assert!(kv.has(FROM).await.unwrap() || kv.has(TO).await.unwrap(), "round {round}");
+    }
+}

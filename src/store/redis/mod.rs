@@ -15,6 +15,7 @@ mod script;
 mod sentinel;
 mod streams;
 mod subscribe;
+mod transfer;
 mod values;
 
 use std::{

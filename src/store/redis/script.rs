@@ -69,12 +69,12 @@ impl Server {
         script: &'static Script,
         bucket: usize,
         keys: &[&Key],
-        upload: Option<&[u8]>,
+        extra_key: Option<&[u8]>,
         vetted: bool,
     ) -> Invocation {
         let layout = &self.layout;
         let mut call =
-            Invocation::new(script, bucket, 3 + 2 * keys.len() + usize::from(upload.is_some()));
+            Invocation::new(script, bucket, 3 + 2 * keys.len() + usize::from(extra_key.is_some()));
         for kind in ["due", "log", "settings"] {
             call = call.arg(layout.own_key(bucket, kind, b""));
         }
@@ -82,7 +82,7 @@ impl Server {
             call =
                 call.arg(layout.value_key(bucket, key)).arg(layout.own_key(bucket, "shadow:", key));
         }
-        call.arg(upload).arg(layout.lead(bucket)).arg(vetted)
+        call.arg(extra_key).arg(layout.lead(bucket)).arg(vetted)
     }
 
     pub(super) async fn run<T: FromRedisValue>(&self, call: Invocation) -> Result<T, Error> {

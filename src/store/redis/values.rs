@@ -13,7 +13,6 @@ use redis::Cmd;
 
 use super::{
     Server,
-    failure::partly_done,
     link::{Effect, parse},
     script::{self, Invocation, Reply, Script, Status},
     streams::WHOLE_STREAM,
@@ -60,7 +59,7 @@ impl Hints {
 
 /// A staged expiry, as `staged` in `change.lua` reads it.
 #[derive(Clone, Copy)]
-struct Life {
+pub(super) struct Life {
     first_deadline: Timestamp,
     staged: Staged,
 }
@@ -74,7 +73,7 @@ impl Life {
         Ok(Self { first_deadline: Timestamp::NEVER, staged })
     }
 
-    fn exactly(lifespan: Lifespan) -> Self {
+    pub(super) fn exactly(lifespan: Lifespan) -> Self {
         let idle = if lifespan.is_idle() { lifespan.idle } else { Terms::UNBOUNDED };
         let fresh = Terms { until: lifespan.cap, idle, ..Terms::NEVER };
         Self { first_deadline: lifespan.deadline(), staged: Staged { fresh, kept: None } }
@@ -107,7 +106,18 @@ impl Life {
     }
 }
 
-fn guard_args(guard: &Guard) -> Result<(&'static str, Bytes), Error> {
+/// The option of a plain `SET` that checks `guard`, if there is one. The server would take another
+/// program's expired envelope for a live value, so this is only for keys that cannot hold one.
+fn native_condition(guard: &Guard, extensions: &Extensions) -> Option<Option<&'static str>> {
+    match guard {
+        Guard::Always => Some(None),
+        Guard::Absent if extensions.private_key => Some(Some("NX")),
+        Guard::Present if extensions.private_key => Some(Some("XX")),
+        _ => None,
+    }
+}
+
+pub(super) fn guard_args(guard: &Guard) -> Result<(&'static str, Bytes), Error> {
     Ok(match guard {
         Guard::Always => ("always", Bytes::new()),
         Guard::Absent => ("absent", Bytes::new()),
@@ -149,21 +159,25 @@ impl Server {
     ) -> Result<bool, Error> {
         let life = Life::of(&extensions)?;
         if let Some(expiry) = life.native()
-            && guard.is_always()
+            && let Some(condition) = native_condition(&guard, &extensions)
             && self.hints.events_are_off()
             && let Some(bytes) =
                 value.clone().into_bytes().ok().filter(|bytes| !Value::is_envelope(bytes))
         {
             let bucket = self.layout.bucket(&key);
             let mut set =
-                Cmd::with_capacity(5, 32 + self.layout.lead(bucket) + key.len() + bytes.len());
-            set.arg("SET").arg(self.layout.value_key(bucket, &key)).arg(&bytes[..]).arg(expiry);
-            return self.link.query(bucket, &set, Effect::Write).await.map(|()| true);
+                Cmd::with_capacity(6, 32 + self.layout.lead(bucket) + key.len() + bytes.len());
+            set.arg("SET")
+                .arg(self.layout.value_key(bucket, &key))
+                .arg(&bytes[..])
+                .arg(expiry)
+                .arg(condition);
+            return self.link.query(bucket, &set, Effect::Write).await;
         }
         Box::pin(self.store(&key, value, &guard, life)).await
     }
 
-    async fn store(
+    pub(super) async fn store(
         self: &Arc<Self>,
         key: &Key,
         value: Value,
@@ -237,40 +251,19 @@ impl Server {
         Ok(self.on_keys(&script::EXPIRE, &[key], None, args).await?.status == Status::Yes)
     }
 
-    pub(super) async fn copy(
-        self: &Arc<Self>,
-        from: &Key,
-        to: &Key,
-        remove_source: bool,
-    ) -> Result<bool, Error> {
-        if self.layout.bucket(from) == self.layout.bucket(to) {
-            let reply = self
-                .on_keys(&script::COPY, &[from, to], None, |call| call.arg(remove_source))
-                .await?;
-            return Ok(reply.status == Status::Yes);
-        }
-        // No command spans two slots. The source goes last, so that the value is never lost.
-        let Some((value, remaining)) = self.load(from, false).await? else { return Ok(false) };
-        self.store(to, value.clone(), &Guard::Always, Life::exactly(remaining.lifespan())).await?;
-        if remove_source {
-            self.delete(from, &Guard::equals(value)).await.map_err(partly_done)?;
-        }
-        Ok(true)
-    }
-
     /// Runs a script on `keys`, the first of which it may read.
     ///
     /// If that holds an envelope, as `@unikvs/ttl` stores them, it is first made a native value.
-    async fn on_keys(
+    pub(super) async fn on_keys(
         &self,
         script: &'static Script,
         keys: &[&Key],
-        upload: Option<&[u8]>,
+        extra_key: Option<&[u8]>,
         args: impl Fn(Invocation) -> Invocation,
     ) -> Result<Reply, Error> {
         let bucket = self.layout.bucket(keys[0]);
         let mut reply: Reply =
-            self.run(args(self.invocation(script, bucket, keys, upload, false))).await?;
+            self.run(args(self.invocation(script, bucket, keys, extra_key, false))).await?;
         if reply.status == Status::MaybeEnvelope {
             let stored = reply.value.unwrap_or_default();
             if Value::is_envelope(&stored) {
@@ -288,7 +281,7 @@ impl Server {
                     .arg(life.args());
                 self.run::<Reply>(convert).await?;
             }
-            reply = self.run(args(self.invocation(script, bucket, keys, upload, true))).await?;
+            reply = self.run(args(self.invocation(script, bucket, keys, extra_key, true))).await?;
         }
         self.hints.note_events(reply.events_on);
         Ok(reply)
