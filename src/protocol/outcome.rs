@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc};
 
-use super::{Error, Key, Timestamp, Value, WriterId, value::Stamp};
+use super::{Error, Key, Value};
 
 /// What one target did with a write.
 #[derive(Clone, Debug)]
@@ -55,7 +55,6 @@ pub struct Evicted {
 #[derive(Clone, Debug)]
 pub struct Outcomes {
     committed: bool,
-    replaced: Stamp,
     details: Option<Box<Details>>,
 }
 
@@ -75,14 +74,14 @@ impl Outcomes {
     /// The outcome of a store that is its own only target: committed, or else not found.
     #[inline]
     pub fn single(committed: bool) -> Self {
-        Self { committed, replaced: Stamp::NONE, details: None }
+        Self { committed, details: None }
     }
 
     /// The outcomes of several targets.
     pub fn several(targets: Vec<TargetOutcome>) -> Self {
         let committed = targets.iter().any(|each| matches!(each.outcome, Outcome::Committed));
         let details = Details { targets, evicted: Vec::new() };
-        Self { committed, replaced: Stamp::NONE, details: Some(Box::new(details)) }
+        Self { committed, details: Some(Box::new(details)) }
     }
 
     /// Says which entries made room for this write, so that the layer forgets them too.
@@ -93,20 +92,6 @@ impl Outcomes {
             self.details.get_or_insert_default().evicted = evicted;
         }
         self
-    }
-
-    /// Says which value a `Set` replaced. That can save the layer a look at its records.
-    #[must_use]
-    #[inline]
-    pub fn replacing(self, old: &Value) -> Self {
-        Self { replaced: old.stamp(), ..self }
-    }
-
-    /// Whether it replaced a value that `writer` wrote, and that would have ended by `deadline`.
-    #[inline]
-    pub(crate) fn extends(&self, writer: WriterId, deadline: Timestamp) -> bool {
-        self.replaced.deadline_of(writer).is_some_and(|old| old <= deadline)
-            && deadline != Timestamp::NEVER
     }
 
     /// The outcome of each named target. Empty for a [`single`](Self::single) one.

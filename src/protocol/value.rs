@@ -42,10 +42,10 @@ enum Body {
 
 /// A fixed deadline in the low 48 bits, and its writer above them.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Stamp(u64);
+struct Stamp(u64);
 
 impl Stamp {
-    pub(super) const NONE: Self = Self(u64::MAX);
+    const NONE: Self = Self(u64::MAX);
     const DEADLINE_BITS: u32 = 48;
 
     #[inline]
@@ -56,11 +56,6 @@ impl Stamp {
     #[inline]
     fn deadline(self) -> Timestamp {
         Timestamp::from_millis(self.0 & ((1 << Self::DEADLINE_BITS) - 1))
-    }
-
-    #[inline]
-    pub(super) fn deadline_of(self, writer: WriterId) -> Option<Timestamp> {
-        (self.writer() == writer).then(|| self.deadline())
     }
 
     #[inline]
@@ -180,7 +175,10 @@ impl Value {
     /// The deadline, if `writer` stored this as plain bytes with a fixed one.
     #[inline]
     pub(crate) fn stamped_by(&self, writer: WriterId) -> Option<Timestamp> {
-        self.stamp().deadline_of(writer)
+        match self.0 {
+            Repr::Compact { stamp, .. } if stamp.writer() == writer => Some(stamp.deadline()),
+            _ => None,
+        }
     }
 
     /// The payload of a value that is [`stamped_by`](Self::stamped_by) someone.
@@ -190,14 +188,6 @@ impl Value {
             *stamp = Stamp::NONE;
         }
         self
-    }
-
-    #[inline]
-    pub(super) fn stamp(&self) -> Stamp {
-        match self.0 {
-            Repr::Compact { stamp, .. } => stamp,
-            Repr::Full(_) => Stamp::NONE,
-        }
     }
 
     #[inline]

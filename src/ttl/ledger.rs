@@ -114,20 +114,8 @@ impl Pending {
 
     /// Changes the records to fit the store's answer. The key must still be locked.
     #[inline(always)]
-    pub(super) fn settle(
-        &self,
-        records: &mut Records,
-        writer: WriterId,
-        answer: &Result<Outcomes, Error>,
-    ) {
-        let extends = |outcomes: &Outcomes, record: Record| {
-            record.stream.is_none() && outcomes.extends(writer, record.lifespan.deadline())
-        };
+    pub(super) fn settle(&self, records: &mut Records, answer: &Result<Outcomes, Error>) {
         match answer {
-            // The old record comes due first, and the sweeper then finds the new deadline.
-            Ok(outcomes)
-                if records.lapsed.is_empty()
-                    && self.record.is_some_and(|record| extends(outcomes, record)) => {}
             Ok(outcomes) if outcomes.is_committed() => {
                 records.commit(self.hash, &self.key, self.record);
             }

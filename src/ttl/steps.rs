@@ -195,11 +195,7 @@ impl<'a, S: Store> Steps<'a, S> {
         let unanswered = pending.unanswered(&self.shared.ledger);
         let answer = outcomes_of(self.call(op).await);
         unanswered.dismiss();
-        pending.settle(
-            &mut self.shared.ledger.locks.state(pending.hash),
-            self.shared.ledger.writer,
-            &answer,
-        );
+        pending.settle(&mut self.shared.ledger.locks.state(pending.hash), &answer);
         let mut outcomes = answer?;
         self.evicted.append(&mut outcomes.take_evicted());
         Ok(outcomes.is_committed())

@@ -40,7 +40,7 @@ impl<S: Store> TtlService<S> {
         match polled {
             Ok(answer) => {
                 let answer = outcomes_of(answer);
-                lock.release_after(|records| pending.settle(records, ledger.writer, &answer));
+                lock.release_after(|records| pending.settle(records, &answer));
                 ops::forget_evicted(&self.shared, answer)
             }
             Err(started) => {
@@ -63,7 +63,7 @@ fn finish_later<S: Store>(
         let unanswered = pending.unanswered(&shared.ledger);
         let answer = outcomes_of(started.await);
         unanswered.dismiss();
-        lock.release_after(|records| pending.settle(records, shared.ledger.writer, &answer));
+        lock.release_after(|records| pending.settle(records, &answer));
         ops::forget_evicted(&shared, answer).await
     })
 }

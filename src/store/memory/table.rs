@@ -65,7 +65,8 @@ impl Table {
         let old = mem::replace(&mut slot.value, value);
         // Freeing a large value takes a while, so readers do not wait for it.
         drop(shard);
-        Ok(Outcomes::single(true).replacing(&old))
+        drop(old);
+        Ok(Outcomes::single(true))
     }
 
     pub(super) fn delete(&self, key: &Key, guard: &Guard) -> bool {

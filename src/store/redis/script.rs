@@ -17,7 +17,7 @@ pub(super) struct Script {
     effect: Effect,
 }
 
-/// A full server refuses a script unless its flags say that it only reads, or may run all the same.
+/// A full server refuses a script unless its flags say that it may run all the same.
 macro_rules! scripts {
     ($($name:ident: $effect:ident, $flags:literal, [$($part:literal),+];)*) => {$(
         pub(super) static $name: Script = {
@@ -29,7 +29,7 @@ macro_rules! scripts {
 }
 
 scripts! {
-    TTL: Repeatable, " flags=no-writes", ["entry", "ttl"];
+    TTL: Repeatable, " flags=allow-oom", ["entry", "change", "ttl"];
     LOAD: Repeatable, " flags=allow-oom", ["entry", "change", "load"];
     SET: Write, "", ["entry", "change", "set"];
     EXPIRE: Write, " flags=allow-oom", ["entry", "change", "expire"];

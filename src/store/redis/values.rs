@@ -5,7 +5,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
-    time::Instant,
+    time::{Instant, SystemTime},
 };
 
 use bytes::Bytes;
@@ -98,7 +98,8 @@ impl Life {
         match (after, until) {
             (Terms::UNBOUNDED, Timestamp::NEVER) => Some(None),
             (1..CENTURY, Timestamp::NEVER) => Some(Some(("PX", after))),
-            (Terms::UNBOUNDED, _) if until > Timestamp::EPOCH => {
+            // The server keeps a write whose deadline is this very millisecond. The script does not.
+            (Terms::UNBOUNDED, _) if until > Timestamp::from(SystemTime::now()).plus(1000) => {
                 Some(Some(("PXAT", until.as_millis())))
             }
             _ => None,

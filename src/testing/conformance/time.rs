@@ -23,7 +23,8 @@ impl Time {
     pub(super) async fn pass(&self, duration: Duration) {
         match &self.0 {
             Some(clock) => clock.advance(duration),
-            None => tokio::time::sleep(duration).await,
+            // Redis serves a key through the millisecond of its deadline.
+            None => tokio::time::sleep(duration + Duration::from_millis(1)).await,
         }
     }
 }

@@ -80,29 +80,29 @@ impl Subject {
         }
         try_join_all(tasks).await.unwrap();
         let mut log: Log = log.lock().clone();
-        if self.clock.is_none() {
-            drop_gets_at_deadlines(&mut log, &ticks);
-            add_real_ticks(&mut log, &ticks);
+        if self.clock.is_some() {
+            return (!is_linearizable(spec, &log)).then_some(log);
         }
-        (!is_linearizable(spec, &log)).then_some(log)
+        // Within the millisecond of a deadline, each key on Redis ends at a moment of its own.
+        add_real_ticks(&mut log, &ticks);
+        let mut by_key = ["a", "b"].into_iter().map(|key| only_key(&log, key));
+        by_key.find(|log| !is_linearizable(Spec::new(now), log))
     }
 }
 
-/// A known gap: within the millisecond of a deadline, Redis's own `GET` still serves a value that
-/// the scripts already call missing.
-fn drop_gets_at_deadlines(log: &mut Log, ticks: &[u64]) {
-    for start in (0..log.len()).rev() {
-        let (began, task, Event::Began(Step::Call(Call::Get(_) | Call::Stream(_)))) = log[start]
-        else {
-            continue;
-        };
-        let end = (start + 1..log.len()).find(|&index| log[index].1 == task).unwrap();
-        let span = epoch_millis(began)..=epoch_millis(log[end].0);
-        if ticks.iter().any(|tick| span.contains(tick)) {
-            log.remove(end);
-            log.remove(start);
+/// The steps of the clock, and the calls on `wanted`.
+fn only_key(log: &Log, wanted: &str) -> Log {
+    let mut kept = [true; TASKS + 1];
+    let keep = |(_, task, event): &&(SystemTime, usize, Event)| {
+        if let Event::Began(Step::Call(call)) = event {
+            kept[*task] = matches!(call,
+                Call::Set(key, ..) | Call::SetStream(key, ..) | Call::Get(key) | Call::Stream(key)
+                | Call::Has(key) | Call::Ttl(key) | Call::Take(key) | Call::Delete(key, _)
+                | Call::Expire(key, ..) if *key == wanted);
         }
-    }
+        kept[*task]
+    };
+    log.iter().filter(keep).cloned().collect()
 }
 
 /// Real time passes each deadline as a step that takes from just before it to just after.

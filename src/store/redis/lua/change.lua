@@ -1,4 +1,4 @@
--- The start of every script that writes: changing an entry, with its shadow and its due time.
+-- The second part of every script: changing an entry, with its shadow and its due time.
 
 local function untrack(entry)
   if events and redis.call('ZREM', DUE, entry.name) == 1 then redis.call('UNLINK', entry.shadow) end
@@ -29,10 +29,10 @@ local function log(entry, deadline)
   redis.call('HSET', SETTINGS, 'head', id)
 end
 
--- Reports an entry that has expired. Every write does this first, or it would wipe out the event.
+-- Reports an entry that has expired. Every script does this first: a write would wipe out the event.
 local function settle(entry)
   if entry.live then return false end
-  -- The server keeps a key through the millisecond of its deadline.
+  -- The server would serve it through the millisecond of its deadline, after we called it missing.
   if entry.exists then redis.call('UNLINK', entry.key) end
   local due = events and tonumber(redis.call('ZSCORE', DUE, entry.name))
   if not due then return false end

@@ -2,6 +2,7 @@
 local source, target = inspect(look(4)), look(6)
 local foreign = envelope(source)
 if foreign then return foreign end
+settle(source)
 if not source.live then return reply(NO) end
 if source.key == target.key then return reply(YES) end
 

@@ -2,6 +2,7 @@
 local entry = inspect(look(4))
 local foreign = envelope(entry)
 if foreign then return foreign end
+settle(entry)
 if not entry.live or not holds(entry, ARGV[3], ARGV[4]) then return reply(NO) end
 
 local life = staged(5, entry)

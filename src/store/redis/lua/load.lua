@@ -1,5 +1,6 @@
 -- ARGV[3]: the longest stream to give whole. ARGV[4]: '1' to renew an idle deadline.
 local entry = inspect(look(4))
+settle(entry)
 if not entry.live then return reply(NO) end
 local foreign = envelope(entry)
 if foreign then return foreign end

@@ -1,6 +1,7 @@
 -- ARGV[3..4]: the guard. ARGV[5]: 'plain', 'boxed' or 'upload'. ARGV[6]: the value, or how many
 -- fields the upload in KEYS[6] should have. ARGV[7..]: the staged expiry.
 local entry = look(4)
+settle(entry)
 if ARGV[3] ~= 'always' or ARGV[11] then
   local foreign = envelope(inspect(entry))
   if foreign then return foreign end
@@ -10,7 +11,6 @@ if ARGV[5] == 'upload' and redis.call('HLEN', KEYS[6]) ~= tonumber(ARGV[6]) then
   return redis.error_reply('ERR the upload stalled for too long, or was committed already')
 end
 
-settle(entry)
 local life = staged(7, entry)
 if life.deadline <= now then
   remove(entry)
