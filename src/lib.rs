@@ -32,6 +32,8 @@ mod manual {
     struct Semantics;
     #[doc = include_str!("../docs/events.md")]
     struct Events;
+    #[doc = include_str!("../docs/keyspaces.md")]
+    struct Keyspaces;
     #[doc = include_str!("../docs/recipes.md")]
     struct Recipes;
     #[doc = include_str!("../docs/writing-a-store.md")]

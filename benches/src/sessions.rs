@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::future::join_all;
 use tokio::runtime::Builder;
-use tower::{Layer, ServiceExt};
+use tower::Layer;
 use tower_sessions_core::{
     SessionStore,
     session::{Id, Record},
@@ -13,12 +13,7 @@ use tower_sessions_redis_store::{
     RedisStore,
     fred::prelude::{self as fred, ClientLike},
 };
-use tower_ttl::{
-    Expiry, Kv, Request, TtlLayer,
-    protocol::{Guard, Op},
-    store::Redis,
-    web::KvSessionStore,
-};
+use tower_ttl::{Expiry, Kv, TtlLayer, store::Redis, web::KvSessionStore};
 
 use crate::{
     harness::{Comparison, Options, Ratio, interleaved_medians, time_on_threads},
@@ -27,33 +22,22 @@ use crate::{
 
 const CALLS: usize = 2048;
 const HOUR: Duration = Duration::from_secs(3600);
-/// "capped" has a `max_age`. "unguarded" saves with a plain `SET`, to show what the guard costs.
-const NAMES: [&str; 4] = ["ours", "capped", "unguarded", "peer"];
+/// "capped" has a `max_age`.
+const NAMES: [&str; 3] = ["ours", "capped", "peer"];
 
 struct Contender {
     store: Box<dyn SessionStore>,
     records: Vec<Record>,
 }
 
-async fn stores(url: &str) -> [Box<dyn SessionStore>; 4] {
+async fn stores(url: &str) -> [Box<dyn SessionStore>; 3] {
     let service = TtlLayer::new(Expiry::Never).layer(Redis::connect(url).await.expect("no Redis"));
-    let ours = KvSessionStore::new(Kv::new(service.clone()));
-    let unguarded = service.map_request(|mut request: Request| {
-        if let Op::Set { guard, .. } = &mut request.op {
-            *guard = Guard::Always;
-        }
-        request
-    });
+    let ours = KvSessionStore::new(Kv::new(service));
     let mut builder = fred::Builder::from_config(fred::Config::from_url(url).expect("a bad URL"));
     let client = builder.with_connection_config(|config| config.tcp.nodelay = Some(true)).build();
     let client = client.expect("no client");
     client.init().await.expect("no Redis");
-    [
-        Box::new(ours.clone()),
-        Box::new(ours.max_age(HOUR)),
-        Box::new(KvSessionStore::new(Kv::new(unguarded))),
-        Box::new(RedisStore::new(client)),
-    ]
+    [Box::new(ours.clone()), Box::new(ours.max_age(HOUR)), Box::new(RedisStore::new(client))]
 }
 
 async fn with_sessions(store: Box<dyn SessionStore>, options: &Options) -> Contender {
@@ -87,9 +71,11 @@ pub fn run(options: &Options) {
     let mut contenders = runtime.block_on(async {
         join_all(stores(&server.url()).await.map(|store| with_sessions(store, options))).await
     });
-    let ratios =
-        [("speed", "ours"), ("speed, capped", "capped"), ("speed, unguarded", "unguarded")]
-            .map(|(heading, over)| Ratio { heading, of: "peer", over });
+    let ratios = [("speed", "ours"), ("speed, capped", "capped")].map(|(heading, over)| Ratio {
+        heading,
+        of: "peer",
+        over,
+    });
     let mut table = Comparison::new(&["call", "callers"], &NAMES, &ratios);
     for (call, callers) in [("load", 1), ("load", 64), ("save", 1), ("save", 64)] {
         let figures = interleaved_medians(options.rounds, &mut contenders, |contender| {

@@ -1,34 +1,59 @@
 use std::{
     borrow::Borrow,
+    cmp::Ordering,
     fmt,
     hash::{Hash, Hasher},
     ops::Deref,
+    sync::Arc,
 };
 
 use bytes::Bytes;
-use hipstr::HipByt;
 
-/// A key: any bytes. Up to 23 are held inline, and a clone never allocates.
+const INLINE: usize = 22;
+
+/// A key: any bytes. Up to 22 are held inline, and a clone never allocates.
 ///
 /// Keys are often secrets, so `Debug` shows only the length. `Display` shows the text.
-#[derive(Clone, Default, PartialOrd, Ord)]
-pub struct Key(HipByt<'static>);
+#[derive(Clone)]
+pub struct Key(Repr);
+
+/// The small-bytes crates hold fewer inline, or take two allocations for a longer key, which every
+/// read of one would pay for.
+#[derive(Clone)]
+enum Repr {
+    Inline(u8, [u8; INLINE]),
+    Shared(Arc<[u8]>),
+}
 
 impl Key {
     /// Copies `bytes` into a key.
     #[inline(always)]
     pub fn new(bytes: impl AsRef<[u8]>) -> Self {
-        Self(HipByt::from(bytes.as_ref()))
+        match bytes.as_ref() {
+            long if long.len() > INLINE => Self(Repr::Shared(long.into())),
+            short => Self::joined(short, &[]),
+        }
     }
 
+    #[inline(always)]
     pub(crate) fn joined(first: &[u8], second: &[u8]) -> Self {
-        Self(HipByt::concat_slices(&[first, second]))
+        let len = first.len() + second.len();
+        if len > INLINE {
+            return Self(Repr::Shared(first.iter().chain(second).copied().collect()));
+        }
+        let mut bytes = [0; INLINE];
+        bytes[..first.len()].copy_from_slice(first);
+        bytes[first.len()..len].copy_from_slice(second);
+        Self(Repr::Inline(len as u8, bytes))
     }
 
     /// The key's bytes.
     #[inline(always)]
     pub fn as_bytes(&self) -> &[u8] {
-        self.0.as_slice()
+        match &self.0 {
+            Repr::Inline(len, bytes) => &bytes[..usize::from(*len)],
+            Repr::Shared(bytes) => bytes,
+        }
     }
 
     /// The key's text, if it is UTF-8.
@@ -74,6 +99,24 @@ impl<T: AsRef<[u8]> + ?Sized> PartialEq<T> for Key {
 }
 
 impl Eq for Key {}
+
+impl PartialOrd for Key {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Key {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.as_bytes().cmp(other.as_bytes())
+    }
+}
+
+impl Default for Key {
+    fn default() -> Self {
+        Self::new([])
+    }
+}
 
 impl<T: AsRef<[u8]> + ?Sized> From<&T> for Key {
     #[inline(always)]

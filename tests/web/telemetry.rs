@@ -52,7 +52,8 @@ impl Seen {
 fn watch(work: impl Future<Output = Checked>) -> Seen {
     static SUBSCRIBE: Once = Once::new();
     SUBSCRIBE.call_once(|| {
-        let logger = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
+        let logger =
+            tracing_subscriber::fmt().with_ansi(false).with_max_level(tracing::Level::TRACE);
         logger.with_span_events(FmtSpan::CLOSE).with_writer(|| ThreadLog).init();
     });
     LOG.take();

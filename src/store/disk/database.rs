@@ -102,12 +102,12 @@ impl Database {
             };
             create().map_err(Failure::into_error)
         })?;
-        // The caches get half. They take up about 1.5 times the memory that they count.
+        // The caches get under half. They take up nearly twice the memory that they count.
         let database = Self {
             folder,
             hot: Hot::new(cache as u64 / 6),
             head: watch::Sender::default(),
-            page_cache: cache / 3,
+            page_cache: cache / 4,
             redb: RwLock::new(None),
             closed: AtomicBool::new(false),
         };
