@@ -90,8 +90,7 @@ impl<'a, S: Store> Steps<'a, S> {
     pub(super) async fn find(&mut self, key: &Key) -> Result<Found, Error> {
         let ledger = &self.shared.ledger;
         for _ in 0..ATTEMPTS {
-            self.ready().await?;
-            let Some(stored) = self.call(Op::Get { key: key.clone() }).await?.into_value()? else {
+            let Some(stored) = self.get(key).await? else {
                 return Ok(Found::Missing);
             };
             let unchanged = Guard::equals(stored.clone());
@@ -165,7 +164,8 @@ impl<'a, S: Store> Steps<'a, S> {
     ) -> Result<bool, Error> {
         if lifespan.is_over(self.shared.layer.time.now_against(lifespan.deadline())) {
             return match guard {
-                Guard::Absent => Ok(true),
+                // Another process may have written the key before the lifespan ran out.
+                Guard::Absent => Ok(self.get(key).await?.is_none()),
                 Guard::Always => self.remove(key, guard).await.map(|_| true),
                 guard => self.remove(key, guard).await,
             };
@@ -187,6 +187,11 @@ impl<'a, S: Store> Steps<'a, S> {
         let record = live.and_then(|live| self.shared.record(&live.payload, live.lifespan));
         let hash = self.shared.ledger.locks.hash(key);
         self.shared.ledger.locks.state(hash).commit(hash, key, record);
+    }
+
+    async fn get(&mut self, key: &Key) -> Result<Option<Value>, Error> {
+        self.ready().await?;
+        self.call(Op::Get { key: key.clone() }).await?.into_value()
     }
 
     async fn write(&mut self, op: Op, pending: Pending) -> Result<bool, Error> {

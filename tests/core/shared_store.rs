@@ -8,7 +8,7 @@ use tower_ttl::{
     store::Memory,
 };
 
-use crate::rig::{Checked, Rig, at, deletes, idle, left, millis, secs, sets};
+use crate::rig::{Checked, Rig, at, deletes, gets, idle, left, millis, secs, sets};
 
 /// Holds "old" under "a", which is idle for ten seconds, and gives a second service on the store.
 async fn two_services() -> Result<(Rig, Kv), Error> {
@@ -49,6 +49,20 @@ async fn no_write_that_follows_a_read_undoes_what_another_service_wrote() -> Che
         assert_eq!(rig.kv.require("a").await?, "theirs");
         assert_eq!(left(&rig.kv, "a").await?, Some(secs(60)));
     }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_that_runs_out_on_its_way_does_not_win_over_an_earlier_one() -> Checked {
+    let (rig, other) = two_services().await?;
+    let held = rig.store.hold_reply(gets);
+    let claim = Op::Set { key: "b".into(), value: "mine".into(), guard: Guard::Absent };
+    let slow = rig.start(Request::from(claim).ttl(at(5))).await;
+    held.reached().await;
+    assert!(other.set("b", "theirs").if_absent().await?);
+    rig.clock.set(at(5));
+    drop(held);
+    assert!(!slow.await?.into_outcomes()?.committed()?);
     Ok(())
 }
 
