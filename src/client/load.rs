@@ -125,14 +125,13 @@ impl Kv {
         flight: Arc<Flight>,
     ) -> Result<bool, Error> {
         // The write outlives its callers, and so must what makes a delete wait for it.
-        let (kv, progress) = (self.clone(), Progress::default());
-        progress.commit();
+        let kv = self.clone();
         let store = async move {
             let _seat = kv.flights().join(&key);
             let _storing = flight.storing.lock().await;
             Ok(!flight.is_overruled() && kv.clone().vet_and_send(set).await?.into_committed()?)
         };
-        detach(progress, store).await
+        detach(Progress::committed(), store).await
     }
 }
 

@@ -16,25 +16,25 @@ use crate::{
 pub(super) fn run<S: Store>(service: TtlService<S>, request: Request) -> Detached<Response> {
     let Request { op, extensions } = request;
     let shared = Arc::clone(&service.shared);
-    let progress = Progress::default();
     match op {
         Op::Upload { key, body } => Detached::Local(upload(shared, key, body, extensions).boxed()),
-        Op::Keys { prefix } => detach(progress, keys(service, prefix, extensions)),
-        Op::Clear { prefix } => detach(progress, clear(service, prefix, extensions)),
+        Op::Keys { prefix } => detach(Progress::default(), keys(service, prefix, extensions)),
+        Op::Clear { prefix } => detach(Progress::default(), clear(service, prefix, extensions)),
         Op::Sweep => {
-            progress.commit();
-            detach(progress, async move { shared.sweep_now().await.map(Response::Swept) })
+            detach(
+                Progress::committed(),
+                async move { shared.sweep_now().await.map(Response::Swept) },
+            )
         }
-        Op::StartEvents(settings) => detach(progress, async move {
+        Op::StartEvents(settings) => detach(Progress::default(), async move {
             shared.start_events(shared.capabilities(), settings).await.map(|()| Response::Done)
         }),
         Op::Subscribe(subscription) => {
-            detach(progress, async move { shared.subscribe(*subscription).await })
+            detach(Progress::default(), async move { shared.subscribe(*subscription).await })
         }
         Op::Close => {
             shared.close();
-            progress.commit();
-            detach(progress, async move {
+            detach(Progress::committed(), async move {
                 shared.ask(Op::Close, extensions).await?;
                 Ok(Response::Done)
             })
