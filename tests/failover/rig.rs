@@ -1,9 +1,12 @@
+#[path = "../support/eventually.rs"]
+mod waiting;
+
 use std::{cell::Cell, collections::BTreeSet, time::Duration};
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::{
     sync::{Mutex, MutexGuard},
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tower::Layer;
 use tower_ttl::{
@@ -12,6 +15,7 @@ use tower_ttl::{
     testing::conformance::Suite,
 };
 
+pub(crate) use self::waiting::eventually;
 use crate::support::Cluster;
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
@@ -53,15 +57,6 @@ pub(crate) async fn listed(kv: &Kv, prefix: &str) -> BTreeSet<String> {
 
 pub(crate) async fn next<T>(items: &mut (impl Stream<Item = Result<T, Error>> + Unpin)) -> T {
     timeout(PATIENCE, items.next()).await.expect("nothing came").unwrap().unwrap()
-}
-
-pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
-    let wait = async {
-        while !holds().await {
-            sleep(Duration::from_millis(20)).await;
-        }
-    };
-    timeout(PATIENCE, wait).await.unwrap_or_else(|_| panic!("waited in vain until {what}"));
 }
 
 /// Runs the conformance suite, with a prefix for each case.

@@ -8,12 +8,12 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tower::Layer;
 use tower_ttl::{Events, Expirations, Expiry, Kv, TtlLayer, store::Redis};
 
 use self::reading::{expect, next, poll};
-use crate::support::Server;
+use crate::{rig::eventually, support::Server};
 
 pub(crate) const BRIEF: Duration = Duration::from_millis(2);
 /// Long enough for a test to act before it is over, on a busy machine.
@@ -43,15 +43,6 @@ pub(crate) async fn lapse(kv: &Kv, keys: &[&str]) {
         sleep(2 * BRIEF).await;
         assert!(!kv.delete(key).await.unwrap());
     }
-}
-
-async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
-    let wait = async {
-        while !holds().await {
-            sleep(5 * BRIEF).await;
-        }
-    };
-    timeout(15 * SOON, wait).await.expect(what);
 }
 
 fn logged(server: &Server) -> usize {

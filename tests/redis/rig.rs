@@ -1,4 +1,7 @@
-use std::time::{Duration, Instant};
+#[path = "../support/eventually.rs"]
+mod waiting;
+
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_core::Stream;
@@ -9,6 +12,7 @@ use tower_ttl::{
     store::{Redis, RedisBuilder},
 };
 
+pub(crate) use self::waiting::eventually;
 use crate::support::Server;
 
 pub(crate) const MINUTE: Duration = Duration::from_secs(60);
@@ -68,14 +72,6 @@ pub(crate) async fn left(kv: &Kv, key: &str) -> Option<Duration> {
 #[track_caller]
 pub(crate) fn assert_about(left: Option<Duration>, due: Duration) {
     assert!(left.is_some_and(|left| left <= due && left + SLACK > due), "{left:?} for {due:?}");
-}
-
-pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
-    let start = Instant::now();
-    while !holds().await {
-        assert!(start.elapsed() < SLACK, "it never came true that {what}");
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
 }
 
 /// A body of `mebibytes` parts, all of whose bytes are `byte`.
