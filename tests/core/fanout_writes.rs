@@ -107,6 +107,27 @@ async fn the_last_target_decides_conditions_and_the_others_follow() -> Checked {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_refused_condition_drops_the_stale_copy_that_it_was_based_on() -> Checked {
+    let Tiers { kv, front, back, .. } = Tiers::new().await;
+    kv.set("a", "1").await?;
+    assert!(!kv.set("a", "x").if_equals("other").await?);
+    assert_eq!(front.kv.require("a").await?, "1");
+
+    back.kv.set("a", "2").await?;
+    assert!(!kv.set("a", "x").if_equals(kv.require("a").await?).await?);
+    assert!(kv.set("a", "3").if_equals(kv.require("a").await?).await?);
+
+    back.kv.delete("a").await?;
+    assert!(!kv.set("a", "x").if_present().await?);
+    assert_eq!(kv.get("a").await?, None);
+
+    front.kv.set("a", "stale").await?;
+    assert!(!kv.expire("a", secs(1)).await?);
+    assert_eq!(kv.get("a").await?, None);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_copies_go_when_the_outcome_at_the_authority_is_unknown() -> Checked {
     let Tiers { kv, back, .. } = Tiers::new().await;
     kv.set("a", "old").await?;

@@ -70,11 +70,19 @@ impl Branches {
         &self.all[..self.all.len() - 1]
     }
 
+    /// Sends `op` to all but the authority, whose answer stands whatever theirs are.
+    pub(super) async fn tell_followers(&self, op: impl Fn() -> Op, extensions: &Extensions) {
+        let extensions = extensions.clone().without_expiry();
+        join_all(self.followers().iter().map(|branch| branch.send(op(), &extensions))).await;
+    }
+
     pub(super) fn serve(
         self: Arc<Self>,
         request: Request,
     ) -> BoxFuture<'static, Result<Response, Error>> {
         match request.op {
+            // A copy of a session could outlive a logout in another instance.
+            Op::Get { .. } if request.extensions.private_key => self.ask_authority(request).boxed(),
             Op::Get { .. } | Op::Has { .. } => self.read(request).boxed(),
             Op::Ttl { .. } | Op::Load { .. } => self.ask_authority(request).boxed(),
             Op::Keys { .. } => self.keys(request).boxed(),

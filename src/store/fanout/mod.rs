@@ -24,7 +24,8 @@ use crate::{
 /// Several stores as one: tiers, or copies.
 ///
 /// Writes go to every target at once, with no rollback. Reads try the targets in order. The last
-/// target is the authority: it decides conditional operations, which the others then follow.
+/// target is the authority: it decides conditional operations, which the others then follow. An
+/// earlier target does not hear of other instances' writes, so give it a short `max_ttl`.
 ///
 /// A [`TtlLayer`] can wrap the whole fanout, single targets, or both.
 ///

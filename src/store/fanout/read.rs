@@ -50,17 +50,10 @@ impl Branches {
     ) -> Result<Response, Error> {
         let answer = self.authority().repeat(&request).await?;
         if let (Response::Missing, Some(key)) = (&answer, request.op.key()) {
-            self.reclaim_copies(key, &request.extensions).await;
+            // Each drops an expired copy, which it would serve again if the clock stepped back.
+            self.tell_followers(|| Op::Has { key: key.clone() }, &request.extensions).await;
         }
         Ok(answer)
-    }
-
-    /// Has the other targets look at a key that the authority alone has called missing. Each drops
-    /// an expired copy, which it would otherwise serve again if the clock stepped back.
-    pub(super) async fn reclaim_copies(&self, key: &Key, extensions: &Extensions) {
-        let extensions = extensions.clone().without_expiry();
-        let look = |branch: &Branch| branch.send(Op::Has { key: key.clone() }, &extensions);
-        join_all(self.followers().iter().map(look)).await;
     }
 
     /// Reads the value again under the lock, so that it cannot undo a write that came in between.

@@ -85,8 +85,11 @@ impl Branches {
         let answer = authority.write_share(request, self.all.len() - 1).await;
         let stored = match &answer {
             Ok(Response::Written(outcomes)) if !outcomes.is_committed() => {
-                if request.op.guard() != Some(&Guard::Absent) {
-                    self.reclaim_copies(key, extensions).await;
+                // A copy for which the guard holds is stale. A caller who read it would read it
+                // again, and try the same write in vain.
+                if let Some(guard) = request.op.guard().filter(|&guard| *guard != Guard::Absent) {
+                    let delete = || Op::Delete { key: key.clone(), guard: guard.clone() };
+                    self.tell_followers(delete, extensions).await;
                 }
                 return answer;
             }
