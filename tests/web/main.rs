@@ -1,5 +1,7 @@
 //! The examples over real HTTP on loopback, the axum and session glue, and telemetry.
 
+#[path = "../support/eventually.rs"]
+mod eventually;
 mod responses;
 mod rig;
 mod server;

@@ -4,14 +4,14 @@ use std::time::{Duration, SystemTime};
 
 use axum::Router;
 use reqwest::{Client, Method, RequestBuilder};
-use tokio::{net::TcpListener, time::sleep};
+use tokio::net::TcpListener;
 use tower::{BoxError, Layer};
 use tower_ttl::{Kv, TtlLayer, protocol::Store, testing::ManualClock};
 
 pub(crate) type Checked = Result<(), BoxError>;
 
 /// How long to wait for something that should happen at once.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) fn secs(count: u64) -> Duration {
     Duration::from_secs(count)
@@ -21,15 +21,6 @@ pub(crate) fn secs(count: u64) -> Duration {
 pub(crate) fn clocked(store: impl Store) -> (Kv, ManualClock) {
     let clock = ManualClock::new(SystemTime::now());
     (Kv::new(TtlLayer::new(secs(60)).clock(clock.clone()).layer(store)), clock)
-}
-
-pub(crate) async fn eventually(mut holds: impl FnMut() -> bool) {
-    let wait = async {
-        while !holds() {
-            sleep(Duration::from_millis(5)).await;
-        }
-    };
-    tokio::time::timeout(PATIENCE, wait).await.expect("it never happened");
 }
 
 /// An app on a loopback port, and a client with a cookie jar.

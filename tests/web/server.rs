@@ -13,8 +13,9 @@ use tower_ttl::{
 };
 
 use crate::{
+    eventually::eventually,
     examples::server::app,
-    rig::{Checked, Site, answer, eventually, secs},
+    rig::{Checked, Site, answer, secs},
 };
 
 const ROUTES: [&str; 2] = ["/kv", "/blobs"];
@@ -65,7 +66,7 @@ async fn an_expired_value_leaves_the_store_unread_and_gives_404() {
     site.put("/kv/stays", "v").await;
     for route in ROUTES {
         site.put(&format!("{route}/k?ttl=0.05"), "v").await;
-        eventually(|| memory.len() == 1).await;
+        eventually("the expired entries are reclaimed", async || memory.len() == 1).await;
         assert_eq!(site.status(&format!("GET {route}/k")).await, 404);
     }
 }
