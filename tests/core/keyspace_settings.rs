@@ -7,11 +7,11 @@ use tower_ttl::{Expiry, KeyspaceSettings};
 use crate::rig::{millis, secs};
 
 /// Reads the fields from a JSON file and from a TOML file.
-fn read(fields: &[(&str, &str)]) -> [Result<Option<Expiry>, String>; 2] {
+fn read(fields: &[(&str, &str)]) -> [Result<KeyspaceSettings, String>; 2] {
     let lines = |line: fn(&(&str, &str)) -> String| Vec::from_iter(fields.iter().map(line));
     let json = lines(|(name, value)| format!("\"{name}\": {value}")).join(", ");
     let toml = lines(|(name, value)| format!("{name} = {value} # a comment")).join("\r\n");
-    let hold = |file: BTreeMap<String, KeyspaceSettings>| file["hold"].expiry();
+    let hold = |file: BTreeMap<String, KeyspaceSettings>| file["hold"];
     [
         serde_json::from_str(&format!(r#"{{"hold": {{{json}}}}}"#)).map_err(|e| e.to_string()),
         toml::from_str(&format!("[hold]\r\n{toml}")).map_err(|e| e.to_string()),
@@ -21,7 +21,8 @@ fn read(fields: &[(&str, &str)]) -> [Result<Option<Expiry>, String>; 2] {
 
 #[track_caller]
 fn assert_reads(fields: &[(&str, &str)], expiry: Option<Expiry>) {
-    assert_eq!(read(fields), [Ok(expiry), Ok(expiry)], "{fields:?}");
+    let settings = expiry.map(KeyspaceSettings::new).unwrap_or_default();
+    assert_eq!(read(fields), [Ok(settings), Ok(settings)], "{fields:?}");
 }
 
 #[track_caller]

@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 use tower::Layer;
 use tower_ttl::{
     Error, Events, Expiry, Keyspace, KeyspaceSettings, Keyspaced, Kv, Remaining, TtlLayer,
-    store::Memory, testing::ManualClock,
+    store::Memory,
+    testing::{Faulty, ManualClock},
 };
 
 use crate::{
     events::reading::next,
-    rig::{Checked, at, left, millis, secs},
+    rig::{Checked, any, at, left, millis, secs},
 };
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -120,6 +121,18 @@ async fn conditions_compare_values_without_their_remaining_time() -> Checked {
     assert!(!counts.set("a", &3).if_equals(&2).await?);
     assert!(counts.set("a", &3).if_equals(&1).await?);
     assert!(!counts.expire("a", Expiry::Never).if_equals(&1).await?);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_condition_that_holds_takes_one_request() -> Checked {
+    let service = Faulty::new(TtlLayer::new(secs(60)).layer(Memory::new()));
+    let counts = Kv::new(service.clone()).keyspace_named("n")?;
+    assert!(counts.set("a", &1).if_absent().await?);
+    let requests = service.count(any);
+    assert!(counts.set("a", &2).if_equals(&1).await?);
+    assert!(counts.delete("a").if_equals(&2).await?);
+    assert_eq!(requests.hits(), 2);
     Ok(())
 }
 

@@ -2,6 +2,7 @@ use std::{borrow::Cow, fmt, marker::PhantomData, time::SystemTime};
 
 use serde::de::DeserializeOwned;
 
+use super::json::decode;
 use crate::protocol::{Error, Expired};
 
 /// The event of a value of a [`Keyspace`](super::Keyspace) that expired.
@@ -34,7 +35,7 @@ impl<T: DeserializeOwned> ExpiredEntry<T> {
     ///
     /// [`Error::Decode`]. The event can still be handled by its id, and acknowledged.
     pub fn value(&self) -> Result<Option<T>, Error> {
-        self.event.value().map(|json| super::decode(&self.keyspace(), json)).transpose()
+        self.event.value().map(|json| decode(&self.keyspace(), json)).transpose()
     }
 
     /// The value's deadline.

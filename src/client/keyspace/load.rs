@@ -5,7 +5,10 @@ use futures_util::FutureExt;
 use serde::{Serialize, de::DeserializeOwned};
 use tower::BoxError;
 
-use super::{Keyspace, decode};
+use super::{
+    Keyspace,
+    json::{decode, encode},
+};
 use crate::{
     client::load::{LoadOptions, load_error},
     protocol::{Error, Expiry, Key},
@@ -63,7 +66,7 @@ where
             }
             let load = async {
                 let value = loader().await.map_err(load_error)?;
-                Ok((keyspace.encode(&value)?, keyspace.expiries(&value).1))
+                Ok((encode(keyspace.name(), &value)?, keyspace.expiries(&value).1))
             };
             let json = keyspace.kv.load_once(key.clone(), options, load).boxed().await?;
             if keyspace.on_load.is_some()

@@ -1,4 +1,6 @@
 mod event;
+mod json;
+mod keyspaced;
 mod load;
 mod settings;
 mod writes;
@@ -10,61 +12,16 @@ use futures_core::Stream;
 use futures_util::TryStreamExt;
 use serde::{Serialize, de::DeserializeOwned};
 
+use self::json::decode;
 pub use self::{
     event::ExpiredEntry,
+    keyspaced::Keyspaced,
     load::TypedLoad,
     settings::KeyspaceSettings,
     writes::{TypedChange, TypedSet},
 };
 use super::{Call, Get, Kv, Subscribe};
-use crate::protocol::{Error, Expirations, Expiry, Key, Remaining, Response};
-
-/// Gives a type its keyspace and its expiry.
-///
-/// ```
-/// use std::time::Duration;
-/// use serde::{Deserialize, Serialize};
-/// use tower::Layer;
-/// use tower_ttl::{Expiry, Keyspaced, Kv, Remaining, TtlLayer, store::Memory};
-///
-/// #[derive(Serialize, Deserialize)]
-/// struct Hold {
-///     customer: String,
-///     seconds: i64,
-/// }
-///
-/// impl Keyspaced for Hold {
-///     const KEYSPACE: &str = "hold";
-///     const ON_LOAD: Option<fn(&mut Self, Remaining)> =
-///         Some(|hold, remaining| hold.seconds = remaining.signed_secs());
-///
-///     fn ttl(&self) -> Option<Expiry> {
-///         Some(Expiry::from_signed_secs(self.seconds))
-///     }
-/// }
-///
-/// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
-/// let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
-/// let holds = kv.keyspace::<Hold>()?;
-/// holds.set("14C", &Hold { customer: "ada".into(), seconds: 600 }).await?;
-/// assert!(holds.require("14C").await?.seconds > 590);
-/// # Ok(()) }
-/// ```
-pub trait Keyspaced: Serialize + DeserializeOwned {
-    /// The keyspace's name. It must not be empty or hold a colon.
-    const KEYSPACE: &str;
-
-    /// The expiry of a value that has none of its own.
-    const TTL: Option<Expiry> = None;
-
-    /// Writes the time that is actually left into a value that was loaded.
-    const ON_LOAD: Option<fn(&mut Self, Remaining)> = None;
-
-    /// The expiry of this value.
-    fn ttl(&self) -> Option<Expiry> {
-        None
-    }
-}
+use crate::protocol::{Error, Expirations, Expiry, Guard, Key, Op, Remaining, Request, Response};
 
 /// A typed view of a [`Kv`]. Its values are JSON, under the keys `name:id`.
 ///
@@ -154,7 +111,8 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         let key = self.key(id);
         // It is decoded first, since one that does not decode must stay.
         while let Some((bytes, value)) = self.load(&key, false).await? {
-            if self.kv.delete(&key).if_equals(bytes).await? {
+            let delete = Op::Delete { key: key.clone(), guard: Guard::equals(bytes) };
+            if self.write(delete, None).await? {
                 return Ok(Some(value));
             }
         }
@@ -230,38 +188,25 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         Key::joined(self.prefix.as_bytes(), id.as_ref().as_bytes())
     }
 
+    fn write(&self, op: Op, expiry: Option<Expiry>) -> Call<'_, bool> {
+        let request = expiry.into_iter().fold(Request::from(op), Request::ttl);
+        Call::new(&self.kv, request, Response::into_committed)
+    }
+
     /// The value as the authority has it, as bytes and decoded.
     async fn load(&self, key: &Key, renew: bool) -> Result<Option<(Bytes, T)>, Error> {
-        let Some((bytes, remaining)) = self.kv.load(key.clone(), renew).await? else {
+        let load = Op::Load { key: key.clone(), renew };
+        let Some((stored, remaining)) = Call::new(&self.kv, load, Response::into_entry).await?
+        else {
             return Ok(None);
         };
+        let bytes = stored.read().await?;
         let mut value = decode(self.name(), &bytes)?;
         if let Some(on_load) = self.on_load {
             on_load(&mut value, remaining);
         }
         Ok(Some((bytes, value)))
     }
-
-    fn encode(&self, value: &T) -> Result<Bytes, Error> {
-        let failed = |error: serde_json::Error| Error::Encode {
-            keyspace: self.name().into(),
-            reason: error.to_string().into(),
-        };
-        // A `Vec` grows in steps, and a store in memory would keep its spare room.
-        serde_json::to_vec(value).map(|json| json.into_boxed_slice().into()).map_err(failed)
-    }
-}
-
-fn decode<T: DeserializeOwned>(keyspace: &str, json: &[u8]) -> Result<T, Error> {
-    serde_json::from_slice(json).map_err(|error| {
-        // serde's other messages quote the value.
-        let reason = Some(error.to_string())
-            .filter(|reason| !error.is_data() || reason.starts_with("missing field"));
-        let mismatch = || {
-            format!("it does not fit the type at line {} column {}", error.line(), error.column())
-        };
-        Error::Decode { keyspace: keyspace.into(), reason: reason.unwrap_or_else(mismatch).into() }
-    })
 }
 
 impl<T> Clone for Keyspace<T> {

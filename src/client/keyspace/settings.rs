@@ -30,11 +30,6 @@ impl KeyspaceSettings {
     pub fn new(expiry: impl Into<Expiry>) -> Self {
         Self { expiry: Some(expiry.into()) }
     }
-
-    /// The default expiry, if they name one.
-    pub fn expiry(&self) -> Option<Expiry> {
-        self.expiry
-    }
 }
 
 #[derive(Deserialize)]

@@ -1,17 +1,17 @@
 //! The calls of a keyspace that take options.
 
-use std::{fmt, marker::PhantomData};
+use std::{convert::identity, fmt, marker::PhantomData};
 
 use bytes::Bytes;
 use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Keyspace, decode};
-use crate::{
-    client::Call,
-    protocol::{Error, Expiry, Guard, Key, Lifespan, Op, Remaining, Request, Response, Timestamp},
+use super::{
+    Keyspace,
+    json::{decode, encode},
 };
+use crate::protocol::{Error, Expiry, Guard, Key, Lifespan, Op, Remaining, Timestamp};
 
 enum Condition<T> {
     Plain(Guard),
@@ -30,7 +30,7 @@ impl<T: Serialize + DeserializeOwned> Write<'_, T> {
     where
         T: PartialEq,
     {
-        Self { condition: Condition::Equals(self.keyspace.encode(old), T::eq), ..self }
+        Self { condition: Condition::Equals(encode(self.keyspace.name(), old), T::eq), ..self }
     }
 
     async fn send(
@@ -38,36 +38,33 @@ impl<T: Serialize + DeserializeOwned> Write<'_, T> {
         op: impl Fn(Key, Guard) -> Op,
         expiry: Option<Expiry>,
     ) -> Result<bool, Error> {
-        let send = |guard: Guard| {
-            let request = Request::from(op(self.key.clone(), guard));
-            let request = expiry.into_iter().fold(request, Request::ttl);
-            Call::new(&self.keyspace.kv, request, Response::into_committed)
-        };
+        let send = |guard: Guard| self.keyspace.write(op(self.key.clone(), guard), expiry);
         let (expected, equal) = match &self.condition {
             Condition::Plain(guard) => return send(guard.clone()).await,
             Condition::Equals(expected, equal) => (expected.clone()?, equal),
         };
-        loop {
-            let Some(stored) = self.keyspace.load(&self.key, false).await?.map(|(bytes, _)| bytes)
-            else {
-                return Ok(false);
-            };
-            if !equal(&self.comparable(&stored)?, &self.comparable(&expected)?) {
-                return Ok(false);
+        // Equal values mostly do have equal JSON, which spares the read.
+        if self.keyspace.on_load.is_none() && send(Guard::equals(expected.clone())).await? {
+            return Ok(true);
+        }
+        while let Some((bytes, stored)) = self.keyspace.load(&self.key, false).await? {
+            let expected = decode(self.keyspace.name(), &expected)?;
+            if !equal(&self.comparable(stored), &self.comparable(expected)) {
+                break;
             }
-            if send(Guard::equals(stored)).await? {
+            if send(Guard::equals(bytes)).await? {
                 return Ok(true);
             }
         }
+        Ok(false)
     }
 
     /// The time that was left when a value was loaded is no part of it.
-    fn comparable(&self, json: &[u8]) -> Result<T, Error> {
-        let mut value = decode(self.keyspace.name(), json)?;
+    fn comparable(&self, mut value: T) -> T {
         if let Some(on_load) = self.keyspace.on_load {
             on_load(&mut value, Remaining::new(Lifespan::FOREVER, Timestamp::EPOCH));
         }
-        Ok(value)
+        value
     }
 }
 
@@ -86,7 +83,7 @@ impl<'a, T: Serialize + DeserializeOwned> TypedSet<'a, T> {
     pub(super) fn new(keyspace: &'a Keyspace<T>, key: Key, value: &T) -> Self {
         let (asked, default) = keyspace.expiries(value);
         let write = Write { keyspace, key, condition: Condition::Plain(Guard::Always) };
-        Self { write, value: keyspace.encode(value), asked, default, result: PhantomData }
+        Self { write, value: encode(keyspace.name(), value), asked, default, result: PhantomData }
     }
 
     /// Writes only if there is no live value.
@@ -113,13 +110,34 @@ impl<'a, T: Serialize + DeserializeOwned> TypedSet<'a, T> {
     }
 }
 
-impl<T: Serialize + DeserializeOwned, R> TypedSet<'_, T, R> {
+impl<'a, T: Serialize + DeserializeOwned, R> TypedSet<'a, T, R> {
     /// Sets the expiry, in place of any other.
     pub fn ttl(self, expiry: impl Into<Expiry>) -> Self {
         Self { asked: Some(expiry.into()), ..self }
     }
 
-    async fn send(self) -> Result<bool, Error> {
+    fn start(self, output: fn(bool) -> R) -> BoxFuture<'a, Result<R, Error>>
+    where
+        T: Send,
+        R: Send + 'a,
+    {
+        match self {
+            // One request does it, so the key and the value are moved rather than cloned.
+            Self {
+                write: Write { keyspace, key, condition: Condition::Plain(guard) },
+                value: Ok(value),
+                asked,
+                default,
+                ..
+            } if asked != Some(Expiry::Keep) => {
+                let set = Op::Set { key, value: value.into(), guard };
+                keyspace.write(set, asked.or(default)).map_ok(output).boxed()
+            }
+            set => set.send_in_steps().map_ok(output).boxed(),
+        }
+    }
+
+    async fn send_in_steps(self) -> Result<bool, Error> {
         let Self { mut write, value, asked, default, .. } = self;
         let value = value?;
         let set = |key, guard| Op::Set { key, value: value.clone().into(), guard };
@@ -144,7 +162,7 @@ impl<'a, T: Serialize + DeserializeOwned + Send> IntoFuture for TypedSet<'a, T> 
     type IntoFuture = BoxFuture<'a, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        self.send().map_ok(drop).boxed()
+        self.start(drop)
     }
 }
 
@@ -153,7 +171,7 @@ impl<'a, T: Serialize + DeserializeOwned + Send> IntoFuture for TypedSet<'a, T, 
     type IntoFuture = BoxFuture<'a, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        self.send().boxed()
+        self.start(identity)
     }
 }
 
