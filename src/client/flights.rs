@@ -10,13 +10,18 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use crate::protocol::{Error, Key, Op};
+use crate::{
+    protocol::{Error, Key, Op},
+    sync::KeyLocks,
+};
 
 #[derive(Default)]
 pub(super) struct Flights {
     /// Lets a write skip the lock while nothing is being loaded.
     count: AtomicUsize,
     by_key: Mutex<HashMap<Key, Joined>>,
+    /// Held while a loaded value is being stored, so that no delete can overtake it.
+    pub(super) storing: KeyLocks,
 }
 
 #[derive(Default)]
@@ -31,9 +36,6 @@ struct Joined {
 pub(super) struct Flight {
     /// If the caller that is filling this is dropped or panics, the next one takes over.
     pub(super) result: OnceCell<Result<Bytes, Error>>,
-    /// Held while the loaded value is being stored, so that no delete can overtake it. A
-    /// flight shares it with the one that it replaces, which may still be storing.
-    pub(super) storing: Arc<tokio::sync::Mutex<()>>,
     overruled: AtomicBool,
 }
 
@@ -49,8 +51,7 @@ impl Flights {
         let joined = by_key.entry(key.clone()).or_default();
         // What a finished or overruled load gives is too old for a caller that comes now.
         if joined.flight.result.initialized() || joined.flight.is_overruled() {
-            let storing = Arc::clone(&joined.flight.storing);
-            joined.flight = Arc::new(Flight { storing, ..Flight::default() });
+            joined.flight = Arc::default();
         }
         joined.callers += 1;
         let flight = Arc::clone(&joined.flight);
@@ -63,29 +64,26 @@ impl Flights {
         self.count.load(Ordering::SeqCst) > 0
     }
 
-    /// Stops the loads of the keys that `op` changes from storing their values. Gives those that are
-    /// storing them already, which `op` must wait for.
-    pub(super) fn overrule(&self, op: &Op) -> Vec<Arc<Flight>> {
+    /// Stops the loads of the keys that `op` changes from storing their values. Gives the hashes of
+    /// those that are being stored already, which `op` must wait for.
+    pub(super) fn overrule(&self, op: &Op) -> Vec<u64> {
+        let overrule = |(key, joined): (&Key, &Joined)| {
+            joined.flight.overruled.store(true, Ordering::SeqCst);
+            Some(self.storing.hash(key)).filter(|&hash| self.storing.try_lock(hash).is_none())
+        };
         let keys = match op {
-            Op::Set { key, .. } | Op::Delete { key, .. } | Op::Take { key } => vec![key],
-            Op::Expire { key, .. } | Op::Copy { to: key, .. } => vec![key],
-            Op::Move { from, to } => vec![from, to],
-            Op::Clear { .. } => Vec::new(),
+            Op::Set { key, .. } | Op::Delete { key, .. } | Op::Take { key } => [Some(key), None],
+            Op::Expire { key, .. } | Op::Copy { to: key, .. } => [Some(key), None],
+            Op::Move { from, to } => [Some(from), Some(to)],
+            Op::Clear { prefix } => {
+                let by_key = self.by_key.lock();
+                let cleared = by_key.iter().filter(|(key, _)| key.starts_with(prefix));
+                return cleared.filter_map(overrule).collect();
+            }
             _ => return Vec::new(),
         };
         let by_key = self.by_key.lock();
-        let touched: Vec<&Joined> = match op {
-            Op::Clear { prefix } => by_key
-                .iter()
-                .filter(|(key, _)| key.starts_with(prefix))
-                .map(|(_, joined)| joined)
-                .collect(),
-            _ => keys.into_iter().filter_map(|key| by_key.get(key)).collect(),
-        };
-        touched.iter().for_each(|joined| joined.flight.overruled.store(true, Ordering::SeqCst));
-        let storing =
-            touched.into_iter().filter(|joined| joined.flight.storing.try_lock().is_err());
-        storing.map(|joined| Arc::clone(&joined.flight)).collect()
+        keys.into_iter().filter_map(|key| by_key.get_key_value(key?)).filter_map(overrule).collect()
     }
 }
 

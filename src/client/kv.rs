@@ -1,22 +1,15 @@
-use std::{
-    fmt,
-    sync::{Arc, OnceLock},
-};
+use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
 use futures_core::Stream;
-use futures_util::FutureExt;
 use tower::BoxError;
 
 use super::{
-    Call, Change, Get, Keys, Set, SetStream, Subscribe,
-    dispatch::{Answer, Dispatch, PerThread},
-    flights::Flights,
-    get::read_value,
+    Call, Change, Get, Keys, Set, SetStream, Subscribe, dispatch::Dispatch, get::read_value,
+    send::Stack,
 };
 use crate::protocol::{
-    ByteStream, Capabilities, Error, Expiry, Guard, Hello, Key, MAX_KEY_LEN, Op, Remaining,
-    Request, Response, Store, Value,
+    ByteStream, Error, Expiry, Guard, Key, Op, Remaining, Request, Response, Store, Value,
 };
 
 /// A handle on a store, whatever layers are around it. Clone it freely.
@@ -38,22 +31,12 @@ use crate::protocol::{
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Kv(Arc<Inner<dyn Dispatch>>);
-
-struct Inner<D: ?Sized> {
-    capabilities: OnceLock<Capabilities>,
-    flights: Flights,
-    service: D,
-}
+pub struct Kv(pub(super) Arc<Stack<dyn Dispatch>>);
 
 impl Kv {
     /// Wraps a store, or a stack of layers around one.
     pub fn new(service: impl Store) -> Self {
-        Self(Arc::new(Inner {
-            capabilities: OnceLock::new(),
-            flights: Flights::default(),
-            service: PerThread::new(service),
-        }))
+        Self(Arc::new(Stack::new(service)))
     }
 
     /// Stores a value, with the layer's default expiry unless you set one.
@@ -66,25 +49,6 @@ impl Kv {
     #[inline]
     pub fn get(&self, key: impl AsRef<[u8]>) -> Get<'_> {
         Get::new(self, Key::new(key))
-    }
-
-    /// The live value and how long it has left, in one step. This renews an idle deadline.
-    pub async fn get_with_ttl(
-        &self,
-        key: impl AsRef<[u8]>,
-    ) -> Result<Option<(Bytes, Remaining)>, Error> {
-        self.load(Key::new(key), true).await
-    }
-
-    pub(super) async fn load(
-        &self,
-        key: Key,
-        renew: bool,
-    ) -> Result<Option<(Bytes, Remaining)>, Error> {
-        match Call::new(self, Op::Load { key, renew }, Response::into_entry).await? {
-            Some((value, remaining)) => Ok(Some((value.read().await?, remaining))),
-            None => Ok(None),
-        }
     }
 
     /// The live value, or [`Error::KeyNotFound`].
@@ -183,78 +147,6 @@ impl Kv {
     /// fail with [`Error::Closed`].
     pub fn close(&self) -> Call<'_, ()> {
         Call::new(self, Op::Close, |_| Ok(()))
-    }
-
-    pub(super) fn flights(&self) -> &Flights {
-        &self.0.flights
-    }
-
-    #[inline(always)]
-    pub(super) fn dispatch_get(&self, key: Key) -> Answer {
-        if key.len() as u64 <= MAX_KEY_LEN {
-            self.0.service.get(key)
-        } else {
-            self.dispatch(Op::Get { key }.into())
-        }
-    }
-
-    /// Sends a request, once it is known that the stack will not ignore a part of it.
-    #[inline(always)]
-    pub(super) fn dispatch(&self, request: Request) -> Answer {
-        let enforced = self.0.capabilities.get().is_some_and(|stack| stack.expiry);
-        if enforced && !self.0.flights.any() && !matches!(request.op, Op::Upload { .. }) {
-            return self.0.service.dispatch(request);
-        }
-        self.dispatch_carefully(request)
-    }
-
-    fn dispatch_carefully(&self, request: Request) -> Answer {
-        let flights = &self.0.flights;
-        let storing = if flights.any() { flights.overrule(&request.op) } else { Vec::new() };
-        let plain = request.op.guard().is_none_or(Guard::is_always)
-            && !request.extensions.has_expiry()
-            && !matches!(request.op, Op::Upload { .. });
-        if plain && storing.is_empty() && request.op.is_within_limits() {
-            return self.0.service.dispatch(request);
-        }
-        let kv = self.clone();
-        let work = async move {
-            for flight in storing {
-                drop(flight.storing.lock().await);
-            }
-            kv.vet_and_send(request).await
-        };
-        Answer::Later(work.boxed())
-    }
-
-    pub(super) async fn vet_and_send(self, request: Request) -> Result<Response, Error> {
-        request.op.check_limits()?;
-        request.extensions.expiry()?;
-        let stack = self.greet().await?;
-        if !stack.expiry {
-            request.extensions.refuse_expiry()?;
-        }
-        if !stack.guards && request.op.guard().is_some_and(|guard| !guard.is_always()) {
-            return Err(Error::unsupported(
-                "a condition that nothing would check; wrap the store in a `TtlLayer`",
-            ));
-        }
-        match request.op {
-            Op::Upload { key, body } => self.upload_and_set(key, body, request.extensions).await,
-            _ => self.send(request).await,
-        }
-    }
-
-    pub(super) async fn send(&self, request: impl Into<Request>) -> Result<Response, Error> {
-        self.0.service.dispatch(request.into()).wait().await
-    }
-
-    pub(crate) async fn greet(&self) -> Result<&Capabilities, Error> {
-        if let Some(known) = self.0.capabilities.get() {
-            return Ok(known);
-        }
-        let answer = Capabilities::from_answer(self.send(Op::Hello(Hello::default())).await)?;
-        Ok(self.0.capabilities.get_or_init(|| answer))
     }
 
     async fn transfer(&self, source: Key, op: Op) -> Result<(), Error> {

@@ -56,6 +56,7 @@ impl Kv {
     /// However many callers wait on this `Kv` and its clones, one loads. If it is dropped or panics,
     /// another takes over. If it fails, all of them get [`Error::Load`] and nothing is stored. A
     /// write during the load wins over it, and so does a delete through this `Kv` or its clones.
+    /// A delete elsewhere leaves no trace to find, so the loaded value then stays for its TTL.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -128,8 +129,9 @@ impl Kv {
         let kv = self.clone();
         let store = async move {
             let _seat = kv.flights().join(&key);
-            let _storing = flight.storing.lock().await;
-            Ok(!flight.is_overruled() && kv.clone().vet_and_send(set).await?.into_committed()?)
+            let storing = &kv.flights().storing;
+            let _lock = storing.lock(storing.hash(&key)).await?;
+            Ok(!flight.is_overruled() && kv.vet_and_send(set).await?.into_committed()?)
         };
         detach(Progress::committed(), store).await
     }

@@ -10,6 +10,7 @@ mod keys;
 mod keyspace;
 mod kv;
 mod load;
+mod send;
 mod subscribe;
 mod writes;
 

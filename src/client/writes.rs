@@ -8,10 +8,10 @@ use std::{
 use bytes::Bytes;
 use futures_util::FutureExt;
 
-use super::{Call, Kv};
-use crate::protocol::{
-    ByteStream, Error, Expiry, Extensions, Guard, Key, Op, Request, Response, Value,
-};
+use super::Call;
+#[cfg(doc)]
+use super::Kv;
+use crate::protocol::{Error, Expiry, Guard, Op, Response};
 
 /// The future of [`Kv::set`]. With a condition, it gives whether the value was written.
 #[derive(Debug)]
@@ -28,11 +28,6 @@ impl<T> Set<'_, T> {
     /// As [`ttl`](Self::ttl) with `Some`. With `None`, the layer's default stays.
     pub fn maybe_ttl(self, expiry: Option<Expiry>) -> Self {
         expiry.into_iter().fold(self, Self::ttl)
-    }
-
-    #[cfg(feature = "sessions")]
-    pub(crate) fn private_key(self) -> Self {
-        Self(self.0.edit(|request| request.extensions.private_key = true))
     }
 
     /// Takes the expiry from untyped input, such as `{"ttl": 60}` or `{"expiresAt": 1800000000000}`.
@@ -126,26 +121,5 @@ impl Future for SetStream<'_> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.0.poll_unpin(cx)
-    }
-}
-
-impl Kv {
-    /// Uploads `body`, and then commits it.
-    pub(super) async fn upload_and_set(
-        self,
-        key: Key,
-        body: ByteStream,
-        extensions: Extensions,
-    ) -> Result<Response, Error> {
-        let value: Value = if self.greet().await?.streams {
-            let upload = Request {
-                op: Op::Upload { key: key.clone(), body },
-                extensions: extensions.clone(),
-            };
-            self.send(upload).await?.into_required()?
-        } else {
-            body.into_bytes().await?.into()
-        };
-        self.dispatch(Request { op: Request::set(key, value).op, extensions }).wait().await
     }
 }

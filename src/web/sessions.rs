@@ -1,7 +1,8 @@
-use std::{borrow::Cow, collections::HashMap, time::Duration};
+use std::{borrow::Cow, collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 use tower_sessions_core::{
@@ -11,17 +12,25 @@ use tower_sessions_core::{
 };
 
 use crate::{
-    Kv,
-    protocol::{Error, Key, Timestamp},
+    client::Kv,
+    protocol::{Error, Guard, Key, Op, Request, Response, Timestamp},
 };
 
 const FORMAT: u8 = 1;
-/// Ids have 128 random bits, so this many collisions in a row mean that something is broken.
-const MAX_COLLISIONS: usize = 8;
+/// Enough for the sessions that are between their load and their save.
+const REMEMBERED: usize = 8192;
 
 /// A tower-sessions store over any [`Kv`] that has a `TtlLayer`. It needs no deletion task.
 ///
-/// Saving only ever updates a session that is still there, so a slow request cannot undo a logout.
+/// A session that `Session::flush` has ended stays ended, whatever other requests still hold it:
+///
+/// - A save only updates a session that is still there.
+/// - A new session always gets a new id, never one that a client has held.
+/// - Over a [`Fanout`](crate::store::Fanout), sessions are read from its last target alone.
+///
+/// So log out with `flush`. `Session::clear` and `Session::remove` only change the data, and of
+/// concurrent requests the last to save wins. Do not combine this store with `CachingSessionStore`,
+/// whose saves bring a deleted session back into its cache.
 ///
 /// ```
 /// use std::time::Duration;
@@ -37,7 +46,14 @@ const MAX_COLLISIONS: usize = 8;
 pub struct KvSessionStore {
     kv: Kv,
     prefix: String,
-    max_age: Option<Duration>,
+    cap: Option<Cap>,
+}
+
+#[derive(Clone, Debug)]
+struct Cap {
+    max_age: Duration,
+    /// When each recently loaded session was created. That never changes, and it spares a save a read.
+    created: Arc<Cache<Id, u64>>,
 }
 
 /// `docs/formats.md` describes it.
@@ -54,7 +70,7 @@ struct Stored<'a> {
 impl KvSessionStore {
     /// Keeps sessions under the keys `session:<id>`.
     pub fn new(kv: Kv) -> Self {
-        Self { kv, prefix: "session:".into(), max_age: None }
+        Self { kv, prefix: "session:".into(), cap: None }
     }
 
     /// Puts `prefix` before each id, in place of `session:`.
@@ -63,14 +79,13 @@ impl KvSessionStore {
         Self { prefix: prefix.into(), ..self }
     }
 
-    /// Ends each session this long after it was created, however often it is saved. A save then
-    /// takes a read as well.
+    /// Ends each session this long after it was created, however often it is saved.
     ///
-    /// `Session::cycle_id` creates a new session, so it starts the count again. Call it when the user
-    /// has proved who they are, and not on every request.
+    /// `Session::cycle_id` creates a new session from the data that its request loaded, so it starts
+    /// the count again. Call it when the user has proved who they are, and not on every request.
     #[must_use]
     pub fn max_age(self, max_age: Duration) -> Self {
-        Self { max_age: Some(max_age), ..self }
+        Self { cap: Some(Cap { max_age, created: Arc::new(Cache::new(REMEMBERED)) }), ..self }
     }
 
     fn key(&self, id: &Id) -> Key {
@@ -82,75 +97,73 @@ impl KvSessionStore {
         let now = i128::from(now.as_millis());
         let cap = stored
             .created
-            .zip(self.max_age)
-            .map(|(created, max)| i128::from(created) + max.as_millis() as i128);
+            .zip(self.cap.as_ref())
+            .map(|(created, cap)| i128::from(created) + cap.max_age.as_millis() as i128);
         let end = (stored.expires / 1_000_000).min(cap.unwrap_or(i128::MAX));
         Duration::from_millis((end - now).clamp(0, u64::MAX.into()) as u64)
     }
 
+    async fn now(&self) -> Result<Timestamp> {
+        Ok(self.kv.greet().await.map_err(backend)?.now())
+    }
+
+    async fn send(&self, mut request: Request) -> Result<Response> {
+        request.extensions.private_key = true;
+        self.kv.send(request).await.map_err(backend)
+    }
+
     async fn read(&self, id: &Id) -> Result<Option<Stored<'static>>> {
-        let Some(json) = self.kv.get(self.key(id)).await.map_err(backend)? else { return Ok(None) };
+        let found = self.send(Request::get(self.key(id))).await?;
+        let Some(value) = found.into_value().map_err(backend)? else { return Ok(None) };
+        let json = value.read().await.map_err(backend)?;
         // serde's message could quote the session.
         let stored = serde_json::from_slice::<Stored<'_>>(&json)
             .ok()
             .filter(|stored| stored.format == FORMAT);
         let stored = stored
             .ok_or_else(|| StoreError::Decode(format!("not a session of format {FORMAT}")))?;
-        let now = self.kv.greet().await.map_err(backend)?.now();
+        if let Some((cap, created)) = self.cap.as_ref().zip(stored.created) {
+            cap.created.insert(*id, created);
+        }
+        let now = self.now().await?;
         Ok(Some(stored).filter(|stored| !self.left(stored, now).is_zero()))
     }
 
-    /// Gives the JSON and its TTL. That is relative, so it is right whatever a server's clock says.
-    async fn encode(&self, record: &Record, created: Option<u64>) -> Result<(Bytes, Duration)> {
-        let now = self.kv.greet().await.map_err(backend)?.now();
+    /// Gives whether `guard` held.
+    async fn write(&self, record: &Record, created: Option<u64>, guard: Guard) -> Result<bool> {
+        let now = self.now().await?;
         let stored = Stored {
             format: FORMAT,
-            created: self.max_age.map(|_| created.unwrap_or(now.as_millis())),
+            created: self.cap.as_ref().map(|_| created.unwrap_or(now.as_millis())),
             expires: record.expiry_date.unix_timestamp_nanos(),
             data: Cow::Borrowed(&record.data),
         };
         let json =
             serde_json::to_vec(&stored).map_err(|error| StoreError::Encode(error.to_string()))?;
-        Ok((json.into_boxed_slice().into(), self.left(&stored, now)))
+        let value = Bytes::from(json.into_boxed_slice()).into();
+        let set = Request::from(Op::Set { key: self.key(&record.id), value, guard });
+        // The TTL is relative, so it is right whatever a server's clock says.
+        self.send(set.ttl(self.left(&stored, now))).await?.into_committed().map_err(backend)
     }
 }
 
 #[async_trait]
 impl SessionStore for KvSessionStore {
     async fn create(&self, record: &mut Record) -> Result<()> {
-        let (json, ttl) = self.encode(record, None).await?;
-        for _ in 0..MAX_COLLISIONS {
-            if self
-                .kv
-                .set(self.key(&record.id), json.clone())
-                .ttl(ttl)
-                .private_key()
-                .if_absent()
-                .await
-                .map_err(backend)?
-            {
-                return Ok(());
-            }
-            record.id = Id::default();
-        }
-        Err(StoreError::Backend("every new session id is taken".into()))
+        // After `Session::flush`, the record still has the id from the request's cookie.
+        record.id = Id::default();
+        // An id has 128 random bits, so a collision means that something is broken.
+        let created = self.write(record, None, Guard::Absent).await?;
+        created.then_some(()).ok_or_else(|| StoreError::Backend("a new session id is taken".into()))
     }
 
     async fn save(&self, record: &Record) -> Result<()> {
-        let mut created = None;
-        if self.max_age.is_some() {
+        let mut created = self.cap.as_ref().and_then(|cap| cap.created.get(&record.id));
+        if self.cap.is_some() && created.is_none() {
             let Some(stored) = self.read(&record.id).await? else { return Ok(()) };
             created = stored.created;
         }
-        let (json, ttl) = self.encode(record, created).await?;
-        self.kv
-            .set(self.key(&record.id), json)
-            .ttl(ttl)
-            .private_key()
-            .if_present()
-            .await
-            .map(drop)
-            .map_err(backend)
+        self.write(record, created, Guard::Present).await.map(drop)
     }
 
     async fn load(&self, id: &Id) -> Result<Option<Record>> {

@@ -10,8 +10,15 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::future::{join_all, try_join_all};
-use tokio::{sync::oneshot, task::JoinHandle};
+use futures_util::{
+    FutureExt,
+    future::{join_all, try_join_all},
+};
+use tokio::{
+    sync::oneshot,
+    task::JoinHandle,
+    time::{Instant, timeout},
+};
 use tower::{BoxError, Layer};
 use tower_ttl::{Error, Kv, TtlLayer, store::Memory, testing::Faulty};
 
@@ -182,6 +189,36 @@ async fn a_delete_waits_for_a_value_on_its_way_to_the_store_even_if_its_caller_l
         assert!(delete.await.unwrap()?);
         assert_eq!(kv.get("k").await?, None);
     }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn writes_behind_a_stalled_loaded_value_are_busy_after_ten_seconds() -> Checked {
+    let (kv, way) = with_slow_way_in();
+    let slow = way.hold(sets);
+    let _storing = Caller::start(&kv).await.tell(Ok("loaded")).await;
+    let start = Instant::now();
+    assert!(matches!(kv.delete("k").await, Err(Error::Busy)));
+    assert!(matches!(kv.clear().await, Err(Error::Busy)));
+    assert!(matches!(Caller::start(&kv).await.finish("newer").await, Err(Error::Busy)));
+    assert_eq!(start.elapsed().as_secs(), 30);
+    drop(slow);
+    assert!(kv.delete("k").await?);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_delete_that_is_no_longer_polled_holds_up_no_other() -> Checked {
+    let (kv, way) = with_slow_way_in();
+    let slow = way.hold(sets);
+    let _storing = Caller::start(&kv).await.tell(Ok("loaded")).await;
+    let mut neglected = kv.delete("k");
+    assert!((&mut neglected).now_or_never().is_none());
+    let delete = spawn_delete(&kv);
+    settle().await;
+    drop(slow);
+    assert!(timeout(secs(1), delete).await.unwrap().unwrap()?);
+    assert!(!neglected.await?);
     Ok(())
 }
 

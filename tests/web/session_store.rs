@@ -1,15 +1,17 @@
 //! `KvSessionStore`, called as tower-sessions calls it.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use tower::{Layer, service_fn};
 use tower_sessions::{
     SessionStore,
     session::{Id, Record},
     session_store::Error as StoreError,
 };
 use tower_ttl::{
-    Expiry, Kv,
-    store::Memory,
+    Error, Expiry, Kv, Request, Response, TtlLayer,
+    protocol::Op,
+    store::{Fanout, Memory},
     testing::{Faulty, ManualClock},
     web::KvSessionStore,
 };
@@ -42,14 +44,63 @@ async fn format_1_is_written_and_read_as_in_the_fixture() -> Checked {
 }
 
 #[tokio::test]
-async fn a_collision_draws_a_new_id_and_spares_the_other_session() -> Checked {
+async fn a_new_session_never_keeps_the_id_that_it_came_with() -> Checked {
     let (store, _, _, mut first) = rig();
-    let mut second = Record { data: [].into(), ..first.clone() };
     store.create(&mut first).await?;
+    assert_ne!(first.id, Id(1));
+    let mut second = Record { data: [].into(), ..first.clone() };
     store.create(&mut second).await?;
-    assert_ne!(first.id, second.id);
     for record in [first, second] {
         assert_eq!(store.load(&record.id).await?, Some(record));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_collision_is_an_error() {
+    let (.., mut record) = rig();
+    let every_key_is_taken = service_fn(async |request: Request| {
+        Ok::<_, Error>(match request.op {
+            Op::Get { .. } => Response::found(Some("another session")),
+            Op::Set { .. } => panic!("the other session is overwritten"),
+            _ => Response::Unsupported,
+        })
+    });
+    let created = KvSessionStore::new(clocked(every_key_is_taken).0).create(&mut record).await;
+    assert!(matches!(created, Err(StoreError::Backend(reason)) if reason.contains("is taken")));
+}
+
+#[tokio::test]
+async fn a_logout_holds_at_once_in_an_instance_with_a_tier_of_its_own() -> Checked {
+    let (shared, (.., mut record)) = (Memory::new(), rig());
+    record.expiry_date = (SystemTime::now() + secs(3600)).into();
+    let [here, there] = std::array::from_fn(|_| {
+        let tiers = Fanout::new().target("own", Memory::new()).target("shared", shared.clone());
+        KvSessionStore::new(clocked(tiers.repair()).0)
+    });
+    here.create(&mut record).await?;
+    assert_eq!(there.load(&record.id).await?.as_ref(), Some(&record));
+    there.delete(&record.id).await?;
+    assert_eq!(here.load(&record.id).await?, None);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_save_keeps_the_cap_and_reads_only_a_session_that_was_not_loaded() -> Checked {
+    let (.., clock, mut record) = rig();
+    let service =
+        Faulty::new(TtlLayer::new(Expiry::Never).clock(clock.clone()).layer(Memory::new()));
+    let kv = Kv::new(service.clone());
+    let instance = || KvSessionStore::new(kv.clone()).max_age(secs(100));
+    let loader = instance();
+    instance().create(&mut record).await?;
+    loader.load(&record.id).await?;
+    clock.advance(secs(30));
+    for (store, expected_reads) in [(loader, 0), (instance(), 1)] {
+        let reads = service.count(|op| matches!(op, Op::Get { .. }));
+        store.save(&record).await?;
+        assert_eq!(reads.hits(), expected_reads);
+        assert_eq!(kv.ttl(key(&record)).await?.unwrap().left(), Some(secs(70)));
     }
     Ok(())
 }

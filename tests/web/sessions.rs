@@ -7,10 +7,11 @@ use std::{
 
 use axum::routing::post;
 use tokio::sync::Barrier;
-use tower_sessions::Session;
+use tower_sessions::{Session, session::Id};
 use tower_ttl::{
     Kv,
     store::{Disk, Memory},
+    web::KvSessionStore,
 };
 
 use crate::{
@@ -84,6 +85,38 @@ async fn a_slow_request_cannot_undo_a_logout() {
     tokio::join!(site.text("POST /slow"), log_out);
     assert!(memory.is_empty());
     assert_eq!(site.status("GET /me").await, 401);
+}
+
+#[tokio::test]
+async fn a_message_after_the_logout_does_not_let_a_slow_request_undo_it() -> Checked {
+    let store = Arc::new(KvSessionStore::new(clocked(Memory::new()).0));
+    let request = |cookie| Session::new(cookie, Arc::clone(&store), None);
+    let login = request(None);
+    login.insert("user", "ada").await?;
+    login.save().await?;
+
+    let (slow, logout) = (request(login.id()), request(login.id()));
+    slow.insert("cart", 1).await?;
+    logout.flush().await?;
+    logout.insert("message", "You are logged out").await?;
+    logout.save().await?;
+    slow.save().await?;
+    for cookie in [login.id(), logout.id()] {
+        assert_eq!(request(cookie).get_value("user").await?, None);
+    }
+    assert!(request(logout.id()).get_value("message").await?.is_some());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_login_after_a_flush_does_not_take_its_id_from_the_cookie() -> Checked {
+    let store = Arc::new(KvSessionStore::new(clocked(Memory::new()).0));
+    let login = Session::new(Some(Id(7)), store, None);
+    login.flush().await?;
+    login.insert("user", "ada").await?;
+    login.save().await?;
+    assert!(login.id().is_some_and(|id| id != Id(7)));
+    Ok(())
 }
 
 #[tokio::test]

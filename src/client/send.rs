@@ -1,0 +1,130 @@
+//! The way from a call to the service. On it, a request waits for any loaded value that it must
+//! not overtake, and is refused if the stack would ignore a part of it.
+
+use std::sync::OnceLock;
+
+use futures_util::FutureExt;
+
+use super::{
+    Kv,
+    dispatch::{Answer, PerThread},
+    flights::Flights,
+};
+use crate::{
+    protocol::{
+        ByteStream, Capabilities, Error, Extensions, Guard, Hello, Key, MAX_KEY_LEN, Op, Request,
+        Response, Store, Value,
+    },
+    sync::{Progress, detach},
+};
+
+/// What the clones of a [`Kv`] have in common.
+pub(super) struct Stack<D: ?Sized> {
+    capabilities: OnceLock<Capabilities>,
+    flights: Flights,
+    service: D,
+}
+
+impl<S: Store> Stack<PerThread<S>> {
+    pub(super) fn new(service: S) -> Self {
+        let service = PerThread::new(service);
+        Self { capabilities: OnceLock::new(), flights: Flights::default(), service }
+    }
+}
+
+impl Kv {
+    pub(super) fn flights(&self) -> &Flights {
+        &self.0.flights
+    }
+
+    #[inline(always)]
+    pub(super) fn dispatch_get(&self, key: Key) -> Answer {
+        if key.len() as u64 <= MAX_KEY_LEN {
+            self.0.service.get(key)
+        } else {
+            self.dispatch(Op::Get { key }.into())
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn dispatch(&self, request: Request) -> Answer {
+        let enforced = self.0.capabilities.get().is_some_and(|stack| stack.expiry);
+        if enforced && !self.0.flights.any() && !matches!(request.op, Op::Upload { .. }) {
+            return self.0.service.dispatch(request);
+        }
+        self.dispatch_carefully(request)
+    }
+
+    /// Sends a request that no public call builds.
+    pub(crate) async fn send(&self, request: Request) -> Result<Response, Error> {
+        self.dispatch(request).wait().await
+    }
+
+    fn dispatch_carefully(&self, request: Request) -> Answer {
+        let flights = &self.0.flights;
+        let storing = if flights.any() { flights.overrule(&request.op) } else { Vec::new() };
+        let plain = request.op.guard().is_none_or(Guard::is_always)
+            && !request.extensions.has_expiry()
+            && !matches!(request.op, Op::Upload { .. });
+        if plain && storing.is_empty() && request.op.is_within_limits() {
+            return self.0.service.dispatch(request);
+        }
+        let kv = self.clone();
+        let work = async move {
+            for hash in storing {
+                let kv = kv.clone();
+                let stored = async move { kv.flights().storing.lock(hash).await.map(drop) };
+                detach(Progress::default(), stored).await?;
+            }
+            kv.vet_and_send(request).await
+        };
+        Answer::Later(work.boxed())
+    }
+
+    pub(super) async fn vet_and_send(&self, request: Request) -> Result<Response, Error> {
+        request.op.check_limits()?;
+        request.extensions.expiry()?;
+        let stack = self.greet().await?;
+        if !stack.expiry {
+            request.extensions.refuse_expiry()?;
+        }
+        if !stack.guards && request.op.guard().is_some_and(|guard| !guard.is_always()) {
+            return Err(Error::unsupported(
+                "a condition that nothing would check; wrap the store in a `TtlLayer`",
+            ));
+        }
+        match request.op {
+            Op::Upload { key, body } => self.upload_and_set(key, body, request.extensions).await,
+            _ => self.send_unvetted(request).await,
+        }
+    }
+
+    async fn upload_and_set(
+        &self,
+        key: Key,
+        body: ByteStream,
+        extensions: Extensions,
+    ) -> Result<Response, Error> {
+        let value: Value = if self.greet().await?.streams {
+            let op = Op::Upload { key: key.clone(), body };
+            let upload = Request { op, extensions: extensions.clone() };
+            self.send_unvetted(upload).await?.into_required()?
+        } else {
+            body.into_bytes().await?.into()
+        };
+        self.send(Request { op: Request::set(key, value).op, extensions }).await
+    }
+
+    pub(crate) async fn greet(&self) -> Result<&Capabilities, Error> {
+        if let Some(known) = self.0.capabilities.get() {
+            return Ok(known);
+        }
+        let answer = self.send_unvetted(Op::Hello(Hello::default()).into()).await;
+        let answer = Capabilities::from_answer(answer)?;
+        Ok(self.0.capabilities.get_or_init(|| answer))
+    }
+
+    async fn send_unvetted(&self, request: Request) -> Result<Response, Error> {
+        self.0.service.dispatch(request).wait().await
+    }
+}
