@@ -93,3 +93,11 @@ fn what_is_unclear_is_refused_with_advice() {
     assert_refuses(&[("ttl", r#""15M""#)], "minutes or months");
     assert_refuses(&[("timeToLive", "60")], "expected `ttl` or `idle`");
 }
+
+#[test]
+fn a_null_is_refused_rather_than_read_as_the_default() {
+    for name in ["ttl", "idle"] {
+        let [json, _] = read(&[(name, "null")]);
+        assert!(json.is_err_and(|error| error.contains(&format!("invalid {name} null: write"))));
+    }
+}

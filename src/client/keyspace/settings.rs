@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
 use crate::protocol::Expiry;
@@ -35,8 +35,15 @@ impl KeyspaceSettings {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "keyspace settings, such as { ttl = \"15m\" }")]
 struct Written {
+    #[serde(default, deserialize_with = "present")]
     ttl: Option<Json>,
+    #[serde(default, deserialize_with = "present")]
     idle: Option<Json>,
+}
+
+/// Keeps a null, so that it is refused: it could mean "never" as well as "the default".
+fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Json>, D::Error> {
+    Json::deserialize(field).map(Some)
 }
 
 impl TryFrom<Written> for KeyspaceSettings {
