@@ -89,6 +89,37 @@ async fn each_entry_on_any_primary_makes_one_event_whatever_its_braces() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_user_needs_just_the_rights_that_the_manual_names() {
+    let _turn = turn().await;
+    let cluster = Cluster::start(2);
+    let run = |command: &str| {
+        cluster.primaries.iter().for_each(|node| node.run(Vec::from_iter(command.split(' '))));
+    };
+    let documented = |manual: &str| {
+        run(manual.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap());
+    };
+    let urls = [cluster.urls()[0].replace("//", "//app:PASSWORD@")];
+    documented(include_str!("../../docs/redis.md"));
+    let error = Redis::cluster(&urls).await.unwrap_err();
+    assert!(error.to_string().contains("cluster|slots"), "{error}");
+
+    documented(include_str!("../../docs/cluster.md"));
+    run("ACL LOG RESET");
+    let (kv, keys) =
+        (kv(Redis::cluster(&urls).await.unwrap(), Events::on_startup()), names("key:", 100));
+    let mut events = kv.expirations().group("workers").await.unwrap();
+    fill(&kv, &keys, HOUR).await;
+    assert_eq!(listed(&kv, "").await, keys);
+    kv.rename("key:0", "moved").await.unwrap();
+    assert!(kv.expire("moved", Duration::from_millis(1)).await.unwrap());
+    next(&mut events).await.ack().await.unwrap();
+    kv.clear().await.unwrap();
+    for node in &cluster.primaries {
+        assert_eq!(node.query::<Vec<redis::Value>>(("ACL", "LOG")), []);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_wrong_way_to_connect_is_refused() {
     let _turn = turn().await;
     let (cluster, single) = (Cluster::start(3), Server::start(&[]));

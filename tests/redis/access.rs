@@ -112,3 +112,25 @@ async fn the_database_in_the_url_is_used_also_after_a_reconnect() {
     server.run(("CLIENT", "KILL", "TYPE", "normal"));
     assert_eq!(kv.require("key").await.unwrap(), "value");
 }
+
+#[tokio::test]
+async fn a_database_that_the_server_lacks_is_an_invalid_setting() {
+    let server = Server::start(&[]);
+    let error = Redis::connect(&format!("{}/99", server.url())).await.unwrap_err();
+    assert!(
+        matches!(&error, Error::InvalidSetting { what } if what.contains("database")),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+async fn a_server_without_the_commands_of_redis_7_is_refused() {
+    for missing in ["HELLO", "PEXPIRETIME"] {
+        let server = Server::start(&["--rename-command", missing, ""]);
+        let error = Redis::connect(&server.url()).await.unwrap_err();
+        assert!(
+            matches!(&error, Error::InvalidSetting { what } if what.contains("7.0")),
+            "{error}"
+        );
+    }
+}

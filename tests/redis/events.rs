@@ -8,12 +8,16 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
+use futures_util::FutureExt;
 use tokio::time::sleep;
 use tower::Layer;
 use tower_ttl::{Events, Expirations, Expiry, Kv, TtlLayer, store::Redis};
 
 use self::reading::{expect, next, poll};
-use crate::{rig::eventually, support::Server};
+use crate::{
+    rig::{calls, eventually},
+    support::Server,
+};
 
 pub(crate) const BRIEF: Duration = Duration::from_millis(2);
 /// Long enough for a test to act before it is over, on a busy machine.
@@ -162,6 +166,50 @@ async fn events_can_be_turned_on_over_existing_data() {
     server.run(("SET", "ttl:theirs", "y", "PX", 2100));
     let (_kv, mut readers) = watch(&server, Events::on_startup()).await;
     expect_all(&mut readers, &["ours=x", "theirs=y"]).await;
+}
+
+#[tokio::test]
+async fn a_reply_that_is_seen_late_does_not_hide_that_events_are_on() {
+    let server = Server::start(&[]);
+    let quiet = instance(&server, Events::off()).await;
+    assert!(!quiet.has("loads the script").await.unwrap());
+    let (mut late, before) = (Box::pin(quiet.has("key")), calls(&server, "evalsha"));
+    assert!(late.as_mut().now_or_never().is_none());
+    eventually("it is answered", async || calls(&server, "evalsha") > before).await;
+    let (_kv, mut readers) = watch(&server, Events::on_startup()).await;
+    let scanned = async || server.query(("HEXISTS", "ttl#ttl:settings", "scanned"));
+    eventually("the keys from before are tracked", scanned).await;
+
+    assert!(!late.await.unwrap());
+    quiet.set("key", "x").await.unwrap();
+    expect_all(&mut readers, &["key=x"]).await;
+}
+
+#[tokio::test]
+async fn a_deadline_that_passes_while_its_script_runs_makes_its_event() {
+    let server = Server::start(&[]);
+    let (kv, [mut listener, _]) = watch(&server, Events::on_startup()).await;
+    // Comparing this takes the server longer than the TTL.
+    let value = vec![b'x'; 8 << 20];
+    kv.set("key", value.clone()).ttl(Expiry::Never).await.unwrap();
+    assert!(kv.expire("key", BRIEF / 2).if_equals(value.clone()).await.unwrap());
+    assert!(next(&mut listener).await.unwrap().value().is_some_and(|had| *had == value));
+}
+
+#[tokio::test]
+async fn events_with_large_values_are_read_a_few_at_a_time() {
+    let server = Server::start(&[]);
+    let kv = instance(&server, Events::on_startup()).await;
+    let mut listener = kv.expirations().await.unwrap();
+    for key in 0..8 {
+        kv.set(key.to_string(), vec![b'x'; 512 << 10]).await.unwrap();
+    }
+    eventually("all are logged", async || logged(&server) == 8).await;
+    kv.sweep().await.unwrap();
+    for _ in 0..8 {
+        next(&mut listener).await.unwrap();
+    }
+    assert!(calls(&server, "xrange") >= 4);
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! The tests of `store::Redis`, on real servers that they start and stop.
 
 mod access;
+mod callers;
 mod conformance;
 mod events;
 mod events_across_instances;

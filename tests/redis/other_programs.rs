@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tower_ttl::{Error, Expiry};
 
-use crate::rig::{HOUR, IDLE, MINUTE, assert_about, left, pttl, start, stored_keys};
+use crate::rig::{HOUR, IDLE, MINUTE, assert_about, left, listed_keys, pttl, start, stored_keys};
 
 const EXPIRED: &str = r#"{"@unikvs/ttl":1,"expiresAt":1000,"data":"old"}"#;
 
@@ -57,6 +57,26 @@ async fn an_expired_envelope_is_missing_to_whatever_meets_it_first() {
     assert!(matches!(kv.copy("copy", "to").await, Err(Error::KeyNotFound { .. })));
     assert!(kv.set("claim", "mine").if_absent().await.unwrap());
     assert_eq!(stored_keys(&server), ["ttl:claim"]);
+}
+
+#[tokio::test]
+async fn keys_leaves_out_an_expired_envelope_and_converts_none() {
+    let (server, kv) = start().await;
+    let (live, other_version) = (envelope(MINUTE), EXPIRED.replace(":1,", ":2,"));
+    server.run(("MSET", "ttl:expired", EXPIRED, "ttl:live", &live, "ttl:other", other_version));
+    server.run(("RPUSH", "ttl:list", "item"));
+    kv.set("ours", EXPIRED).await.unwrap();
+    assert_eq!(listed_keys(&kv, "").await, ["list", "live", "other", "ours"]);
+    assert_eq!(server.query::<String>(("GET", "ttl:live")), live);
+}
+
+#[tokio::test]
+async fn an_envelope_is_read_on_a_full_server() {
+    let (server, kv) = start().await;
+    server.run(("MSET", "ttl:expired", EXPIRED, "ttl:live", envelope(MINUTE)));
+    server.run(("CONFIG", "SET", "maxmemory", 1));
+    assert_eq!(kv.require("live").await.unwrap(), "[1]");
+    assert_eq!(kv.get("expired").await.unwrap(), None);
 }
 
 #[tokio::test]

@@ -1,4 +1,5 @@
 use std::{
+    fs,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -6,11 +7,12 @@ use std::{
     time::Duration,
 };
 
+use futures_util::{StreamExt, TryStreamExt};
 use tokio::{task::JoinSet, time::timeout};
 use tower_ttl::{Error, Kv, store::Redis};
 
 use crate::{
-    rig::{IDLE, body, calls, connect, connect_with, eventually, start, stored_keys},
+    rig::{IDLE, body, calls, connect, connect_with, eventually, listed_keys, start, stored_keys},
     support::{Proxy, Server},
 };
 
@@ -71,6 +73,42 @@ async fn a_clear_that_is_cut_off_does_not_claim_to_have_changed_nothing() {
     };
     let (cleared, ()) = tokio::join!(kv.clear(), fail_over);
     assert!(matches!(cleared, Err(Error::OutcomeUnknown(_))), "{cleared:?}");
+}
+
+#[tokio::test]
+async fn a_listing_that_spans_a_restart_misses_no_key() {
+    let (mut server, kv) = start().await;
+    server.run(("MSET", (0..3000).map(|key| (format!("ttl:{key}"), 1)).collect::<Vec<_>>()));
+    server.run("SAVE");
+    let mut keys = kv.keys("").await.unwrap();
+    let before: Vec<_> = keys.by_ref().take(1000).try_collect().await.unwrap();
+    server.restart();
+    let after: Vec<_> = keys.try_collect().await.unwrap();
+    assert_eq!(before.len() + after.len(), 3000);
+}
+
+#[tokio::test]
+async fn a_server_that_takes_no_writes_is_still_read() {
+    for cannot_save in [false, true] {
+        let (server, kv) = start().await;
+        kv.set("idle", "value").ttl(IDLE).await.unwrap();
+        server.run(("EXPIRE", "ttl:idle", 30));
+        if cannot_save {
+            fs::create_dir(server.dir().join("dump.rdb")).unwrap();
+            server.run(("CONFIG", "SET", "save", "3600 1"));
+            server.run("BGSAVE");
+            let failed = async || server.query::<String>("INFO").contains("bgsave_status:err");
+            eventually("the save has failed", failed).await;
+        } else {
+            server.run(("CONFIG", "SET", "min-replicas-to-write", 1));
+        }
+        for error in [kv.set("key", "value").await.err(), kv.take("idle").await.err()] {
+            assert!(matches!(error, Some(Error::Unavailable(_))), "{error:?}");
+        }
+        assert!(kv.has("idle").await.unwrap());
+        assert_eq!(kv.require("idle").await.unwrap(), "value");
+        assert_eq!(listed_keys(&kv, "").await, ["idle"]);
+    }
 }
 
 #[tokio::test]

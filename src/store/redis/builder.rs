@@ -2,10 +2,11 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use super::{
     Redis, Server,
+    dialer::Dialer,
+    hints::Hints,
     layout::Layout,
     link::{Link, Topology},
-    node::Dialer,
-    values::Hints,
+    node::Node,
 };
 use crate::protocol::Error;
 
@@ -62,7 +63,7 @@ impl RedisBuilder {
     /// As [`Redis::connect`].
     pub async fn connect(self, url: &str) -> Result<Redis, Error> {
         let layout = Layout::single(&self.prefix)?;
-        finish(Topology::Single(Arc::new(self.dialer(url)?.node())), layout).await
+        finish(Topology::Single(Arc::new(Node::new(self.dialer(url)?))), layout).await
     }
 
     /// As [`Redis::cluster`].
@@ -106,7 +107,7 @@ async fn finish(topology: Topology, layout: Layout) -> Result<Redis, Error> {
         hints: Hints::new(),
         claims: Default::default(),
     };
-    server.check_layout().await?;
+    server.check().await?;
     Ok(Redis(Arc::new(server)))
 }
 

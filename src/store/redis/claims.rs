@@ -20,7 +20,7 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval_at, sleep, timeout},
 };
 
-use super::{Server, link::Effect, script, subscribe::Position, values::Hints};
+use super::{Server, failure::Effect, hints::Hints, script, subscribe::Position};
 use crate::{
     protocol::{Error, Events, Key},
     sync::Background,
@@ -64,7 +64,7 @@ impl Server {
         *self.claims.settings.lock() = Some(settings);
         self.claims.heads.send_modify(|heads| heads.resize(buckets, Position::default()));
         try_join_all((0..buckets).map(|bucket| self.claim(bucket, &[], Extra::Configure))).await?;
-        self.hints.note_events(true);
+        self.hints.note_events(true, self.hints.now());
 
         let (server, mut subscribed) = (Arc::downgrade(self), self.claims.subscribed.subscribe());
         self.claims.poller.start(async move {
@@ -137,7 +137,7 @@ impl Server {
     async fn track_all(self: Arc<Self>) -> Result<(), Error> {
         let mut pages = pin!(Arc::clone(&self).scan(Key::default()));
         while let Some(page) = pages.try_next().await? {
-            let buckets = self.by_bucket(&page);
+            let buckets = self.layout.by_bucket(&page);
             try_join_all(
                 buckets.iter().map(|(&bucket, keys)| self.claim(bucket, keys, Extra::Nothing)),
             )
@@ -156,9 +156,8 @@ async fn backfill(server: &Weak<Server>) -> Result<(), Error> {
     upgrade()?.track_all().await?;
     let server = upgrade()?;
     for bucket in 0..server.layout.buckets() {
-        let mut done = redis::cmd("HSET");
-        done.arg(server.layout.own_key(bucket, "settings", b"")).arg("scanned").arg(1);
-        server.link.query::<()>(bucket, &done, Effect::Repeatable).await?;
+        let done = ("HSET", server.layout.own_key(bucket, "settings", b""), "scanned", 1);
+        server.link.query::<()>(bucket, done, Effect::Repeatable).await?;
     }
     Ok(())
 }

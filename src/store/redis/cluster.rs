@@ -14,12 +14,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{
-    failure::Failure,
-    layout::BUCKETS,
-    link::{Effect, parse},
-    node::{Dialer, Node},
-};
+use super::{dialer::Dialer, failure::Failure, layout::BUCKETS, node::Node};
 use crate::{protocol::Error, sync::Background};
 
 pub(super) const SLOTS: usize = 16_384;
@@ -53,7 +48,7 @@ pub(super) struct Cluster {
 
 impl Cluster {
     pub(super) async fn discover(seeds: Vec<Dialer>) -> Result<Arc<Self>, Error> {
-        let seeds: Vec<_> = seeds.into_iter().map(|seed| Arc::new(seed.node())).collect();
+        let seeds: Vec<_> = seeds.into_iter().map(|seed| Arc::new(Node::new(seed))).collect();
         let cluster = Arc::new(Self {
             owners: RwLock::new(seeds.iter().cycle().take(BUCKETS).cloned().collect()),
             seeds,
@@ -126,7 +121,7 @@ impl Cluster {
     }
 
     async fn read_map(&self, node: &Node) -> Result<Vec<Range>, Error> {
-        let reply = node.send(redis::cmd("CLUSTER").arg("SLOTS"), false).await;
+        let reply: Vec<_> = node.query(("CLUSTER", "SLOTS")).await?;
         let member = |member: &Value| {
             let [host, port, ..] = member.as_sequence()? else { return None };
             let host: Option<String> = redis::from_redis_value_ref(host).ok()?;
@@ -141,8 +136,7 @@ impl Cluster {
             }),
             _ => None,
         };
-        let ranges: Vec<_> =
-            parse::<Vec<_>>(reply, Effect::Repeatable)?.into_iter().filter_map(range).collect();
+        let ranges: Vec<_> = reply.into_iter().filter_map(range).collect();
         if ranges.is_empty() {
             return Err(Error::store("the Cluster has no slots assigned"));
         }
@@ -165,7 +159,10 @@ impl Cluster {
     fn node_at(&self, named_by: &Node, host: &str, port: u16) -> Arc<Node> {
         let dialer = named_by.dialer.at(host, port);
         Arc::clone(
-            self.known.lock().entry(dialer.address()).or_insert_with(|| Arc::new(dialer.node())),
+            self.known
+                .lock()
+                .entry(dialer.address())
+                .or_insert_with(|| Arc::new(Node::new(dialer))),
         )
     }
 }

@@ -1,10 +1,21 @@
 //! What can go wrong with a command, sorted by what is then known about its effect.
 
-use redis::{ErrorKind, RedisError};
+use redis::{ErrorKind, FromRedisValue, RedisError};
 
 use crate::protocol::{Cause, Error};
 
-#[derive(Clone)]
+pub(super) const TOO_OLD: &str = "the server must be Redis 7.0 or later, or Valkey";
+
+pub(super) type Answer = Result<redis::Value, Failure>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Effect {
+    /// Running it twice does no harm.
+    Repeatable,
+    /// It must not run twice, so a lost reply leaves its outcome unknown.
+    Write,
+}
+
 pub(super) enum Failure {
     /// There was no connection to send it on.
     NotSent(RedisError),
@@ -21,6 +32,15 @@ impl Failure {
             Self::Refused(error) => error.code(),
             _ => None,
         }
+    }
+
+    pub(super) fn is_unknown_command(&self) -> bool {
+        matches!(self, Self::Refused(error) if says(error, "unknown command"))
+    }
+
+    /// Whether the server takes no writes, because it cannot save them or lacks its replicas.
+    pub(super) fn blocks_writes(&self) -> bool {
+        matches!(self.code(), Some("MISCONF" | "NOREPLICAS"))
     }
 
     /// Whether the command was not run, and may well be in a moment or on another node.
@@ -41,16 +61,21 @@ impl Failure {
         }
     }
 
-    pub(super) fn into_error(self, writes: bool) -> Error {
-        let passing = self.is_passing();
+    /// A server that has let a whole time-out pass is not waited for again.
+    pub(super) fn allows_retry(&self, effect: Effect) -> bool {
+        match self {
+            Self::Lost(error) => effect == Effect::Repeatable && !error.is_timeout(),
+            _ => self.is_passing(),
+        }
+    }
+
+    pub(super) fn into_error(self, effect: Effect) -> Error {
+        let unavailable = self.is_passing() || self.blocks_writes();
         match self {
             Self::Closed => Error::Closed,
-            Self::Lost(error) if writes => Error::OutcomeUnknown(describe(&error)),
-            Self::NotSent(error)
-                if error.kind() == ErrorKind::AuthenticationFailed
-                    || matches!(error.code(), Some("NOAUTH" | "WRONGPASS")) =>
-            {
-                Error::invalid_setting("Redis does not accept the user name or the password")
+            Self::Lost(error) if effect == Effect::Write => Error::OutcomeUnknown(describe(&error)),
+            Self::NotSent(error) if let Some(what) = wrong_setting(&error) => {
+                Error::invalid_setting(what)
             }
             Self::NotSent(error) | Self::Lost(error) => Error::Unavailable(describe(&error)),
             Self::Refused(error) => match error.code() {
@@ -58,11 +83,36 @@ impl Failure {
                 Some("FOREIGN") => {
                     Error::damaged("the key holds another program's data, or a newer format")
                 }
-                _ if passing => Error::Unavailable(describe(&error)),
+                _ if unavailable => Error::Unavailable(describe(&error)),
                 _ => Error::Store(describe(&error)),
             },
         }
     }
+}
+
+pub(super) fn parse<T: FromRedisValue>(answer: Answer, effect: Effect) -> Result<T, Error> {
+    // The parser's message would quote the reply.
+    T::from_redis_value(answer.map_err(|failure| failure.into_error(effect))?)
+        .map_err(|_| Error::store("Redis gave a reply of an unexpected shape"))
+}
+
+/// Why connecting failed, if waiting will not help.
+fn wrong_setting(error: &RedisError) -> Option<&'static str> {
+    if error.kind() == ErrorKind::AuthenticationFailed
+        || matches!(error.code(), Some("NOAUTH" | "WRONGPASS"))
+    {
+        Some("Redis does not accept the user name or the password")
+    } else if error.kind() == ErrorKind::RESP3NotSupported || says(error, "unknown command") {
+        Some(TOO_OLD)
+    } else if says(error, "DB index") || says(error, "SELECT is not allowed") {
+        Some("the Redis server does not have the database that the URL names")
+    } else {
+        None
+    }
+}
+
+fn says(error: &RedisError, text: &str) -> bool {
+    error.detail().is_some_and(|detail| detail.contains(text))
 }
 
 /// For the failure of a later step of a write, which must not claim that nothing was changed.

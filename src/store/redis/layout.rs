@@ -1,15 +1,34 @@
 //! The names of the keys on the server. `docs/formats.md` describes them.
 
-use std::collections::HashMap;
+use std::io::Write;
 
-use redis::{Cmd, FromRedisValue};
+use ahash::HashMap;
+use redis::{RedisWrite, ToRedisArgs};
 
-use super::{Server, link::Effect};
 use crate::protocol::{Error, Key};
 
 /// How many groups the keys of a Cluster are spread over. Each lives in one slot.
 #[cfg(feature = "redis-cluster")]
 pub(super) const BUCKETS: usize = 64;
+
+/// The name of a key, in parts, so that it is written straight into a command.
+#[derive(Clone, Copy)]
+pub(super) struct Name<'a>([&'a [u8]; 4]);
+
+impl Name<'_> {
+    pub(super) fn to_vec(self) -> Vec<u8> {
+        self.0.concat()
+    }
+}
+
+impl ToRedisArgs for Name<'_> {
+    fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
+        let mut arg = out.writer_for_next_arg();
+        for part in self.0 {
+            arg.write_all(part).expect("a command is built in memory");
+        }
+    }
+}
 
 pub(super) struct Layout {
     pub(super) prefix: String,
@@ -54,8 +73,14 @@ impl Layout {
         }
     }
 
-    pub(super) fn value_key(&self, bucket: usize, key: &[u8]) -> Vec<u8> {
-        [self.prefix.as_bytes(), self.tags[bucket].as_bytes(), key].concat()
+    pub(super) fn by_bucket<'k>(&self, keys: &'k [Key]) -> HashMap<usize, Vec<&'k Key>> {
+        let mut buckets: HashMap<_, Vec<_>> = HashMap::default();
+        keys.iter().for_each(|key| buckets.entry(self.bucket(key)).or_default().push(key));
+        buckets
+    }
+
+    pub(super) fn value_key<'a>(&'a self, bucket: usize, key: &'a [u8]) -> Name<'a> {
+        Name([self.prefix.as_bytes(), self.tags[bucket].as_bytes(), b"", key])
     }
 
     /// The length of what precedes the user's key in a value key.
@@ -63,8 +88,8 @@ impl Layout {
         self.prefix.len() + self.tags[bucket].len()
     }
 
-    pub(super) fn own_key(&self, bucket: usize, kind: &str, name: &[u8]) -> Vec<u8> {
-        [self.sibling.as_bytes(), self.tags[bucket].as_bytes(), kind.as_bytes(), name].concat()
+    pub(super) fn own_key<'a>(&'a self, bucket: usize, kind: &'a str, name: &'a [u8]) -> Name<'a> {
+        Name([self.sibling.as_bytes(), self.tags[bucket].as_bytes(), kind.as_bytes(), name])
     }
 
     /// The user's key in a value key, or `None` if that is not one of ours.
@@ -112,40 +137,4 @@ fn find_tags() -> Vec<String> {
         }
     }
     tags
-}
-
-impl Server {
-    /// Makes sure that the server is fit, and that no instance has laid the prefix out differently.
-    pub(super) async fn check_layout(&self) -> Result<(), Error> {
-        let (key, buckets) = (self.layout.own_key(0, "layout", b""), self.layout.buckets());
-        if buckets == 1 {
-            self.check_stands_alone().await?;
-        }
-        let ask = async |command: &Cmd| {
-            self.link.query::<Option<String>>(0, command, Effect::Repeatable).await
-        };
-        let ours = format!("1 buckets={buckets}");
-        // It is read first, as a full server refuses even a write that would change nothing.
-        let mut found = ask(redis::cmd("GET").arg(&key)).await?;
-        // One server has only one way to lay keys out, so it needs no record.
-        if found.is_none() && buckets > 1 {
-            found = ask(redis::cmd("SET").arg((&key, &ours, "NX", "GET"))).await?;
-        }
-        match found {
-            Some(found) if found != ours => Err(Error::UnknownFormat { found }),
-            _ => Ok(()),
-        }
-    }
-
-    /// A node of a Cluster would serve the keys of its own slots, and fail only on the others.
-    async fn check_stands_alone(&self) -> Result<(), Error> {
-        let hello: HashMap<String, redis::Value> =
-            self.link.query(0, redis::cmd("HELLO").arg(3), Effect::Repeatable).await?;
-        let mode = hello.get("mode").and_then(|mode| String::from_redis_value_ref(mode).ok());
-        Err(Error::invalid_setting(match mode.as_deref() {
-            Some("cluster") => "this server is part of a Cluster: connect with `Redis::cluster`",
-            Some("sentinel") => "this server is a Sentinel: connect with `Redis::sentinel`",
-            _ => return Ok(()),
-        }))
-    }
 }

@@ -9,10 +9,13 @@ use std::{
 };
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use redis::{Cmd, FromRedisValue};
+use redis::{FromRedisValue, ToRedisArgs};
 use tokio::time::sleep;
 
-use super::{failure::Failure, node::Node};
+use super::{
+    failure::{Answer, Effect, Failure, parse},
+    node::Node,
+};
 use crate::protocol::Error;
 
 /// How long the pauses between the tries of one command may add up to.
@@ -26,14 +29,6 @@ pub(super) enum Topology {
     Sentinel(Arc<super::sentinel::Sentinel>),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Effect {
-    /// Running it twice does no harm.
-    Repeatable,
-    /// It must not run twice, so a lost reply leaves its outcome unknown.
-    Write,
-}
-
 pub(super) struct Link {
     topology: Topology,
     closed: AtomicBool,
@@ -44,7 +39,7 @@ impl Link {
         Self { topology, closed: AtomicBool::new(false) }
     }
 
-    pub(super) fn is_closed(&self) -> bool {
+    fn is_closed(&self) -> bool {
         self.closed.load(Ordering::Relaxed)
     }
 
@@ -60,7 +55,7 @@ impl Link {
     }
 
     #[cfg_attr(not(feature = "redis-cluster"), expect(unused_variables))]
-    pub(super) fn node(&self, bucket: usize) -> Arc<Node> {
+    fn node(&self, bucket: usize) -> Arc<Node> {
         match &self.topology {
             Topology::Single(node) => Arc::clone(node),
             #[cfg(feature = "redis-cluster")]
@@ -83,37 +78,68 @@ impl Link {
     pub(super) async fn query<T: FromRedisValue>(
         &self,
         bucket: usize,
-        command: &Cmd,
+        words: impl ToRedisArgs,
         effect: Effect,
     ) -> Result<T, Error> {
-        parse(self.send(bucket, command, effect).await, effect)
+        parse(self.send(bucket, &words, effect).await, effect)
     }
 
-    pub(super) async fn send(
+    /// Reads one key. `None` if it is of a type that the command is not for.
+    pub(super) async fn read<T: FromRedisValue>(
         &self,
         bucket: usize,
-        command: &Cmd,
+        words: impl ToRedisArgs,
+    ) -> Result<Option<T>, Error> {
+        match self.send(bucket, &words, Effect::Repeatable).await {
+            Err(failure) if failure.code() == Some("WRONGTYPE") => Ok(None),
+            answer => parse(answer, Effect::Repeatable).map(Some),
+        }
+    }
+
+    /// Reads from `node`, whichever buckets it has.
+    pub(super) async fn read_from<T: FromRedisValue>(
+        &self,
+        node: Arc<Node>,
+        words: impl ToRedisArgs,
+    ) -> Result<T, Error> {
+        parse(self.send_to(node, None, &words, Effect::Repeatable).await, Effect::Repeatable)
+    }
+
+    pub(super) fn send(
+        &self,
+        bucket: usize,
+        words: &impl ToRedisArgs,
         effect: Effect,
-    ) -> Result<redis::Value, Failure> {
+    ) -> impl Future<Output = Answer> {
+        self.send_to(self.node(bucket), Some(bucket), words, effect)
+    }
+
+    /// With a `bucket`, later tries follow that to other nodes.
+    async fn send_to(
+        &self,
+        node: Arc<Node>,
+        bucket: Option<usize>,
+        words: &impl ToRedisArgs,
+        effect: Effect,
+    ) -> Answer {
         if self.is_closed() {
             return Err(Failure::Closed);
         }
-        let node = self.node(bucket);
-        match node.send(command, false).await {
-            Err(failure) => Box::pin(self.recover(bucket, command, effect, node, failure)).await,
+        let answer = node.send(words, false).await;
+        match answer {
+            Err(failure) => Box::pin(self.recover(node, bucket, words, effect, failure)).await,
             reply => reply,
         }
     }
 
-    #[cfg_attr(not(feature = "redis-cluster"), allow(unused_variables, unused_assignments))]
     async fn recover(
         &self,
-        bucket: usize,
-        command: &Cmd,
-        effect: Effect,
         mut node: Arc<Node>,
+        bucket: Option<usize>,
+        words: &impl ToRedisArgs,
+        effect: Effect,
         mut failure: Failure,
-    ) -> Result<redis::Value, Failure> {
+    ) -> Answer {
         let mut pauses = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(2))
             .with_max_delay(Duration::from_millis(100))
@@ -122,35 +148,26 @@ impl Link {
             .with_jitter()
             .build();
         loop {
-            let redirect = match &self.topology {
+            let redirect = match (&self.topology, bucket) {
                 #[cfg(feature = "redis-cluster")]
-                Topology::Cluster(cluster) => cluster.redirect(bucket, &node, &failure),
+                (Topology::Cluster(cluster), Some(bucket)) => {
+                    cluster.redirect(bucket, &node, &failure)
+                }
                 _ => None::<Arc<Node>>,
             };
-            let repeatable = matches!(&failure, Failure::Lost(error) if effect == Effect::Repeatable && !error.is_timeout());
             let Some(pause) =
-                pauses.next().filter(|_| (failure.is_passing() || repeatable) && !self.is_closed())
+                pauses.next().filter(|_| failure.allows_retry(effect) && !self.is_closed())
             else {
                 return Err(failure);
             };
             if redirect.is_none() {
                 sleep(pause).await;
             }
-            node = redirect.unwrap_or_else(|| self.node(bucket));
-            failure = match node.send(command, failure.code() == Some("ASK")).await {
+            node = redirect.or_else(|| bucket.map(|bucket| self.node(bucket))).unwrap_or(node);
+            failure = match node.send(words, failure.code() == Some("ASK")).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
         }
     }
-}
-
-pub(super) fn parse<T: FromRedisValue>(
-    reply: Result<redis::Value, Failure>,
-    effect: Effect,
-) -> Result<T, Error> {
-    let reply = reply.map_err(|failure| failure.into_error(effect == Effect::Write))?;
-    // The parser's message would quote the reply.
-    T::from_redis_value(reply)
-        .map_err(|_| Error::store("Redis gave a reply of an unexpected shape"))
 }

@@ -1,11 +1,16 @@
 mod builder;
+mod checks;
 mod claims;
 #[cfg(feature = "redis-cluster")]
 mod cluster;
+mod dialer;
 mod failure;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
+mod hints;
 mod layout;
+mod life;
+mod line;
 mod link;
 mod node;
 mod notifications;
@@ -29,7 +34,7 @@ use futures_util::{FutureExt, TryFutureExt};
 use tower_service::Service;
 
 pub use self::{builder::RedisBuilder, notifications::Notifications};
-use self::{claims::Claims, layout::Layout, link::Link, values::Hints};
+use self::{claims::Claims, hints::Hints, layout::Layout, link::Link};
 use crate::protocol::{Capabilities, Error, Op, Request, Response};
 
 /// A store on Redis 7.0 or later, or on Valkey, for an app that runs as several instances.

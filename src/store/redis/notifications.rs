@@ -9,7 +9,7 @@ use std::{
 
 use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, future::try_join_all, stream};
-use redis::{PushInfo, PushKind, aio::MultiplexedConnection};
+use redis::{FromRedisValue, PushInfo, PushKind, ToRedisArgs, aio::MultiplexedConnection};
 use tokio::{
     sync::broadcast::{self, error::RecvError},
     time::sleep,
@@ -17,8 +17,7 @@ use tokio::{
 
 use super::{
     Redis, Server,
-    failure::Failure,
-    link::{Effect, parse},
+    failure::{Effect, Failure, parse},
     node::Node,
 };
 use crate::{
@@ -99,6 +98,18 @@ fn check_flags(flags: &str, whose: &str) -> Result<(), Error> {
     )))
 }
 
+async fn config<T: FromRedisValue>(node: &Node, words: impl ToRedisArgs) -> Result<T, Error> {
+    match node.send(&("CONFIG", words), false).await {
+        Err(failure @ Failure::Refused(_)) if !failure.is_passing() => {
+            Err(Error::invalid_setting(format!(
+                "the server refused CONFIG, or the flags: set {PARAMETER} to `Ex` there yourself, \
+                 and pass `.flags(\"\")`"
+            )))
+        }
+        answer => parse(answer, Effect::Repeatable),
+    }
+}
+
 struct Listener {
     server: Weak<Server>,
     flags: String,
@@ -134,35 +145,24 @@ impl Listener {
             .dialer
             .dial(on_push)
             .await
-            .map_err(|error| Failure::NotSent(error).into_error(false))?;
+            .map_err(|error| Failure::NotSent(error).into_error(Effect::Repeatable))?;
         let channel = format!("__keyevent@{}__:expired", node.dialer.database());
         match line.subscribe(&channel).await {
             Ok(()) => Ok((node.dialer.address(), line)),
-            Err(error) if error.code().is_some() => Err(Error::invalid_setting(format!(
-                "the Redis user needs `+subscribe` and `&{channel}`"
-            ))),
-            Err(error) => Err(Failure::Lost(error).into_error(false)),
+            Err(error) if matches!(error.code(), Some("NOPERM" | "ERR")) => {
+                Err(Error::invalid_setting(format!(
+                    "the Redis user needs `+subscribe` and `&{channel}`"
+                )))
+            }
+            Err(error) => Err(Failure::Lost(error).into_error(Effect::Repeatable)),
         }
     }
 
     async fn configure(&self, node: &Node) -> Result<(), Error> {
-        let config = async |args: &[&str]| match node
-            .send(redis::cmd("CONFIG").arg(args), false)
-            .await
-        {
-            Err(failure @ Failure::Refused(_)) if !failure.is_passing() => {
-                Err(Error::invalid_setting(format!(
-                    "the server refused CONFIG, or the flags: set {PARAMETER} to `Ex` there yourself, and pass \
-                 `.flags(\"\")`"
-                )))
-            }
-            reply => parse::<redis::Value>(reply, Effect::Repeatable),
-        };
-        let current: HashMap<String, String> =
-            parse(Ok(config(&["GET", PARAMETER]).await?), Effect::Repeatable)?;
+        let current: HashMap<String, String> = config(node, ("GET", PARAMETER)).await?;
         match current.get(PARAMETER).filter(|flags| !flags.is_empty()) {
             Some(flags) => check_flags(flags, "the server's flags"),
-            None => config(&["SET", PARAMETER, &self.flags]).await.map(drop),
+            None => config(node, ("SET", PARAMETER, &self.flags)).await,
         }
     }
 

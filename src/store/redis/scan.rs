@@ -2,7 +2,7 @@
 
 use std::{future::ready, sync::Arc};
 
-use ahash::{HashMap, HashSet};
+use ahash::HashSet;
 use bytes::Bytes;
 use futures_core::Stream;
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
@@ -10,45 +10,62 @@ use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use super::{
     Server,
     failure::partly_done,
-    link::{Effect, parse},
     node::Node,
-    script::{self, Reply},
+    script::{self, Status},
 };
-use crate::protocol::{Error, Key, Listing};
+use crate::protocol::{Error, Key, Listing, Timestamp, Value};
 
 impl Server {
     /// `SCAN` may give a key twice, so the keys seen are held in memory.
     pub(super) fn keys(self: Arc<Self>, prefix: Key) -> Listing {
         let mut seen = HashSet::default();
-        let keys = self.scan(prefix).map_ok(|page| stream::iter(page).map(Ok)).try_flatten();
+        let pages =
+            Arc::clone(&self).scan(prefix).and_then(move |page| Arc::clone(&self).live(page));
+        let keys = pages.map_ok(|page| stream::iter(page).map(Ok)).try_flatten();
         Listing::new(
             keys.try_filter(move |key: &Key| ready(seen.insert(key.clone()))).map_ok(Into::into),
         )
     }
 
+    async fn live(self: Arc<Self>, page: Vec<Key>) -> Result<Vec<Key>, Error> {
+        let buckets = self.layout.by_bucket(&page);
+        let live = try_join_all(buckets.iter().map(|(&bucket, keys)| self.live_in(bucket, keys)));
+        Ok(live.await?.concat())
+    }
+
+    /// `SCAN` knows nothing of the deadline in another program's envelope.
+    async fn live_in(&self, bucket: usize, keys: &[&Key]) -> Result<Vec<Key>, Error> {
+        let (now, statuses): (u64, Vec<Status>) =
+            self.run(self.invocation(&script::LIST, bucket, keys, None, false)).await?;
+        let mut live = Vec::new();
+        for (&key, status) in keys.iter().zip(statuses) {
+            let is_live = match status {
+                Status::MaybeEnvelope => self.get_string(key).await?.is_none_or(|stored| {
+                    let lifespan = stored.and_then(|stored| Value::from(stored).open().lifespan);
+                    lifespan.is_some_and(|lifespan| !lifespan.is_over(Timestamp::from_millis(now)))
+                }),
+                status => status == Status::Yes,
+            };
+            live.extend(is_live.then(|| key.clone()));
+        }
+        Ok(live)
+    }
+
     pub(super) async fn clear(self: &Arc<Self>, prefix: Key) -> Result<(), Error> {
-        let clear = async |bucket, keys: &[&Key]| {
-            self.run::<Reply>(self.invocation(&script::CLEAR, bucket, keys, None, true))
-                .await
-                .map(drop)
+        let clear = |bucket, keys: &[&Key]| {
+            self.run::<()>(self.invocation(&script::CLEAR, bucket, keys, None, true))
         };
         let mut pages = Arc::clone(self).scan(prefix).boxed();
         let mut begun = false;
         let cleared = async {
             while let Some(page) = pages.try_next().await? {
                 begun |= !page.is_empty();
-                let buckets = self.by_bucket(&page);
+                let buckets = self.layout.by_bucket(&page);
                 try_join_all(buckets.iter().map(|(&bucket, keys)| clear(bucket, keys))).await?;
             }
             Ok(())
         };
         cleared.await.map_err(|error| if begun { partly_done(error) } else { error })
-    }
-
-    pub(super) fn by_bucket<'k>(&self, keys: &'k [Key]) -> HashMap<usize, Vec<&'k Key>> {
-        let mut buckets: HashMap<_, Vec<_>> = HashMap::default();
-        keys.iter().for_each(|key| buckets.entry(self.layout.bucket(key)).or_default().push(key));
-        buckets
     }
 
     /// Pages of the user's keys that start with `prefix`. A page may be empty.
@@ -66,27 +83,26 @@ impl Server {
         stream::once(nodes).try_flatten()
     }
 
-    /// A cursor means nothing to another server, so a page that fails is not tried again.
+    /// A cursor means nothing to another server, so on a new connection the scan starts over.
     fn scan_node(
         self: Arc<Self>,
         node: Arc<Node>,
         prefix: Key,
     ) -> impl Stream<Item = Result<Vec<Key>, Error>> + Send {
-        stream::try_unfold(Some(0_u64), move |cursor| {
+        stream::try_unfold(Some((0_u64, node.lines_opened())), move |place| {
             let (server, node, prefix) = (Arc::clone(&self), Arc::clone(&node), prefix.clone());
             async move {
-                let Some(cursor) = cursor else { return Ok(None) };
-                let mut scan = redis::cmd("SCAN");
-                scan.arg(cursor)
-                    .arg("MATCH")
-                    .arg(server.layout.pattern(&prefix))
-                    .arg("COUNT")
-                    .arg(500);
+                let Some((cursor, line)) = place else { return Ok(None) };
+                let scan = ("SCAN", cursor, "MATCH", server.layout.pattern(&prefix), "COUNT", 500);
                 let (cursor, page): (u64, Vec<Bytes>) =
-                    parse(node.send(&scan, false).await, Effect::Repeatable)?;
+                    server.link.read_from(Arc::clone(&node), scan).await?;
+                let next = match node.lines_opened() {
+                    current if current != line => Some((0, current)),
+                    _ => (cursor != 0).then_some((cursor, line)),
+                };
                 let keys = page.iter().filter_map(|stored| server.layout.user_key(stored));
                 let keys = keys.filter(|key| key.starts_with(&prefix)).collect();
-                Ok(Some((keys, (cursor != 0).then_some(cursor))))
+                Ok(Some((keys, next)))
             }
         })
     }

@@ -1,13 +1,13 @@
 //! The Lua scripts, and calling them. Each declares all of its keys, as Cluster needs.
 
-use std::sync::LazyLock;
+use std::{ptr, sync::LazyLock};
 
 use bytes::Bytes;
-use redis::{Cmd, FromRedisValue, ToRedisArgs};
+use redis::{Arg, Cmd, FromRedisValue, RedisWrite, ToRedisArgs};
 
 use super::{
     Server,
-    link::{Effect, parse},
+    failure::{Answer, Effect, Failure, parse},
 };
 use crate::protocol::{Error, Key, Lifespan, Remaining, Timestamp};
 
@@ -29,12 +29,14 @@ macro_rules! scripts {
 }
 
 scripts! {
-    TTL: Repeatable, " flags=allow-oom", ["entry", "change", "ttl"];
     LOAD: Repeatable, " flags=allow-oom", ["entry", "change", "load"];
+    PEEK: Repeatable, " flags=no-writes", ["entry", "no_change", "load"];
     SET: Write, "", ["entry", "change", "set"];
+    CONVERT: Repeatable, " flags=allow-oom", ["entry", "change", "set"];
     EXPIRE: Write, " flags=allow-oom", ["entry", "change", "expire"];
     TAKE: Write, " flags=allow-oom", ["entry", "change", "take"];
     COPY: Write, "", ["entry", "change", "copy"];
+    LIST: Repeatable, " flags=no-writes", ["entry", "list"];
     CLEAR: Write, " flags=allow-oom", ["entry", "change", "clear"];
     CLAIM: Repeatable, " flags=allow-oom", ["entry", "change", "claim"];
     LEASE: Repeatable, " flags=allow-oom", ["lease"];
@@ -45,20 +47,28 @@ scripts! {
 pub(super) struct Invocation {
     script: &'static Script,
     bucket: usize,
-    command: Cmd,
+    /// What follows the script in an `EVAL`.
+    args: Cmd,
 }
 
 impl Invocation {
     /// The first `key_count` arguments will be the keys.
     pub(super) fn new(script: &'static Script, bucket: usize, key_count: usize) -> Self {
-        let mut command = Cmd::with_capacity(key_count + 16, 512);
-        command.arg("EVALSHA").arg(&*script.hash).arg(key_count);
-        Self { script, bucket, command }
+        Self { script, bucket, args: Cmd::with_capacity(key_count + 16, 512) }.arg(key_count)
     }
 
     pub(super) fn arg(mut self, arg: impl ToRedisArgs) -> Self {
-        self.command.arg(arg);
+        self.args.arg(arg);
         self
+    }
+}
+
+impl ToRedisArgs for Invocation {
+    fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
+        let args =
+            || self.args.args_iter().map(|arg| if let Arg::Simple(arg) = arg { arg } else { &[] });
+        out.reserve_space_for_args(args().map(<[u8]>::len));
+        args().for_each(|arg| out.write_arg(arg));
     }
 }
 
@@ -86,20 +96,23 @@ impl Server {
     }
 
     pub(super) async fn run<T: FromRedisValue>(&self, call: Invocation) -> Result<T, Error> {
-        let Invocation { script, bucket, command } = call;
-        let mut reply = self.link.send(bucket, &command, script.effect).await;
-        if reply.as_ref().is_err_and(|failure| failure.code() == Some("NOSCRIPT")) {
-            // Sending the source both runs the script and caches it, on whichever node has the slot.
-            let mut eval = redis::cmd("EVAL");
-            eval.arg(script.source);
-            for arg in command.args_iter().skip(2) {
-                if let redis::Arg::Simple(arg) = arg {
-                    eval.arg(arg);
-                }
-            }
-            reply = self.link.send(bucket, &eval, script.effect).await;
+        let mut answer = self.eval(call.script, &call).await;
+        if ptr::eq(call.script, &LOAD) && answer.as_ref().is_err_and(Failure::blocks_writes) {
+            tracing::warn!("Redis takes no writes, so a read renews no idle value");
+            answer = self.eval(&PEEK, &call).await;
         }
-        parse(reply, script.effect)
+        parse(answer, call.script.effect)
+    }
+
+    async fn eval(&self, script: &Script, call: &Invocation) -> Answer {
+        let (bucket, effect) = (call.bucket, script.effect);
+        match self.link.send(bucket, &("EVALSHA", &*script.hash, call), effect).await {
+            // Sending the source both runs the script and caches it, on whichever node has the slot.
+            Err(failure) if failure.code() == Some("NOSCRIPT") => {
+                self.link.send(bucket, &("EVAL", script.source, call), effect).await
+            }
+            answer => answer,
+        }
     }
 }
 
@@ -110,6 +123,13 @@ pub(super) enum Status {
     /// Nothing was done, because the value may be an envelope that another program stored.
     MaybeEnvelope,
     TooLarge,
+}
+
+impl FromRedisValue for Status {
+    fn from_redis_value(number: redis::Value) -> Result<Self, redis::ParsingError> {
+        let all = [Self::No, Self::Yes, Self::MaybeEnvelope, Self::TooLarge];
+        Ok(*all.get(usize::from_redis_value(number)?).ok_or("an unknown status")?)
+    }
 }
 
 /// What `reply` in `entry.lua` gives.
@@ -124,13 +144,12 @@ pub(super) struct Reply {
 
 impl FromRedisValue for Reply {
     fn from_redis_value(reply: redis::Value) -> Result<Self, redis::ParsingError> {
-        type Fields = (usize, bool, u64, u64, u64, u64, Option<Bytes>, Option<String>, u64);
+        type Fields = (Status, bool, u64, u64, u64, u64, Option<Bytes>, Option<String>, u64);
         let (status, events_on, now, deadline, idle, cap, value, id, size) =
             Fields::from_redis_value(reply)?;
         let [now, deadline, cap] = [now, deadline, cap].map(Timestamp::from_millis);
-        let statuses = [Status::No, Status::Yes, Status::MaybeEnvelope, Status::TooLarge];
         Ok(Self {
-            status: *statuses.get(status).ok_or("an unknown status")?,
+            status,
             events_on,
             // Another program may have moved the deadline past the cap.
             remaining: Remaining::new(Lifespan::new(deadline, idle, cap.max(deadline)), now),

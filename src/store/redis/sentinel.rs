@@ -6,10 +6,7 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::RwLock;
 use tokio::time::{sleep, timeout};
 
-use super::{
-    link::{Effect, parse},
-    node::{Dialer, Node},
-};
+use super::{dialer::Dialer, node::Node};
 use crate::{protocol::Error, sync::Background};
 
 /// An old primary goes on acknowledging writes, which are then lost. So waiting for an error is not
@@ -33,10 +30,10 @@ impl Sentinel {
         let sentinel = Arc::new(Self {
             sentinels: sentinels
                 .into_iter()
-                .map(|sentinel| sentinel.without_database().node())
+                .map(|sentinel| Node::new(sentinel.without_database()))
                 .collect(),
             name: name.into(),
-            primary: RwLock::new((0, Arc::new(primary.node()))),
+            primary: RwLock::new((0, Arc::new(Node::new(primary)))),
             watcher: Background::default(),
         });
         sentinel.refresh().await?;
@@ -83,7 +80,7 @@ impl Sentinel {
         if epoch >= primary.0 || all_answered {
             let dialer = primary.1.dialer.at(&host, port);
             if dialer.address() != primary.1.dialer.address() {
-                primary.1 = Arc::new(dialer.node());
+                primary.1 = Arc::new(Node::new(dialer));
             }
             primary.0 = epoch;
         }
@@ -91,12 +88,11 @@ impl Sentinel {
     }
 
     async fn ask(&self, sentinel: &Node) -> Result<(u64, String, u16), Error> {
-        let ask = async |what: &str| {
-            sentinel.send(redis::cmd("SENTINEL").arg(what).arg(&self.name), false).await
-        };
         // The epoch comes first, so that it is never newer than the address.
-        let state: HashMap<String, String> = parse(ask("MASTER").await, Effect::Repeatable)?;
-        let (host, port) = parse(ask("GET-MASTER-ADDR-BY-NAME").await, Effect::Repeatable)?;
+        let state: HashMap<String, String> =
+            sentinel.query(("SENTINEL", "MASTER", &self.name)).await?;
+        let (host, port) =
+            sentinel.query(("SENTINEL", "GET-MASTER-ADDR-BY-NAME", &self.name)).await?;
         Ok((
             state.get("config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0),
             host,

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::{
     Server,
-    link::Effect,
+    failure::Effect,
     script::{self, Invocation},
 };
 use crate::protocol::{Blob, ByteStream, Error, Key, Value};
@@ -59,16 +59,10 @@ impl Chunks {
     }
 
     async fn read(self: Arc<Self>, index: u64) -> Result<Bytes, Error> {
-        let mut read = redis::cmd("HMGET");
-        read.arg(&self.key).arg("id").arg(index);
-        let chunk = match self.server.link.send(self.bucket, &read, Effect::Repeatable).await {
-            Err(failure) if failure.code() == Some("WRONGTYPE") => (None, None),
-            reply => {
-                super::link::parse::<(Option<String>, Option<Bytes>)>(reply, Effect::Repeatable)?
-            }
-        };
-        match chunk {
-            (Some(id), Some(chunk)) if id == format!("{:032x}", self.id) => Ok(chunk),
+        let read = self.server.link.read(self.bucket, ("HMGET", &self.key, "id", index));
+        let fields: Option<(Option<String>, Option<Bytes>)> = read.await?;
+        match fields {
+            Some((Some(id), Some(chunk))) if id == format!("{:032x}", self.id) => Ok(chunk),
             _ => Err(Error::store("the stream was replaced, or ended, while it was being read")),
         }
     }
@@ -89,17 +83,15 @@ impl Blob for Chunks {
         }
         let reads =
             (0..self.size.div_ceil(CHUNK as u64)).map(move |index| Arc::clone(&self).read(index));
-        // One at a time: a read that a stalled download left unpolled would time out.
-        ByteStream::new(stream::iter(reads).then(|read| read))
+        ByteStream::new(stream::iter(reads).buffered(CHUNKS_IN_FLIGHT))
     }
 }
 
 impl Drop for Chunks {
     fn drop(&mut self) {
         if let (Source::Upload, Ok(runtime)) = (&self.source, Handle::try_current()) {
-            let (server, bucket, mut unlink) =
-                (Arc::clone(&self.server), self.bucket, redis::cmd("UNLINK"));
-            unlink.arg(&self.key);
+            let (server, bucket) = (Arc::clone(&self.server), self.bucket);
+            let unlink = ("UNLINK", std::mem::take(&mut self.key));
             runtime.spawn(async move {
                 drop(server.link.send(bucket, &unlink, Effect::Repeatable).await)
             });
@@ -115,7 +107,7 @@ impl Server {
     ) -> Result<Chunks, Error> {
         let (bucket, id) = (self.layout.bucket(key), Uuid::new_v4().as_u128());
         let name = format!("{id:032x}");
-        let key = self.layout.own_key(bucket, "upload:", name.as_bytes());
+        let key = self.layout.own_key(bucket, "upload:", name.as_bytes()).to_vec();
         let mut upload =
             Chunks { server: Arc::clone(self), bucket, key, id, size: 0, source: Source::Upload };
 
@@ -160,7 +152,7 @@ impl Server {
     ) -> Result<Value, Error> {
         let id = u128::from_str_radix(id, 16).map_err(|_| Error::damaged("a stream's id"))?;
         let bucket = self.layout.bucket(key);
-        let key = self.layout.value_key(bucket, key);
+        let key = self.layout.value_key(bucket, key).to_vec();
         Ok(Chunks {
             server: Arc::clone(self),
             bucket,

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    fmt,
+    fmt, mem,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -17,12 +17,15 @@ use tokio::{
 
 use super::{
     Server,
-    link::Effect,
+    failure::Effect,
     script::{self, Invocation},
 };
 use crate::protocol::{Ack, Error, Expirations, Expired, Key, Lapse, Subscription, Timestamp};
 
+/// The most events to read at once.
 const PAGE: usize = 128;
+/// About how much to read at once. A page of large values could otherwise outlast every time-out.
+const PAGE_BYTES: usize = 1 << 20;
 /// How often a member looks for leases that have ended, and how long a reader rests after an error.
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -79,6 +82,8 @@ struct Reader {
     cursors: Vec<Cursor>,
     /// The buckets take turns.
     last: usize,
+    /// How many events to read next, going by the size of the last ones.
+    page: usize,
 }
 
 impl Server {
@@ -103,7 +108,8 @@ impl Server {
         }))
         .await?;
         self.claims.subscribed.send_replace(true);
-        let reader = Reader { server: Arc::downgrade(self), heads, subscription, cursors, last: 0 };
+        let reader =
+            Reader { server: Arc::downgrade(self), heads, subscription, cursors, last: 0, page: 1 };
         let batches = stream::unfold(reader, |mut reader| async {
             Some((stream::iter(reader.next().await?), reader))
         });
@@ -111,13 +117,9 @@ impl Server {
     }
 
     async fn head(&self, bucket: usize) -> Result<Position, Error> {
-        let mut head = redis::cmd("HGET");
-        head.arg(self.layout.own_key(bucket, "settings", b"")).arg("head");
-        Ok(self
-            .link
-            .query::<Option<_>>(bucket, &head, Effect::Repeatable)
-            .await?
-            .unwrap_or_default())
+        let read = ("HGET", self.layout.own_key(bucket, "settings", b""), "head");
+        let head: Option<_> = self.link.query(bucket, read, Effect::Repeatable).await?;
+        Ok(head.unwrap_or_default())
     }
 
     fn lease(&self, bucket: usize, group: &Key) -> Invocation {
@@ -126,15 +128,14 @@ impl Server {
     }
 
     fn ack(self: &Arc<Self>, bucket: usize, group: &Key, position: Position) -> Ack {
-        let mut ack = redis::cmd("XACK");
-        ack.arg(self.layout.own_key(bucket, "log", b""))
-            .arg(group.as_bytes())
-            .arg(position.to_string());
-        let server = Arc::downgrade(self);
+        let (server, group) = (Arc::downgrade(self), group.clone());
         Arc::new(move || {
-            let (server, ack) = (server.upgrade(), ack.clone());
+            let (server, group) = (server.upgrade(), group.clone());
             async move {
-                server.ok_or(Error::Closed)?.link.query(bucket, &ack, Effect::Repeatable).await
+                let server = server.ok_or(Error::Closed)?;
+                let log = server.layout.own_key(bucket, "log", b"");
+                let ack = ("XACK", log, group.as_bytes(), position.to_string());
+                server.link.query(bucket, ack, Effect::Repeatable).await
             }
             .boxed()
         })
@@ -198,14 +199,14 @@ impl Reader {
             *cursor = head;
             return Ok(vec![Err(Error::events_lost(None))]);
         }
-        let mut range = redis::cmd("XRANGE");
-        range
-            .arg(server.layout.own_key(bucket, "log", b""))
-            .arg(format!("({cursor}"))
-            .arg(head.to_string());
-        range.arg("COUNT").arg(PAGE);
+        let (log, count) =
+            (server.layout.own_key(bucket, "log", b""), mem::replace(&mut self.page, 1));
+        let range = ("XRANGE", log, format!("({cursor}"), head.to_string(), "COUNT", count);
         let page: Vec<(Position, Fields)> =
-            server.link.query(bucket, &range, Effect::Repeatable).await?;
+            server.link.query(bucket, range, Effect::Repeatable).await?;
+        let largest =
+            page.iter().filter_map(|(_, fields)| fields.get("value")).map(Bytes::len).max();
+        self.page = (PAGE_BYTES / largest.unwrap_or(0).max(1)).clamp(1, PAGE);
         let before_first = page.first().map_or(head.1, |(first, _)| first.1.saturating_sub(1));
         let lost = (before_first != cursor.1)
             .then(|| Err(Error::events_lost(before_first.checked_sub(cursor.1))));

@@ -6,10 +6,11 @@ use uuid::Uuid;
 
 use super::{
     Server,
-    failure::partly_done,
-    link::Effect,
+    failure::{Effect, partly_done},
+    layout::Name,
+    life::Life,
     script::{self, Invocation, Status},
-    values::{Life, guard_args},
+    values::guard_args,
 };
 use crate::protocol::{Error, Guard, Key};
 
@@ -36,7 +37,7 @@ impl Server {
         if let Some(token) = token {
             let (guard, expected) = guard_args(&Guard::equals(value))?;
             let args = |call: Invocation| call.arg(guard).arg(&expected[..]).arg("").arg(&token);
-            self.on_keys(&script::TAKE, &[from], Some(&self.mark(from)), args)
+            self.on_keys(&script::TAKE, &[from], Some(&self.mark(from).to_vec()), args)
                 .await
                 .map_err(partly_done)?;
         }
@@ -47,16 +48,14 @@ impl Server {
     /// So of two opposite moves, which would each remove what the other wrote, one leaves its source.
     async fn mark_move(&self, from: &Key, to: &Key) -> Result<String, Error> {
         let token = Uuid::new_v4().simple().to_string();
-        let (mut set, mut unlink) = (redis::cmd("SET"), redis::cmd("UNLINK"));
-        set.arg(self.mark(from)).arg(&token).arg("PX").arg(MARK_MILLIS);
-        self.link.query::<()>(self.layout.bucket(from), &set, Effect::Repeatable).await?;
-        self.link
-            .query::<()>(self.layout.bucket(to), unlink.arg(self.mark(to)), Effect::Repeatable)
-            .await?;
+        let (set, unlink) =
+            (("SET", self.mark(from), &token, "PX", MARK_MILLIS), ("UNLINK", self.mark(to)));
+        self.link.query::<()>(self.layout.bucket(from), set, Effect::Repeatable).await?;
+        self.link.query::<()>(self.layout.bucket(to), unlink, Effect::Repeatable).await?;
         Ok(token)
     }
 
-    fn mark(&self, key: &Key) -> Vec<u8> {
+    fn mark<'a>(&'a self, key: &'a Key) -> Name<'a> {
         self.layout.own_key(self.layout.bucket(key), "moving:", key)
     }
 }

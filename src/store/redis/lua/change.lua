@@ -67,18 +67,28 @@ local function staged(index, entry)
   return life
 end
 
-local function set_lifespan(entry, life)
+-- The expiry comes last: on Redis 7.0 time passes in a script, so it may delete the key at once.
+local function set_lifespan(entry, life, value)
   entry.deadline, entry.idle, entry.cap = life.deadline, life.idle, life.cap
   if entry.type == 'hash' and life.idle > 0 then
     redis.call('HSET', entry.key, 'idle', int(life.idle), 'cap', int(life.cap))
   elseif entry.type == 'hash' and not entry.foreign then
     redis.call('HDEL', entry.key, 'idle', 'cap')
   end
+  track(entry, value)
   if life.deadline >= NEVER then
     redis.call('PERSIST', entry.key)
   else
     redis.call('PEXPIREAT', entry.key, int(life.deadline))
   end
+end
+
+local function renew(entry)
+  local renewed = math.min(now + entry.idle, entry.cap)
+  if entry.idle == 0 or (renewed - entry.deadline) * 100 < entry.idle then return end
+  entry.deadline = renewed
+  track(entry)
+  redis.call('PEXPIREAT', entry.key, int(renewed))
 end
 
 -- A value is its own bytes, unless it needs more than the server's expiry or looks like an envelope.
@@ -89,7 +99,7 @@ local function put(entry, value, boxed, life)
     redis.call('UNLINK', entry.key)
     redis.call('HSET', entry.key, 'format', '1', 'value', value)
     if boxed then redis.call('HSET', entry.key, 'boxed', '1') end
-    set_lifespan(entry, life)
+    return set_lifespan(entry, life, value)
   elseif life.deadline >= NEVER then
     redis.call('SET', entry.key, value)
   else

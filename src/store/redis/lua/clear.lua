@@ -3,4 +3,3 @@ for index = 4, #KEYS, 2 do
   settle(entry)
   if entry.live then remove(entry) end
 end
-return reply(YES)

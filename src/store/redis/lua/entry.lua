@@ -64,8 +64,8 @@ local function reply(status, entry, value)
     value or false, life.id or false, life.size or 0 }
 end
 
--- A string that another program stored with its deadline inside is for the client to convert.
-local function envelope(entry)
+-- The bytes of a string that another program may have stored with its deadline inside.
+local function suspect(entry)
   if ARGV[2] == '1' or entry.type ~= 'string' then return end
   local head = redis.call('GETRANGE', entry.key, 0, 63)
   -- Most JSON is ruled out by the name of its first field, without reading the rest.
@@ -73,9 +73,13 @@ local function envelope(entry)
   if first and first ~= '@unikvs/ttl' and first ~= 'expiresAt' and first ~= 'data' then return end
   if not (head:find('^%s*{') or head:find('^%s+$') or head:find('^\255@ttl')) then return end
   local value = payload(entry)
-  if head:byte() == 255 or value:find('@unikvs', 1, true) then
-    return reply(MAYBE_ENVELOPE, entry, value)
-  end
+  return (head:byte() == 255 or value:find('@unikvs', 1, true)) and value
+end
+
+-- Such a string is for the client to convert.
+local function envelope(entry)
+  local value = suspect(entry)
+  return value and reply(MAYBE_ENVELOPE, entry, value)
 end
 
 local function holds(entry, guard, expected)

@@ -15,6 +15,5 @@ elseif not entry.foreign and (entry.type == 'hash') ~= (needs_hash and true or f
   put(entry, payload(entry), false, life)
 else
   set_lifespan(entry, life)
-  track(entry)
 end
 return reply(YES)

@@ -19,7 +19,6 @@ elseif ARGV[5] == 'upload' then
   redis.call('RENAME', KEYS[6], entry.key)
   entry.type, entry.id, entry.foreign = 'hash', true, false
   set_lifespan(entry, life)
-  track(entry)
 else
   put(entry, ARGV[6], ARGV[5] == 'boxed', life)
 end

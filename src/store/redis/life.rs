@@ -1,0 +1,65 @@
+//! An expiry, in the words of a script or of a plain `SET`.
+
+use std::time::SystemTime;
+
+use redis::{RedisWrite, ToRedisArgs};
+
+use crate::protocol::{Error, Expiry, Extensions, Lifespan, Staged, Terms, Timestamp};
+
+#[derive(Clone, Copy)]
+pub(super) struct Life {
+    first_deadline: Timestamp,
+    staged: Staged,
+}
+
+impl Life {
+    pub(super) fn of(extensions: &Extensions) -> Result<Self, Error> {
+        let staged = match extensions.staged() {
+            Some(staged) => staged,
+            None => Staged::new(extensions.expiry()?, Expiry::Never, Terms::NEVER),
+        };
+        Ok(Self { first_deadline: Timestamp::NEVER, staged })
+    }
+
+    pub(super) fn exactly(lifespan: Lifespan) -> Self {
+        let idle = if lifespan.is_idle() { lifespan.idle } else { Terms::UNBOUNDED };
+        let fresh = Terms { until: lifespan.cap, idle, ..Terms::NEVER };
+        Self { first_deadline: lifespan.deadline(), staged: Staged { fresh, kept: None } }
+    }
+
+    /// The same, unless the value that it replaces would have ended sooner.
+    pub(super) fn or_sooner(self) -> Self {
+        Self { staged: Staged { kept: Some(self.staged.fresh), ..self.staged }, ..self }
+    }
+
+    /// The option of a plain `SET` that says the same, if there is one.
+    pub(super) fn native(self) -> Option<Option<(&'static str, u64)>> {
+        const CENTURY: u64 = 100 * 365 * 86_400_000;
+        let Staged { fresh: Terms { after, until, idle: Terms::UNBOUNDED }, kept: None } =
+            self.staged
+        else {
+            return None;
+        };
+        match (after, until) {
+            (Terms::UNBOUNDED, Timestamp::NEVER) => Some(None),
+            (1..CENTURY, Timestamp::NEVER) => Some(Some(("PX", after))),
+            // The server keeps a write whose deadline is this very millisecond. The script does not.
+            (Terms::UNBOUNDED, _) if until > Timestamp::from(SystemTime::now()).plus(1000) => {
+                Some(Some(("PXAT", until.as_millis())))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// As `staged` in `change.lua` reads it.
+impl ToRedisArgs for Life {
+    fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
+        let terms = [self.staged.fresh].into_iter().chain(self.staged.kept);
+        let numbers = terms.flat_map(|terms| [terms.after, terms.until.as_millis(), terms.idle]);
+        for millis in [self.first_deadline.as_millis()].into_iter().chain(numbers) {
+            // Lua's numbers are exact only up to 2^53.
+            millis.min(Timestamp::NEVER.as_millis()).write_redis_args(out);
+        }
+    }
+}
