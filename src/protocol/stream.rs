@@ -69,11 +69,17 @@ impl ByteStream {
 
     /// Reads the whole body into memory, up to [`MAX_VALUE_LEN`].
     pub async fn into_bytes(self) -> Result<Bytes, Error> {
-        let chunks: Vec<Bytes> = self.at_most(MAX_VALUE_LEN, Limit::Value).try_collect().await?;
-        Ok(match chunks.as_slice() {
-            [only] => only.clone(),
-            several => several.concat().into(),
-        })
+        let expected = self.size().unwrap_or(0).min(MAX_VALUE_LEN) as usize;
+        let mut chunks = self.at_most(MAX_VALUE_LEN, Limit::Value);
+        let first = chunks.try_next().await?.unwrap_or_default();
+        let Some(second) = chunks.try_next().await? else { return Ok(first) };
+        // Each chunk is let go once it is copied, so the body is never in memory twice.
+        let mut whole = Vec::with_capacity(expected);
+        [first, second].into_iter().for_each(|chunk| whole.extend_from_slice(&chunk));
+        while let Some(chunk) = chunks.try_next().await? {
+            whole.extend_from_slice(&chunk);
+        }
+        Ok(whole.into_boxed_slice().into())
     }
 
     /// Fails as soon as more than `max` bytes have come.
