@@ -1,4 +1,7 @@
+use std::future::ready;
+
 use futures_core::future::BoxFuture;
+use futures_util::FutureExt;
 
 use crate::protocol::{Error, Events, Key, Lapse, Timestamp};
 
@@ -8,6 +11,13 @@ pub(crate) struct Logged {
     pub(crate) number: u64,
     pub(crate) at: Timestamp,
     pub(crate) lapse: Lapse,
+}
+
+impl Logged {
+    /// The bytes of its key and its value.
+    pub(crate) fn size(&self) -> usize {
+        self.lapse.key.len() + self.lapse.value.as_ref().map_or(0, |value| value.len())
+    }
 }
 
 /// Which events may go. They always go from the front.
@@ -37,7 +47,7 @@ type Done<'a> = BoxFuture<'a, Result<(), Error>>;
 
 /// Where a log's events are kept, and whatever else must survive a restart.
 pub(crate) trait Archive: Send + Sync {
-    /// Up to `limit` of the events from `from` on that are still there.
+    /// Up to `limit` of the events from `from` on that are still there, with no gap among them.
     fn read(&self, from: u64, limit: usize) -> BoxFuture<'_, Result<Vec<Logged>, Error>>;
 
     /// The number of the oldest event that is still there, or of the next one.
@@ -45,8 +55,12 @@ pub(crate) trait Archive: Send + Sync {
 
     fn trim(&self, trim: Trim) -> Done<'_>;
 
-    fn save_settings(&self, settings: Events) -> Done<'_>;
+    fn save_settings(&self, _settings: Events) -> Done<'_> {
+        ready(Ok(())).boxed()
+    }
 
     /// Notes that `group` is done with the events before `floor`, and with the event `acked`.
-    fn save_group(&self, group: Key, floor: u64, acked: Option<u64>) -> Done<'_>;
+    fn save_group(&self, _group: Key, _floor: u64, _acked: Option<u64>) -> Done<'_> {
+        ready(Ok(())).boxed()
+    }
 }

@@ -5,7 +5,7 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 
 use super::archive::{Archive, Logged, Trim};
-use crate::protocol::{Error, Events, Key, Lapse, MAX_VALUE_LEN, Report};
+use crate::protocol::{Error, MAX_VALUE_LEN, Report};
 
 /// The most that the keys and values of waiting events may add up to.
 const MAX_BYTES: usize = MAX_VALUE_LEN as usize;
@@ -27,14 +27,10 @@ struct Queue {
 impl Queue {
     fn drop_while(&mut self, drops: impl Fn(&Self, &Logged) -> bool) {
         while self.events.front().is_some_and(|oldest| drops(self, oldest)) {
-            self.bytes -= self.events.pop_front().map_or(0, |oldest| size(&oldest.lapse));
+            self.bytes -= self.events.pop_front().map_or(0, |oldest| oldest.size());
             self.first += 1;
         }
     }
-}
-
-fn size(lapse: &Lapse) -> usize {
-    lapse.key.len() + lapse.value.as_ref().map_or(0, |value| value.len())
 }
 
 impl MemoryArchive {
@@ -42,8 +38,9 @@ impl MemoryArchive {
     pub(super) fn append(&self, Report { lapse, at }: Report, capacity: u64) -> u64 {
         let mut queue = self.0.lock();
         let number = queue.first + queue.events.len() as u64;
-        queue.bytes += size(&lapse);
-        queue.events.push_back(Logged { number, at, lapse });
+        let logged = Logged { number, at, lapse };
+        queue.bytes += logged.size();
+        queue.events.push_back(logged);
         queue.drop_while(|queue, oldest| {
             oldest.number < number
                 && (queue.events.len() as u64 > capacity || queue.bytes > MAX_BYTES)
@@ -68,14 +65,6 @@ impl Archive for MemoryArchive {
         queue.drop_while(|_, oldest| trim.drops(oldest.number, oldest.at, LINGER_MILLIS));
         let room = 2 * queue.events.len();
         queue.events.shrink_to(room);
-        ready(Ok(())).boxed()
-    }
-
-    fn save_settings(&self, _: Events) -> BoxFuture<'_, Result<(), Error>> {
-        ready(Ok(())).boxed()
-    }
-
-    fn save_group(&self, _: Key, _: u64, _: Option<u64>) -> BoxFuture<'_, Result<(), Error>> {
         ready(Ok(())).boxed()
     }
 }

@@ -1,4 +1,4 @@
-use super::Value;
+use super::{Key, Value};
 
 /// The condition on a write. A write whose guard does not hold changes nothing, and its outcome is
 /// [`NotFound`](super::Outcome::NotFound).
@@ -39,4 +39,13 @@ impl Guard {
     pub(crate) fn is_always(&self) -> bool {
         matches!(self, Self::Always)
     }
+}
+
+/// An extension on the `Set` of a move. A store may remove the source in the same commit, so that a
+/// crash cannot leave both keys. The `Delete` of the source follows either way.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "disk"), expect(dead_code))]
+pub(crate) struct MovedFrom {
+    pub(crate) key: Key,
+    pub(crate) guard: Guard,
 }

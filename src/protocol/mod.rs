@@ -59,6 +59,7 @@ pub use value::Value;
 pub(crate) use capabilities::{Now, Token};
 pub(crate) use events::Start;
 pub(crate) use expired::{Ack, Lapse, Report};
+pub(crate) use guard::MovedFrom;
 pub(crate) use staged::Terms;
 pub(crate) use store::{BoxStore, send};
 pub(crate) use value::{Opened, WriterId};

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     protocol::{
-        Error, Extensions, Guard, Key, Op, Outcomes, Request, Response, Staged, Store, Timestamp,
-        Value,
+        Error, Extensions, Guard, Key, MovedFrom, Op, Outcomes, Request, Response, Staged, Store,
+        Timestamp, Value,
     },
     sync::{Detached, Progress, detach},
     telemetry::Counter,
@@ -198,6 +198,10 @@ impl<S: Store> Steps<'_, S> {
             return Ok(false);
         };
         if from != to {
+            if remove_source && self.shared.capabilities().durable {
+                let guard = source.unchanged.clone();
+                self.extensions.insert(MovedFrom { key: from.clone(), guard });
+            }
             self.overwrite(to, &source).await?;
             if remove_source {
                 self.remove(from, source.unchanged).await?;

@@ -45,7 +45,7 @@ impl Found {
 pub(super) struct Steps<'a, S> {
     pub(super) shared: &'a Shared<S>,
     store: S,
-    extensions: Extensions,
+    pub(super) extensions: Extensions,
     progress: Progress,
     /// What the store has evicted for these steps.
     pub(super) evicted: Vec<Evicted>,

@@ -1,12 +1,16 @@
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use tower::Layer;
 use tower_ttl::{
-    Error, Request,
+    Error, Events, Kv, Request, TtlLayer,
     protocol::{Limit, MAX_KEY_LEN, MAX_VALUE_LEN, Op},
+    store::{Memory, WhenFull},
+    testing::ManualClock,
 };
 
 use crate::{
-    rig::{Checked, Rig, any},
+    events::reading::next,
+    rig::{Checked, Rig, any, at, secs},
     tiny_store::tiny_store,
 };
 
@@ -56,5 +60,49 @@ async fn a_store_without_streams_takes_a_body_only_up_to_the_value_limit() -> Ch
     let refused = rig.kv.set_stream("a", a_mebibyte_too_many()).await;
     assert!(matches!(refused, Err(Error::TooLarge { limit: Limit::Value, .. })));
     assert_eq!(rig.kv.require("a").await?, "old");
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_may_be_as_long_as_its_cap_and_no_longer() -> Checked {
+    let layer = TtlLayer::new(secs(60)).max_stream_len(10);
+    let bytes = |len| stream::repeat(Ok::<_, Error>(Bytes::from("x"))).take(len);
+    for kv in [Kv::new(layer.layer(Memory::new())), Kv::new(layer.layer(tiny_store()))] {
+        kv.set_stream("a", bytes(10)).await?;
+        for len in [11, usize::MAX] {
+            let refused = kv.set_stream("a", bytes(len)).await;
+            assert!(matches!(refused, Err(Error::TooLarge { limit: Limit::Stream, max: 10 })));
+        }
+        assert_eq!(kv.require("a").await?, "xxxxxxxxxx");
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_largest_entry_of_a_bounded_memory_fits_and_one_byte_more_changes_nothing() -> Checked {
+    for (when_full, largest) in [(WhenFull::Refuse, 10_000), (WhenFull::Evict, 9700)] {
+        let kv = Kv::new(TtlLayer::new(secs(60)).layer(Memory::bounded(10_000, when_full)));
+        let fitting = zeros(largest - 1 - 64);
+        kv.set("a", fitting.clone()).await?;
+        assert!(matches!(kv.set("a", zeros(largest - 64)).await, Err(Error::Full)));
+        assert!(kv.require("a").await? == fitting);
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn events_in_memory_wait_up_to_256_mebibytes() -> Checked {
+    for (excess, lost) in [(0, false), (1, true)] {
+        let clock = ManualClock::new(at(0));
+        let layer = TtlLayer::new(secs(1)).clock(clock.clone()).events(Events::on_startup());
+        let kv = Kv::new(layer.layer(Memory::new()));
+        let mut member = kv.expirations().group("slow").await?;
+        kv.set("a", zeros((128 << 20) - 1)).await?;
+        kv.set("b", zeros((128 << 20) - 1 + excess)).await?;
+        clock.advance(secs(1));
+        kv.sweep().await?;
+        let first = next(&mut member).await;
+        assert_eq!(matches!(first, Err(Error::EventsLost { count: Some(1) })), lost);
+    }
     Ok(())
 }

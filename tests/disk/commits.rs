@@ -2,11 +2,14 @@
 
 use std::sync::mpsc;
 
-use futures_util::future::{join, try_join_all};
+use futures_util::{
+    StreamExt,
+    future::{join, try_join_all},
+};
 use tower::{Layer, Service};
-use tower_ttl::{Expiry, Kv, Request, store::Disk};
+use tower_ttl::{Expiry, Kv, Request, TtlLayer, protocol::Op, store::Disk, testing::Faulty};
 
-use crate::rig::{Rig, SECOND, indexed, stored};
+use crate::rig::{Folders, Rig, SECOND, TTL, body, clock, indexed, left, stored};
 
 #[tokio::test]
 async fn the_due_index_has_one_row_for_each_value_that_ends() {
@@ -23,6 +26,38 @@ async fn the_due_index_has_one_row_for_each_value_that_ends() {
     assert_eq!((stored(&disk).await, indexed(&disk).await), (2, 1));
     kv.clear().await.unwrap();
     assert_eq!((stored(&disk).await, indexed(&disk).await), (0, 0));
+}
+
+#[tokio::test]
+async fn a_rename_is_whole_after_its_first_write() {
+    let rig = Rig::new();
+    let store = Faulty::new(rig.disk().await);
+    let kv = Kv::new(rig.layer().layer(store.clone()));
+    kv.set("value", "token").await.unwrap();
+    kv.set_stream("stream", body("token")).await.unwrap();
+    let _outage = store.fail(|op: &Op| matches!(op, Op::Delete { .. }));
+    for from in ["value", "stream"] {
+        assert!(kv.rename(from, "moved").await.is_err());
+        assert_eq!(kv.get(from).await.unwrap(), None);
+        assert_eq!(kv.require("moved").await.unwrap(), "token");
+        assert_eq!(left(&kv, "moved").await, Some(TTL));
+    }
+    assert_eq!((stored(store.get_ref()).await, indexed(store.get_ref()).await), (1, 1));
+}
+
+#[tokio::test]
+async fn listings_and_clears_are_exact_around_the_size_of_a_page() {
+    let folders = Folders::default();
+    for count in [0, 1023, 1024, 1025, 2048] {
+        let disk = folders.fresh().await;
+        let kv = Kv::new(TtlLayer::new(TTL).clock(clock()).layer(disk.clone()));
+        let keys = (0..count).map(|n| format!("b{n}")).chain(["", "a", "c"].map(String::from));
+        try_join_all(keys.map(|key| kv.set(key, "").into_future())).await.unwrap();
+        assert_eq!(kv.keys("b").await.unwrap().count().await, count);
+        assert_eq!((stored(&disk).await, indexed(&disk).await), (count + 3, count + 3));
+        disk.clone().call(Op::Clear { prefix: "b".into() }.into()).await.unwrap();
+        assert_eq!((stored(&disk).await, indexed(&disk).await), (3, 3));
+    }
 }
 
 /// Counts system calls that write, in a process that does nothing else.

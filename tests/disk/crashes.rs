@@ -3,7 +3,10 @@
 use std::{env, path::Path, thread, time::Duration};
 
 use bytes::Bytes;
-use futures_util::future::join_all;
+use futures_util::{
+    StreamExt,
+    future::{join, join_all},
+};
 use tower_ttl::Kv;
 
 use crate::{
@@ -14,6 +17,8 @@ use crate::{
 const WRITERS: u64 = 8;
 /// Each writer goes round so many keys of its own.
 const SLOTS: u64 = 5;
+
+const HOLDERS: [&str; 2] = ["token/a", "token/b"];
 
 /// A writer's nth write. Its key, bytes and TTL all follow from the two numbers.
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +34,7 @@ impl Write {
 
     fn value(self) -> Bytes {
         let seed = self.number * WRITERS + self.writer;
-        let len = 1 << fastrand::Rng::with_seed(seed).u32(..18);
+        let len = 1 << fastrand::Rng::with_seed(seed).u32(..21);
         [&self.number.to_be_bytes()[..], &noise(seed, len)].concat().into()
     }
 
@@ -39,6 +44,10 @@ impl Write {
 
     fn is_stream(self) -> bool {
         (self.writer + self.number).is_multiple_of(3)
+    }
+
+    fn has_a_file(self) -> bool {
+        self.is_stream() || self.value().len() > 512 << 10
     }
 
     async fn make(self, kv: &Kv) {
@@ -70,16 +79,35 @@ fn count_made(stored: &[Write]) -> u64 {
     stored.last().map_or(0, |write| write.number + 1)
 }
 
+async fn holders(kv: &Kv) -> usize {
+    kv.keys("token/").await.unwrap().count().await
+}
+
+/// Renames one entry back and forth.
+async fn pass_the_token(kv: &Kv) {
+    let [mut from, mut to] = HOLDERS;
+    if !kv.has(from).await.unwrap() {
+        (from, to) = (to, from);
+    }
+    loop {
+        kv.rename(from, to).await.unwrap();
+        (from, to) = (to, from);
+    }
+}
+
 async fn write_until_killed(dir: &Path) {
     child::say("started");
     let kv = &open_at(dir).await;
+    if holders(kv).await == 0 {
+        kv.set(HOLDERS[0], "token").await.unwrap();
+    }
     let write = |writer| async move {
         for number in count_made(&found(kv, writer).await).. {
             Write { writer, number }.make(kv).await;
             child::say(format!("{writer} {number}"));
         }
     };
-    join_all((0..WRITERS).map(write)).await;
+    join(join_all((0..WRITERS).map(write)), pass_the_token(kv)).await;
 }
 
 #[tokio::test]
@@ -117,9 +145,12 @@ async fn check(rig: &Rig, acknowledged: &mut [u64]) {
         assert!([*acknowledged, *acknowledged + 1].contains(&made), "{made} of {acknowledged}");
         let latest = made.saturating_sub(SLOTS)..made;
         assert!(writes.iter().map(|write| write.number).eq(latest), "a gap in {writes:?}");
-        streams += writes.iter().filter(|write| write.is_stream()).count();
+        streams += writes.iter().filter(|write| write.has_a_file()).count();
         *acknowledged = made;
     }
+    // The token is stored before any other write.
+    let tokens = holders(&kv).await;
+    assert!(tokens == 1 || (tokens == 0 && stored(&disk).await == 0), "{tokens} tokens");
     assert_eq!(indexed(&disk).await, stored(&disk).await);
     eventually("the debris was removed", async || rig.stream_files().len() == streams).await;
     kv.close().await.unwrap();

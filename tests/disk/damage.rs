@@ -1,11 +1,11 @@
 //! Damage gives an error that names it, never wrong bytes, and is not made worse.
 
-use std::{fmt::Debug, fs, path::Path};
+use std::{fs, path::Path};
 
 use futures_util::TryStreamExt;
-use tower_ttl::{Error, Expiry, store::Disk};
+use tower_ttl::{Expiry, store::Disk};
 
-use crate::rig::{Rig, body, indexed, noise};
+use crate::rig::{Rig, assert_damaged, body, indexed, noise};
 
 const VALUE: &str = "the bytes of the value";
 const STREAM_LEN: usize = 600_000;
@@ -40,11 +40,6 @@ fn flip(rig: &Rig, found: &[u8], offset: usize, bits: u8) {
 
 fn first_stream_id(rig: &Rig) -> u128 {
     u128::from_str_radix(rig.stream_files()[0].file_name().unwrap().to_str().unwrap(), 16).unwrap()
-}
-
-#[track_caller]
-fn assert_damaged<T: Debug>(result: Result<T, Error>) {
-    assert!(matches!(result, Err(Error::Damaged { .. })), "{result:?}");
 }
 
 async fn assert_refused_untouched(rig: &Rig) {
@@ -173,31 +168,5 @@ async fn a_damaged_stream_never_ends_cleanly() {
         assert_damaged(kv.take("stream").await.map(drop));
         assert_eq!(rig.stream_files(), files);
         assert!(kv.delete("stream").await.unwrap());
-    }
-}
-
-/// Hits the start of each page in use, where redb keeps the lengths and pointers that it trusts.
-#[tokio::test]
-async fn a_damaged_page_gives_no_wrong_bytes_and_loses_no_stream_file() {
-    let rig = closed_store().await;
-    let (whole, files) = (fs::read(rig.path("data.redb")).unwrap(), rig.stream_files());
-    let mut rng = fastrand::Rng::with_seed(1);
-    let pages = (0..whole.len()).step_by(4096).filter(|&page| whole[page] != 0);
-    for page in pages.flat_map(|page| [page; 4]) {
-        let (mut bytes, at) = (whole.clone(), page + rng.usize(..16));
-        bytes[at] ^= 1 << rng.u8(..8);
-        fs::write(rig.path("data.redb"), bytes).unwrap();
-        match Disk::open(&rig.dir).await {
-            Ok(disk) => {
-                let kv = rig.over(&disk);
-                match kv.get("value").await {
-                    Ok(found) => assert!(found.is_none_or(|value| value == VALUE), "byte {at}"),
-                    failed => assert_damaged(failed),
-                }
-                let _ = kv.close().await;
-            }
-            failed => assert_damaged(failed),
-        }
-        assert_eq!(rig.stream_files(), files, "byte {at}");
     }
 }

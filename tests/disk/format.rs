@@ -13,11 +13,13 @@ fn version_1() -> Rig {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/disk-1");
     let rig = Rig::new();
     fs::create_dir(rig.path("streams")).unwrap();
-    for file in files_in(&fixture.join("streams")).into_iter().chain([fixture.join("FORMAT")]) {
-        fs::copy(&file, rig.dir.path().join(file.strip_prefix(&fixture).unwrap())).unwrap();
+    fs::copy(fixture.join("FORMAT"), rig.path("FORMAT")).unwrap();
+    for file in files_in(&fixture.join("streams")).into_iter().chain([fixture.join("data.redb.zz")])
+    {
+        let bytes = decompress_to_vec_zlib(&fs::read(&file).unwrap()).unwrap();
+        let name = file.strip_prefix(&fixture).unwrap().with_extension("");
+        fs::write(rig.dir.path().join(name), bytes).unwrap();
     }
-    let database = decompress_to_vec_zlib(&fs::read(fixture.join("data.redb.zz")).unwrap());
-    fs::write(rig.path("data.redb"), database.unwrap()).unwrap();
     rig
 }
 
@@ -25,10 +27,12 @@ fn version_1() -> Rig {
 async fn version_1_opens_whole() {
     let rig = version_1();
     let kv = rig.open().await;
+    let large = "x".repeat(600_000);
     let entries = [
         ("bare", "stored without the layer", None),
         ("copy", "a stream", Some(30)),
         ("idle", "an idle value", Some(20)),
+        ("large", &large, Some(10)),
         ("permanent", "a permanent value", None),
         ("plain", "a plain value", Some(10)),
         ("stream", "a stream", Some(30)),

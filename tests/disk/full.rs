@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use futures_util::future::{join, join_all};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use tower_ttl::{Error, Kv};
+use tower_ttl::{Error, Kv, store::Disk};
 
 use crate::{
     child::{self, Child},
@@ -14,10 +14,11 @@ use crate::{
 
 const VALUE: usize = 30_000;
 
-#[tokio::test]
-async fn a_full_disk_is_named_destroys_nothing_and_is_recovered_from() {
+async fn in_a_child(test: impl AsyncFnOnce(&Path)) {
     if let Some(dir) = child::folder() {
-        fill_and_recover(&dir).await;
+        // Unless it is handled, this signal ends the process.
+        let _handler = signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).unwrap();
+        test(&dir).await;
         return child::say("passed");
     }
     let rig = Rig::new();
@@ -25,24 +26,53 @@ async fn a_full_disk_is_named_destroys_nothing_and_is_recovered_from() {
     assert_eq!(lines.collect::<Vec<_>>(), ["passed"]);
 }
 
+fn limit_files_to(bytes: Option<u64>) {
+    setrlimit(Resource::Fsize, Rlimit { current: bytes, ..getrlimit(Resource::Fsize) }).unwrap();
+}
+
+#[tokio::test]
+async fn a_full_disk_is_named_destroys_nothing_and_is_recovered_from() {
+    in_a_child(fill_and_recover).await;
+}
+
+/// redb writes more once a commit is durable. With no cache, that reaches the file at once.
+#[tokio::test]
+async fn a_write_is_refused_only_if_it_is_not_stored_wherever_the_room_ends() {
+    in_a_child(async |dir| {
+        let mut refused = 0;
+        for pages in 20..60 {
+            let kv = Kv::new(Disk::open_with_cache(dir.join(pages.to_string()), 0).await.unwrap());
+            limit_files_to(Some(pages * 4096));
+            for n in 0..12 {
+                let written = kv.set(n.to_string(), noise(n, 3000)).await;
+                assert!(matches!(written, Ok(()) | Err(Error::Full)), "{written:?}");
+                assert_eq!(kv.has(n.to_string()).await.unwrap(), written.is_ok(), "{pages} {n}");
+                refused += usize::from(written.is_err());
+            }
+            limit_files_to(None);
+        }
+        assert!(refused > 0);
+    })
+    .await;
+}
+
 async fn fill_and_recover(dir: &Path) {
-    // Unless it is handled, this signal ends the process.
-    let _handler = signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).unwrap();
     let kv = open_at(dir).await;
     kv.set_stream("stream", body("old")).await.unwrap();
     kv.set("doomed", "value").await.unwrap();
 
-    let unlimited = getrlimit(Resource::Fsize);
     let room = fs::metadata(dir.join("data.redb")).unwrap().len().max(2 << 20);
-    setrlimit(Resource::Fsize, Rlimit { current: Some(room), ..unlimited }).unwrap();
+    limit_files_to(Some(room));
     let written = fill(&kv).await;
     let too_much = noise(0, room as usize + 1);
     let refused = kv.set_stream("stream", body(too_much.clone())).await;
     assert!(matches!(refused, Err(Error::Full)), "{refused:?}");
     eventually("the upload was removed", async || files_in(&dir.join("streams")).len() == 1).await;
 
+    // Those of the first size go into the database, and the others into files.
+    let values = [too_much.slice(..400_000), too_much.clone()];
     let overwrites =
-        join_all((0..8).map(|n| kv.set(n.to_string(), too_much.clone()).into_future()));
+        join_all((0..8).map(|n| kv.set(n.to_string(), values[n % 2].clone()).into_future()));
     let meanwhile = async {
         assert!(kv.delete("doomed").await.unwrap());
         assert_whole(&kv, written).await;
@@ -50,7 +80,7 @@ async fn fill_and_recover(dir: &Path) {
     let (refused, ()) = join(overwrites, meanwhile).await;
     assert!(refused.iter().all(|each| matches!(each, Err(Error::Full))), "{refused:?}");
 
-    setrlimit(Resource::Fsize, unlimited).unwrap();
+    limit_files_to(None);
     kv.set("value", too_much.clone()).await.unwrap();
     kv.set_stream("upload", body(too_much.clone())).await.unwrap();
     kv.close().await.unwrap();

@@ -9,8 +9,10 @@ mod events;
 mod format;
 #[cfg(unix)]
 mod full;
+mod large_values;
 mod model;
 mod opening;
+mod pages;
 mod restarts;
 mod rig;
 mod streams;

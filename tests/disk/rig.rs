@@ -3,6 +3,7 @@
 use std::{
     cell::RefCell,
     collections::BTreeMap,
+    fmt::Debug,
     fs,
     path::{Path, PathBuf},
     time::{Duration, Instant, UNIX_EPOCH},
@@ -112,6 +113,11 @@ pub(crate) fn body(bytes: impl Into<Bytes>) -> impl Stream<Item = Result<Bytes, 
 
 pub(crate) async fn left(kv: &Kv, key: &str) -> Option<Duration> {
     kv.ttl(key).await.unwrap().expect("the key is live").left()
+}
+
+#[track_caller]
+pub(crate) fn assert_damaged<T: Debug>(result: Result<T, Error>) {
+    assert!(matches!(result, Err(Error::Damaged { .. })), "{result:?}");
 }
 
 /// How many keys `disk` holds, expired or not.

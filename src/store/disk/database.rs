@@ -1,82 +1,24 @@
-//! The redb database: its tables, its errors, and reopening it after one.
+//! Transactions on the redb database, and reopening it after a failure.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::atomic::{AtomicBool, Ordering},
-};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
-use redb::{ReadTransaction, ReadableDatabase, TableDefinition, WriteTransaction};
+use redb::{ReadTransaction, ReadableDatabase, ReadableTable, WriteTransaction};
 use tokio::sync::watch;
 
 use super::{
-    folder::{Folder, io_error},
+    failure::{Failure, contain},
+    folder::Folder,
     hot::Hot,
-    transaction::Tables,
+    schema::{self, COMMITS, ENTRIES},
 };
-use crate::{events::Head, protocol::Error};
+use crate::{
+    events::Head,
+    protocol::{Cause, Error},
+};
 
-/// Key to [`Record`](super::record::Record).
-pub(super) const ENTRIES: TableDefinition<&[u8], &[u8]> = TableDefinition::new("entries");
-/// A deadline followed by its key.
-pub(super) const DUE: TableDefinition<&[u8], ()> = TableDefinition::new("due");
-/// The id of a stream's file, to the number of entries that use it.
-pub(super) const STREAMS: TableDefinition<u128, u64> = TableDefinition::new("streams");
-
-/// How often a read starts over because failing writes, as on a full disk, interrupted it.
-const READ_ATTEMPTS: usize = 16;
-
-/// A failure inside a transaction. It keeps redb's types out of the public error's conversions.
-pub(super) enum Failure {
-    /// redb refuses all further work until it is reopened.
-    Io(Error),
-    /// Another transaction broke redb while this one ran.
-    Interrupted,
-    Other(Error),
-}
-
-impl Failure {
-    fn of(error: redb::Error) -> Self {
-        use redb::Error::{
-            Corrupted, Io, PreviousIo, TableDoesNotExist, TableTypeMismatch, UpgradeRequired,
-        };
-        match error {
-            Io(error) => Self::Io(io_error(error)),
-            PreviousIo => Self::Interrupted,
-            Corrupted(_) | TableDoesNotExist(_) | TableTypeMismatch(_) => {
-                Self::Other(Error::damaged(error.to_string()))
-            }
-            UpgradeRequired(version) => {
-                Self::Other(Error::UnknownFormat { found: format!("redb {version}") })
-            }
-            other => Self::Other(Error::store(other)),
-        }
-    }
-
-    fn into_error(self) -> Error {
-        match self {
-            Self::Io(error) | Self::Other(error) => error,
-            Self::Interrupted => Error::store(redb::Error::PreviousIo),
-        }
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Other(error)
-    }
-}
-
-macro_rules! from_redb {
-    ($($error:ident),*) => {$(
-        impl From<redb::$error> for Failure {
-            fn from(error: redb::$error) -> Self {
-                Self::of(error.into())
-            }
-        }
-    )*};
-}
-from_redb!(CommitError, DatabaseError, StorageError, TableError, TransactionError);
+/// How often a transaction starts over because others failed, as on a full disk, and interrupted it.
+const ATTEMPTS: usize = 16;
 
 pub(super) struct Database {
     pub(super) folder: Folder,
@@ -96,7 +38,7 @@ impl Database {
                 let redb = redb::Builder::new()
                     .create_with_backend(redb::backends::FileBackend::new(file))?;
                 let transaction = redb.begin_write()?;
-                Tables::open(&transaction)?;
+                schema::create(&transaction)?;
                 transaction.commit()?;
                 Ok(redb.close()?)
             };
@@ -120,27 +62,44 @@ impl Database {
         &self,
         read: impl Fn(&ReadTransaction) -> Result<T, Failure>,
     ) -> Result<T, Error> {
-        (0..READ_ATTEMPTS)
-            .map(|_| self.with_redb(|redb| read(&redb.begin_read()?)))
-            .find(|result| !matches!(result, Err(Failure::Interrupted)))
-            .unwrap_or(Err(Failure::Interrupted))
-            .map_err(Failure::into_error)
+        uninterrupted(|| self.with_redb(|redb| read(&redb.begin_read()?)))
     }
 
     /// Runs `write` in a transaction, which is durable once this returns. If `write` says that it
-    /// changed nothing, nothing is written.
+    /// changed nothing, nothing is written. Nor is it after any error but `OutcomeUnknown`.
     pub(super) fn write(
         &self,
-        write: impl FnOnce(&WriteTransaction) -> Result<bool, Failure>,
+        mut write: impl FnMut(&WriteTransaction) -> Result<bool, Failure>,
     ) -> Result<(), Error> {
+        let written = uninterrupted(|| self.write_once(&mut write));
+        self.hot.end_writes();
+        written
+    }
+
+    fn write_once(
+        &self,
+        write: impl FnOnce(&WriteTransaction) -> Result<bool, Failure>,
+    ) -> Result<(), Failure> {
+        let mut commit = None;
         let written = self.with_redb(|redb| {
             let mut transaction = redb.begin_write()?;
             // Without it, opening after a crash would walk the whole file.
             transaction.set_quick_repair(true);
-            if write(&transaction)? { Ok(transaction.commit()?) } else { Ok(transaction.abort()?) }
+            if !write(&transaction)? {
+                return Ok(transaction.abort()?);
+            }
+            let mut commits = transaction.open_table(COMMITS)?;
+            commits.insert((), *commit.insert(last_commit(&commits)?.wrapping_add(1)))?;
+            drop(commits);
+            Ok(transaction.commit()?)
         });
-        self.hot.end_writes();
-        written.map_err(Failure::into_error)
+        let Some(commit) = commit.filter(|_| written.is_err()) else { return written };
+        // A commit can fail after it has become durable.
+        match self.read(|transaction| last_commit(&transaction.open_table(COMMITS)?)) {
+            Ok(last) if last == commit => Ok(()),
+            Ok(_) => written,
+            Err(error) => Err(Error::OutcomeUnknown(Cause::new(error)).into()),
+        }
     }
 
     pub(super) fn close(&self) -> Result<(), Error> {
@@ -176,17 +135,23 @@ impl Database {
                 *redb = Some(contain(open)?);
             }
         };
-        if let Err(Failure::Io(_) | Failure::Interrupted) = result {
+        if let Err(Failure::Redb(_) | Failure::Interrupted) = result {
             let _ = contain(|| Ok(self.redb.write().take().map(drop)));
         }
         result
     }
 }
 
-/// redb trusts its pages, and may panic on a damaged one.
-fn contain<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
-    let damaged = |_| Err(Failure::Io(Error::damaged("a page of data.redb makes no sense")));
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(damaged)
+fn uninterrupted<T>(mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T, Error> {
+    (0..ATTEMPTS)
+        .map(|_| attempt())
+        .find(|result| !matches!(result, Err(Failure::Interrupted)))
+        .unwrap_or(Err(Failure::Interrupted))
+        .map_err(Failure::into_error)
+}
+
+fn last_commit(commits: &impl ReadableTable<(), u64>) -> Result<u64, Failure> {
+    Ok(commits.get(())?.map_or(0, |last| last.value()))
 }
 
 /// Runs file work away from the async workers.

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
-    io::{self, Read, Write},
+    io::{Read, Write},
     path::{Path, PathBuf},
     sync::atomic::{AtomicU64, Ordering},
     thread,
@@ -11,6 +11,7 @@ use std::{
 
 use uuid::Uuid;
 
+use super::failure::io_error;
 use crate::protocol::Error;
 
 const FORMAT: &str = "tower-ttl disk 1\n";
@@ -132,13 +133,4 @@ pub(super) fn sync_dir(dir: &Path) -> Result<(), Error> {
         File::open(dir).and_then(|dir| dir.sync_all()).map_err(io_error)?;
     }
     Ok(())
-}
-
-pub(super) fn io_error(error: io::Error) -> Error {
-    use io::ErrorKind::{FileTooLarge, InvalidData, QuotaExceeded, StorageFull, UnexpectedEof};
-    match error.kind() {
-        StorageFull | QuotaExceeded | FileTooLarge => Error::Full,
-        InvalidData | UnexpectedEof => Error::damaged(error.to_string()),
-        _ => Error::store(error),
-    }
 }

@@ -1,18 +1,18 @@
 use super::{
-    event_record::{decode_event, encode_event},
+    events::EventRecord,
     record::{Record, checksummed, split_due_key},
 };
 
 /// Any bytes, with or without a right checksum, decode to something that round-trips, or not at all.
 pub(crate) fn check(input: &[u8]) {
-    let _ = (Record::peek(input), split_due_key(input));
+    let _ = split_due_key(input);
     for stored in [input, &checksummed(b"", &[input])] {
         if let Ok(record) = Record::decode(b"", stored) {
             assert_eq!(Record::decode(b"", &record.encode(b"")).ok(), Some(record));
             let _ = record.to_value();
         }
-        if let Some(again) = decode_event(stored).map(|report| encode_event(&report)) {
-            assert_eq!(decode_event(&again).map(|report| encode_event(&report)), Some(again));
+        if let Some(event) = EventRecord::decode(stored) {
+            assert_eq!(EventRecord::decode(&event.encode()), Some(event));
         }
     }
 }

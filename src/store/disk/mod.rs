@@ -1,17 +1,17 @@
 mod database;
-mod debris;
-mod download;
-mod event_record;
 mod events;
+mod failure;
 mod folder;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
 mod hot;
+mod lookup;
 mod read_queue;
 mod reader;
 mod record;
+mod schema;
+mod streams;
 mod transaction;
-mod upload;
 mod writer;
 
 use std::{
@@ -31,14 +31,19 @@ use self::{
 };
 use crate::{
     events::EventLog,
-    protocol::{Capabilities, Error, Op, Report, Request, Response},
+    protocol::{Capabilities, Error, Guard, Key, MovedFrom, Op, Report, Request, Response, Value},
 };
+
+/// A larger value goes into a file. redb would round it up to a power of two, and read all of that
+/// for each look at it or at a key beside it.
+const MAX_INLINE_LEN: u64 = 512 << 10;
 
 /// A store in a folder, for values that must outlive a restart with no server to run.
 ///
 /// A value, its deadline and its place in the due index are written in one transaction, which is
-/// on disk before the write is acknowledged. Concurrent writes share a commit. Streams live in
-/// files of their own. One process at a time can have the folder open; its clones share it.
+/// on disk before the write is acknowledged. Concurrent writes share a commit. Streams, and
+/// values over 512 KiB, live in files of their own. One process at a time can have the folder open;
+/// its clones share it.
 ///
 /// ```
 /// use std::time::Duration;
@@ -85,6 +90,23 @@ impl Disk {
         .await
     }
 
+    fn set(
+        &self,
+        key: Key,
+        value: Value,
+        guard: Guard,
+        source: Option<MovedFrom>,
+    ) -> BoxFuture<'static, Result<Response, Error>> {
+        let large = !value.is_stream() && value.size() > MAX_INLINE_LEN;
+        let set = |value| Change::Set { key, value, guard, source };
+        // Bytes that came through no layer must come back as bytes.
+        let Some(lifespan) = value.lifespan().filter(|_| large) else {
+            return self.change(set(value));
+        };
+        let disk = self.clone();
+        self.clone().spill(value, lifespan).and_then(move |file| disk.change(set(file))).boxed()
+    }
+
     fn change(&self, change: Change) -> BoxFuture<'static, Result<Response, Error>> {
         self.0.writer.apply(change).map_ok(Response::written).boxed()
     }
@@ -117,7 +139,7 @@ impl Service<Request> for Disk {
                 return self.clone().get(key).map_ok(present).boxed();
             }
             Op::Set { key, value, guard } => match request.extensions.refuse_expiry() {
-                Ok(()) => return self.change(Change::Set { key, value, guard }),
+                Ok(()) => return self.set(key, value, guard, request.extensions.get().cloned()),
                 Err(error) => Err(error),
             },
             Op::Delete { key, guard } => {

@@ -7,16 +7,14 @@ use redb::{ReadTransaction, ReadableTable};
 
 use super::{
     Disk,
-    database::{DUE, ENTRIES, Failure, blocking},
-    download::StreamFile,
+    database::blocking,
+    failure::Failure,
+    lookup::{self, PAGE, Page},
     record::{Record, split_due_key},
+    schema::{DUE, ENTRIES, KEYS},
+    streams::StreamFile,
 };
 use crate::protocol::{Error, Key, Listed, Listing, Timestamp, Value};
-
-const PAGE: usize = 1024;
-
-/// Some keys, and the table key to go on after if there may be more.
-type Page = (Vec<Listed>, Option<Vec<u8>>);
 
 impl Disk {
     /// It blocks.
@@ -25,7 +23,10 @@ impl Disk {
         loop {
             let found = self.0.database.read(|transaction| {
                 let entries = transaction.open_table(ENTRIES)?;
-                let Some(stored) = entries.get(key.as_bytes())? else { return Ok(None) };
+                let Some(stored) = entries.get(key.as_bytes())? else {
+                    lookup::confirm_missing(&transaction.open_table(KEYS)?, key)??;
+                    return Ok(None);
+                };
                 let record = Record::decode(key, stored.value())?;
                 Ok(Some((record.to_value(), record.lifespan)))
             })?;
@@ -44,20 +45,8 @@ impl Disk {
 
     pub(super) fn keys(&self, prefix: Key) -> Listing {
         self.paged(move |transaction, after| {
-            let from = after.map_or(Bound::Included(prefix.as_bytes()), Bound::Excluded);
-            let mut page = Vec::new();
-            for row in transaction.open_table(ENTRIES)?.range((from, Bound::Unbounded))?.take(PAGE)
-            {
-                let (key, stored) = row?;
-                if !key.value().starts_with(&prefix) {
-                    break;
-                }
-                let deadline =
-                    Record::peek(stored.value()).map(|record| record.lifespan.deadline());
-                page.push(Listed { key: Key::new(key.value()), deadline });
-            }
-            let next = page.get(PAGE - 1).map(|last| last.key.to_vec());
-            Ok((page, next))
+            let (entries, keys) = (transaction.open_table(ENTRIES)?, transaction.open_table(KEYS)?);
+            lookup::list(&entries, &keys, &prefix, after)
         })
     }
 
@@ -65,17 +54,18 @@ impl Disk {
         self.paged(move |transaction, after| {
             let from = after.map_or(Bound::Unbounded, Bound::Excluded);
             let end = (now.as_millis() + 1).to_be_bytes();
-            let (mut page, mut next) = (Vec::new(), None);
-            for row in
-                transaction.open_table(DUE)?.range((from, Bound::Excluded(&end[..])))?.take(PAGE)
-            {
+            let mut page = Vec::new();
+            for row in transaction.open_table(DUE)?.range((from, Bound::Excluded(&end[..])))? {
                 let (due, _) = row?;
-                let (deadline, key) =
-                    split_due_key(due.value()).ok_or(Error::damaged("the due index"))?;
+                // A damaged row must neither hold up the others nor lead back to earlier ones.
+                let sound = split_due_key(due.value()).filter(|_| Some(due.value()) > after);
+                let Some((deadline, key)) = sound else { continue };
                 page.push(Listed { key, deadline: Some(deadline) });
-                next = (page.len() == PAGE).then(|| due.value().to_vec());
+                if page.len() == PAGE {
+                    return Ok((page, Some(due.value().to_vec())));
+                }
             }
-            Ok((page, next))
+            Ok((page, None))
         })
     }
 

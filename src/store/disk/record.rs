@@ -1,5 +1,7 @@
 //! The bytes of an entry. `docs/formats.md` describes them.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 
 use crate::protocol::{Error, Key, Lifespan, Timestamp, Value};
@@ -8,6 +10,7 @@ use crate::protocol::{Error, Key, Lifespan, Timestamp, Value};
 const RAW: u8 = 0;
 const BYTES: u8 = 1;
 const STREAM: u8 = 2;
+const BYTES_IN_FILE: u8 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Record<'a> {
@@ -27,59 +30,65 @@ pub(super) struct StreamRef {
     pub(super) id: u128,
     pub(super) size: u64,
     pub(super) checksum: u32,
+    /// Whether it was stored as plain bytes, so that its event has the value.
+    pub(super) is_plain_value: bool,
+}
+
+impl<'a> Body<'a> {
+    /// Its kind and its bytes.
+    pub(super) fn encode(self) -> (u8, Cow<'a, [u8]>) {
+        match self {
+            Self::Raw(bytes) => (RAW, bytes.into()),
+            Self::Bytes(bytes) => (BYTES, bytes.into()),
+            Self::Stream(StreamRef { id, size, checksum, is_plain_value }) => {
+                let parts = [&id.to_be_bytes()[..], &size.to_be_bytes(), &checksum.to_be_bytes()];
+                (if is_plain_value { BYTES_IN_FILE } else { STREAM }, parts.concat().into())
+            }
+        }
+    }
+
+    pub(super) fn decode(kind: u8, bytes: &'a [u8]) -> Option<Self> {
+        Some(match kind {
+            RAW => Self::Raw(bytes),
+            BYTES => Self::Bytes(bytes),
+            STREAM | BYTES_IN_FILE => {
+                let (id, rest) = bytes.split_first_chunk()?;
+                let (size, checksum) = rest.split_first_chunk()?;
+                Self::Stream(StreamRef {
+                    id: u128::from_be_bytes(*id),
+                    size: u64::from_be_bytes(*size),
+                    checksum: u32::from_be_bytes(checksum.try_into().ok()?),
+                    is_plain_value: kind == BYTES_IN_FILE,
+                })
+            }
+            _ => return None,
+        })
+    }
+
+    pub(super) fn stream(self) -> Option<StreamRef> {
+        match self {
+            Self::Stream(stream) => Some(stream),
+            _ => None,
+        }
+    }
 }
 
 impl<'a> Record<'a> {
     pub(super) fn encode(&self, key: &[u8]) -> Vec<u8> {
-        let stream;
-        let (kind, body) = match self.body {
-            Body::Raw(bytes) => (RAW, bytes),
-            Body::Bytes(bytes) => (BYTES, bytes),
-            Body::Stream(StreamRef { id, size, checksum }) => {
-                stream =
-                    [&id.to_be_bytes()[..], &size.to_be_bytes(), &checksum.to_be_bytes()].concat();
-                (STREAM, &stream[..])
-            }
-        };
-        checksummed(key, &[&[kind], &self.lifespan.to_bytes(), body])
+        let (kind, body) = self.body.encode();
+        checksummed(key, &[&[kind], &self.lifespan.to_bytes(), &body])
     }
 
     pub(super) fn decode(key: &[u8], stored: &'a [u8]) -> Result<Self, Error> {
-        verified(key, stored)
-            .and_then(Self::parse)
-            .ok_or_else(|| Error::damaged("an entry fails its checksum"))
-    }
-
-    /// Skips the checksum, which would read the whole value.
-    pub(super) fn peek(stored: &'a [u8]) -> Option<Self> {
-        Self::parse(stored.get(4..)?)
-    }
-
-    fn parse(content: &'a [u8]) -> Option<Self> {
-        let (&kind, rest) = content.split_first()?;
-        let (lifespan, rest) = rest.split_first_chunk()?;
-        let body = match kind {
-            RAW => Body::Raw(rest),
-            BYTES => Body::Bytes(rest),
-            STREAM => {
-                let (id, rest) = rest.split_first_chunk()?;
-                let (size, checksum) = rest.split_first_chunk()?;
-                Body::Stream(StreamRef {
-                    id: u128::from_be_bytes(*id),
-                    size: u64::from_be_bytes(*size),
-                    checksum: u32::from_be_bytes(checksum.try_into().ok()?),
-                })
-            }
-            _ => return None,
+        let parse = || {
+            let (&kind, rest) = verified(key, stored)?.split_first()?;
+            let (lifespan, body) = rest.split_first_chunk()?;
+            Some(Self {
+                lifespan: Lifespan::from_bytes(*lifespan),
+                body: Body::decode(kind, body)?,
+            })
         };
-        Some(Self { lifespan: Lifespan::from_bytes(*lifespan), body })
-    }
-
-    pub(super) fn stream(&self) -> Option<StreamRef> {
-        match self.body {
-            Body::Stream(stream) => Some(stream),
-            _ => None,
-        }
+        parse().ok_or_else(|| Error::damaged("an entry fails its checksum"))
     }
 
     /// The value, if it is not a stream.
@@ -132,7 +141,12 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(3);
         for _ in 0..3000 {
             let bytes: Vec<u8> = (0..rng.usize(..60)).map(|_| rng.u8(..)).collect();
-            let stream = StreamRef { id: rng.u128(..), size: rng.u64(..), checksum: rng.u32(..) };
+            let stream = StreamRef {
+                id: rng.u128(..),
+                size: rng.u64(..),
+                checksum: rng.u32(..),
+                is_plain_value: rng.bool(),
+            };
             let body =
                 [Body::Raw(&bytes), Body::Bytes(&bytes), Body::Stream(stream)][rng.usize(..3)];
             let lifespan = Lifespan::from_bytes(std::array::from_fn(|_| rng.u8(..2)));

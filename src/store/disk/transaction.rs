@@ -1,22 +1,25 @@
 //! The changes that one commit is made of.
 
-use std::ops::Bound;
-
 use redb::{ReadableTable, Table, WriteTransaction};
 
 use super::{
-    database::{DUE, Database, ENTRIES, Failure, STREAMS},
-    download::StreamFile,
+    database::Database,
     events::{self, LogChange},
-    record::{Body, Record, due_key, split_due_key},
+    failure::Failure,
+    lookup,
+    record::{Body, Record, StreamRef, due_key, split_due_key},
+    schema::{DUE, ENTRIES, KEYS},
+    streams::{StreamFile, Uses},
 };
-use crate::protocol::{Error, Guard, Key, Lifespan, Report, Value};
+use crate::protocol::{Error, Guard, Key, Lifespan, MovedFrom, Report, Value};
 
 pub(super) enum Change {
+    /// With the entry to remove if it is stored.
     Set {
         key: Key,
         value: Value,
         guard: Guard,
+        source: Option<MovedFrom>,
     },
     /// With the event to log if the entry is removed.
     Delete {
@@ -24,10 +27,10 @@ pub(super) enum Change {
         guard: Guard,
         report: Option<Report>,
     },
-    Log(LogChange),
     Clear {
         prefix: Key,
     },
+    Log(LogChange),
 }
 
 impl Change {
@@ -40,36 +43,45 @@ impl Change {
     }
 }
 
+/// Whether a change was made. The outer error fails the transaction. The inner one fails only this
+/// change, which then has touched nothing.
+type Applied = Result<Result<bool, Error>, Failure>;
+
+/// What the other tables hold for an entry.
+#[derive(Default)]
+struct Links {
+    due: Option<Vec<u8>>,
+    stream: Option<StreamRef>,
+}
+
 pub(super) struct Tables<'t> {
+    database: &'t Database,
     transaction: &'t WriteTransaction,
     entries: Table<'t, &'static [u8], &'static [u8]>,
+    keys: Table<'t, &'static [u8], ()>,
     due: Table<'t, &'static [u8], ()>,
-    streams: Table<'t, u128, u64>,
-    /// The stream files that lost their last entry.
-    pub(super) released: Vec<u128>,
+    pub(super) uses: Uses<'t>,
     /// The number of the next event, if any were logged.
     pub(super) next_event: Option<u64>,
 }
 
 impl<'t> Tables<'t> {
-    pub(super) fn open(transaction: &'t WriteTransaction) -> Result<Self, Failure> {
+    pub(super) fn open(
+        database: &'t Database,
+        transaction: &'t WriteTransaction,
+    ) -> Result<Self, Failure> {
         Ok(Self {
-            entries: transaction.open_table(ENTRIES)?,
-            due: transaction.open_table(DUE)?,
-            streams: transaction.open_table(STREAMS)?,
-            released: Vec::new(),
+            database,
             transaction,
+            entries: transaction.open_table(ENTRIES)?,
+            keys: transaction.open_table(KEYS)?,
+            due: transaction.open_table(DUE)?,
+            uses: Uses::open(transaction)?,
             next_event: None,
         })
     }
 
-    /// The outer error fails the transaction. The inner one fails only this change, which then has
-    /// touched nothing.
-    pub(super) fn apply(
-        &mut self,
-        change: &Change,
-        database: &Database,
-    ) -> Result<Result<bool, Error>, Failure> {
+    pub(super) fn apply(&mut self, change: &Change) -> Applied {
         if let Change::Set { key, guard, .. } | Change::Delete { key, guard, .. } = change {
             let allowed = self.allows(key, guard)?;
             if !matches!(allowed, Ok(true)) {
@@ -77,30 +89,27 @@ impl<'t> Tables<'t> {
             }
         }
         match change {
-            Change::Set { key, value, .. } => self.set(key, value, database),
-            Change::Delete { key, report, .. } => {
-                let removed = self.replace(key, None, database)?;
-                if let Some(report) = report.as_ref().filter(|_| removed) {
-                    self.next_event = Some(events::append(self.transaction, report)?);
+            Change::Set { key, value, source, .. } => {
+                let stored = self.set(key, value)?;
+                if let (Ok(true), Some(MovedFrom { key, guard })) = (&stored, source)
+                    && matches!(self.allows(key, guard)?, Ok(true))
+                {
+                    self.replace(key, None)?;
                 }
-                Ok(Ok(removed))
+                Ok(stored)
             }
-            Change::Log(change) => change.apply(self.transaction).map(Ok),
-            Change::Clear { prefix } => {
-                while let Some(key) = self.first_with(prefix)? {
-                    self.replace(&key, None, database)?;
-                }
-                Ok(Ok(true))
-            }
+            Change::Delete { key, report, .. } => self.delete(key, report.as_ref()).map(Ok),
+            Change::Clear { prefix } => self.clear(prefix).map(|()| Ok(true)),
+            Change::Log(change) => change.apply(self.transaction, &mut self.uses).map(Ok),
         }
     }
 
-    fn allows(&self, key: &Key, guard: &Guard) -> Result<Result<bool, Error>, Failure> {
+    fn allows(&self, key: &Key, guard: &Guard) -> Applied {
         if guard.is_always() {
             return Ok(Ok(true));
         }
         let Some(stored) = self.entries.get(key.as_bytes())? else {
-            return Ok(Ok(guard.allows(None)));
+            return Ok(lookup::confirm_missing(&self.keys, key)?.map(|()| guard.allows(None)));
         };
         let current = Record::decode(key, stored.value()).map(|record| {
             record
@@ -110,26 +119,18 @@ impl<'t> Tables<'t> {
         Ok(current.map(|current| guard.allows(Some(&current))))
     }
 
-    fn set(
-        &mut self,
-        key: &Key,
-        value: &Value,
-        database: &Database,
-    ) -> Result<Result<bool, Error>, Failure> {
+    fn set(&mut self, key: &Key, value: &Value) -> Applied {
         let opened = value.clone().open();
         let lifespan = opened.lifespan.unwrap_or(Lifespan::FOREVER);
         let bytes;
         let body = if value.is_stream() {
             // Only this thread removes stream files, so one that exists now stays until the commit.
-            match value
-                .blob::<StreamFile>()
-                .filter(|file| database.folder.stream(file.stream.id).exists())
-            {
-                Some(file) => Body::Stream(file.stream),
+            let stream = value.blob::<StreamFile>().map(|file| file.stream);
+            match stream.filter(|stream| self.database.folder.stream(stream.id).exists()) {
+                Some(stream) => Body::Stream(stream),
                 None => {
-                    return Ok(Err(Error::unsupported(
-                        "a stream that is gone, or from another store",
-                    )));
+                    let what = "a stream that is gone, or from another store";
+                    return Ok(Err(Error::unsupported(what)));
                 }
             }
         } else if value.lifespan().is_some() {
@@ -139,67 +140,67 @@ impl<'t> Tables<'t> {
             bytes = value.clone().into_bytes()?;
             Body::Raw(&bytes)
         };
-        self.replace(key, Some(Record { lifespan, body }), database)?;
+        self.replace(key, Some(Record { lifespan, body }))?;
         Ok(Ok(true))
     }
 
-    /// Changes an entry with its due index and its stream's count. Says whether there was one.
-    fn replace(
-        &mut self,
-        key: &Key,
-        new: Option<Record<'_>>,
-        database: &Database,
-    ) -> Result<bool, Failure> {
-        database.hot.begin_write(key);
-        let stored = match &new {
-            Some(record) => self.entries.insert(key.as_bytes(), record.encode(key).as_slice())?,
-            None => self.entries.remove(key.as_bytes())?,
+    fn delete(&mut self, key: &Key, report: Option<&Report>) -> Result<bool, Failure> {
+        let Some(removed) = self.replace(key, None)? else { return Ok(false) };
+        if let Some(report) = report {
+            let file = removed.stream.filter(|stream| stream.is_plain_value);
+            self.next_event = Some(events::append(self.transaction, report, file, &mut self.uses)?);
+        }
+        Ok(true)
+    }
+
+    fn clear(&mut self, prefix: &Key) -> Result<(), Failure> {
+        let mut after = None;
+        loop {
+            let (page, next) = lookup::list(&self.entries, &self.keys, prefix, after.as_deref())?;
+            for listed in page {
+                self.replace(&listed.key, None)?;
+            }
+            after = next;
+            if after.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Changes an entry with its rows in the other tables. Gives the old one's links, if any.
+    fn replace(&mut self, key: &Key, new: Option<Record<'_>>) -> Result<Option<Links>, Failure> {
+        self.database.hot.begin_write(key);
+        let bytes = key.as_bytes();
+        let (stored, was_listed) = match &new {
+            // An overwrite leaves the page of `keys` alone.
+            Some(record) => (
+                self.entries.insert(bytes, record.encode(key).as_slice())?,
+                self.keys.get(bytes)?.is_some() || self.keys.insert(bytes, ())?.is_some(),
+            ),
+            None => (self.entries.remove(bytes)?, self.keys.remove(bytes)?.is_some()),
         };
-        let summary =
-            |record: Record<'_>| (due_key(record.lifespan.deadline(), key), record.stream());
-        let existed = stored.is_some();
-        let (old_due, old_stream) = match stored
-            .map(|old| Record::decode(key, old.value()).map(summary))
-        {
-            None => (None, None),
-            Some(Ok(old)) => old,
+        let links = |record: Record<'_>| Links {
+            due: due_key(record.lifespan.deadline(), key),
+            stream: record.body.stream(),
+        };
+        let old = match stored.map(|old| Record::decode(key, old.value()).map(links)) {
+            None if !was_listed => None,
+            Some(Ok(old)) => Some(old),
             // A damaged entry may name another's stream, and does not tell its place in the index.
-            Some(Err(_)) => {
-                self.due.retain(|due, ()| split_due_key(due).is_none_or(|(_, of)| of != *key))?;
-                (None, None)
+            None | Some(Err(_)) => {
+                self.due.retain(|due, ()| split_due_key(due).is_some_and(|(_, of)| of != *key))?;
+                Some(Links::default())
             }
         };
-        let (new_due, new_stream) = new.map(summary).unwrap_or_default();
-        if let Some(due) = old_due {
-            self.due.remove(due.as_slice())?;
+        let new = new.map(links).unwrap_or_default();
+        if let Some(due) = old.as_ref().and_then(|old| old.due.as_deref()) {
+            self.due.remove(due)?;
         }
-        if let Some(due) = new_due {
+        if let Some(due) = new.due {
             self.due.insert(due.as_slice(), ())?;
         }
-        if let Some(stream) = new_stream {
-            self.count_use(stream.id, 1)?;
-        }
-        if let Some(stream) = old_stream {
-            self.count_use(stream.id, -1)?;
-        }
-        Ok(existed)
-    }
-
-    fn count_use(&mut self, id: u128, change: i64) -> Result<(), Failure> {
-        let uses =
-            self.streams.get(id)?.map_or(0, |uses| uses.value()).saturating_add_signed(change);
-        if uses == 0 {
-            self.streams.remove(id)?;
-            self.released.push(id);
-        } else {
-            self.streams.insert(id, uses)?;
-        }
-        Ok(())
-    }
-
-    fn first_with(&self, prefix: &Key) -> Result<Option<Key>, Failure> {
-        let from = (Bound::Included(prefix.as_bytes()), Bound::Unbounded);
-        let first = self.entries.range(from)?.next().transpose()?;
-        Ok(first.map(|(key, _)| Key::new(key.value())).filter(|key| key.starts_with(prefix)))
+        self.uses.add(new.stream)?;
+        self.uses.remove(old.as_ref().and_then(|old| old.stream))?;
+        Ok(old)
     }
 }

@@ -11,8 +11,8 @@ use tokio::sync::{oneshot, watch};
 
 use super::{
     database::Database,
-    debris::{Leftovers, remove_unused},
-    folder::io_error,
+    failure::io_error,
+    streams::{Leftovers, remove_unused},
     transaction::{Change, Tables},
 };
 use crate::protocol::Error;
@@ -121,26 +121,25 @@ fn commit(
     if batch.is_empty() {
         return Vec::new();
     }
-    let mut results = Vec::with_capacity(batch.len());
-    let mut next_event = None;
+    let (mut results, mut next_event) = (Vec::new(), None);
     let committed = database.write(|transaction| {
-        let mut tables = Tables::open(transaction)?;
-        for write in batch {
-            results.push(tables.apply(&write.change, database)?);
-        }
+        let mut tables = Tables::open(database, transaction)?;
+        let applied = batch.iter().map(|write| tables.apply(&write.change));
+        results = applied.collect::<Result<_, _>>()?;
         next_event = tables.next_event;
-        released.append(&mut tables.released);
+        released.append(&mut tables.uses.released);
         Ok(results.iter().any(|result| matches!(result, Ok(true))))
     });
     match committed {
         Ok(()) => {
-            next_event
-                .into_iter()
-                .for_each(|next| database.head.send_modify(|head| head.next = next));
+            if let Some(next) = next_event {
+                database.head.send_modify(|head| head.next = next);
+            }
             results
         }
-        // A write that does not fit must not fail the deletes that would make room.
-        Err(Error::Full) if batch.len() > 1 => {
+        // A write that does not fit must not fail the deletes that would make room, nor one that
+        // meets a damaged page those that do not.
+        Err(Error::Full | Error::Damaged { .. }) if batch.len() > 1 => {
             let (first, second) = batch.split_at(batch.len() / 2);
             [first, second].into_iter().flat_map(|half| commit(database, half, released)).collect()
         }

@@ -1,16 +1,16 @@
-//! Removing the stream files that no entry uses. When in doubt, a file stays for the next run.
+//! Removing the stream files that nothing uses. When in doubt, a file stays for the next run.
 
 use std::fs;
 
 use redb::ReadableTable;
 
-use super::database::{Database, STREAMS};
+use crate::store::disk::{database::Database, schema::STREAMS};
 
 /// How many files from earlier runs are looked at between two commits.
 const SLICE: usize = 256;
 
 /// The files from earlier runs that are still to be looked at.
-pub(super) struct Leftovers<'a> {
+pub(in crate::store::disk) struct Leftovers<'a> {
     database: &'a Database,
     ids: Box<dyn Iterator<Item = u128>>,
     /// Whether the `streams` table can be believed. Found out at the first file that it lacks.
@@ -18,13 +18,13 @@ pub(super) struct Leftovers<'a> {
 }
 
 impl<'a> Leftovers<'a> {
-    pub(super) fn new(database: &'a Database) -> Self {
+    pub(in crate::store::disk) fn new(database: &'a Database) -> Self {
         let ids = Box::new(database.folder.earlier_streams().fuse());
         Self { database, ids, table_is_sound: None }
     }
 
     /// Says whether there were files left to look at.
-    pub(super) fn remove_some(&mut self) -> bool {
+    pub(in crate::store::disk) fn remove_some(&mut self) -> bool {
         let ids: Vec<u128> = self.ids.by_ref().take(SLICE).collect();
         let unused = unused(self.database, &ids);
         if !unused.is_empty()
@@ -36,7 +36,7 @@ impl<'a> Leftovers<'a> {
     }
 }
 
-pub(super) fn remove_unused(database: &Database, ids: &[u128]) {
+pub(in crate::store::disk) fn remove_unused(database: &Database, ids: &[u128]) {
     remove(database, unused(database, ids));
 }
 

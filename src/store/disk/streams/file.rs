@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{ErrorKind, Read, Seek, SeekFrom},
+    io::{self, ErrorKind, Read, Seek, SeekFrom},
     sync::Arc,
 };
 
@@ -11,13 +11,18 @@ use crc32fast::Hasher;
 use futures_util::stream;
 use parking_lot::Mutex;
 
-use super::{Open, database::blocking, folder::io_error, record::StreamRef, writer::Writer};
-use crate::protocol::{Blob, ByteStream, Error, Lifespan, Value};
+use crate::{
+    protocol::{Blob, ByteStream, Error, Lifespan, Value},
+    store::disk::{
+        Open, database::blocking, failure::io_error, folder::Folder, record::StreamRef,
+        writer::Writer,
+    },
+};
 
 const CHUNK: u64 = 512 << 10;
 
-pub(super) struct StreamFile {
-    pub(super) stream: StreamRef,
+pub(in crate::store::disk) struct StreamFile {
+    pub(in crate::store::disk) stream: StreamRef,
     /// `None` if the file is gone.
     pub(super) file: Option<OpenFile>,
 }
@@ -37,7 +42,7 @@ impl OpenFile {
 
     pub(super) fn with<T>(
         &self,
-        work: impl FnOnce(&mut File) -> std::io::Result<T>,
+        work: impl FnOnce(&mut File) -> io::Result<T>,
     ) -> Result<T, Error> {
         work(self.file.lock().as_mut().ok_or(Error::Closed)?).map_err(io_error)
     }
@@ -52,42 +57,65 @@ impl Drop for OpenFile {
 }
 
 impl StreamFile {
-    pub(super) fn open(store: &Open, stream: StreamRef) -> Result<Self, Error> {
-        let file = match File::open(store.database.folder.stream(stream.id)) {
-            Ok(file) => Some(OpenFile::new(store, file, None)),
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
-            Err(error) => return Err(io_error(error)),
-        };
+    pub(in crate::store::disk) fn open(store: &Open, stream: StreamRef) -> Result<Self, Error> {
+        let file = open(&store.database.folder, stream)?;
+        let file = file.map(|file| OpenFile::new(store, file, None));
         Ok(Self { stream, file })
     }
 
     /// A value that can be compared, but not read.
-    pub(super) fn placeholder(stream: StreamRef, lifespan: Lifespan) -> Value {
+    pub(in crate::store::disk) fn placeholder(stream: StreamRef, lifespan: Lifespan) -> Value {
         Value::stream(Arc::new(Self { stream, file: None }), Some(lifespan))
     }
 
-    pub(super) fn exists(&self) -> bool {
+    pub(in crate::store::disk) fn exists(&self) -> bool {
         self.file.is_some()
     }
 
-    /// The last chunk is given only if the checksum of the whole is right.
     fn read_chunk(&self, offset: u64, checksum: &mut Hasher) -> Result<Bytes, Error> {
-        let file = self.file.as_ref().ok_or(Error::damaged("a stream's file is missing"))?;
+        let file = self.file.as_ref().ok_or_else(missing)?;
         let len = CHUNK.min(self.stream.size - offset);
-        let mut chunk = Vec::with_capacity(len as usize);
-        file.with(|file| {
-            file.seek(SeekFrom::Start(offset))?;
-            file.take(len).read_to_end(&mut chunk)
-        })?;
-        checksum.update(&chunk);
-        let is_last = offset + len == self.stream.size;
-        if (chunk.len() as u64) < len
-            || (is_last && checksum.clone().finalize() != self.stream.checksum)
-        {
-            return Err(Error::damaged("a stream's file fails its checksum"));
-        }
-        Ok(chunk.into())
+        file.with(|file| read_part(file, self.stream, offset, len, checksum))
     }
+}
+
+/// It blocks.
+pub(in crate::store::disk) fn read_whole(
+    folder: &Folder,
+    stream: StreamRef,
+) -> Result<Bytes, Error> {
+    let mut file = open(folder, stream)?.ok_or_else(missing)?;
+    read_part(&mut file, stream, 0, stream.size, &mut Hasher::new()).map_err(io_error)
+}
+
+fn open(folder: &Folder, stream: StreamRef) -> Result<Option<File>, Error> {
+    match File::open(folder.stream(stream.id)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        file => file.map(Some).map_err(io_error),
+    }
+}
+
+fn missing() -> Error {
+    Error::damaged("a stream's file is missing")
+}
+
+/// The last part is given only if the checksum of the whole is right.
+fn read_part(
+    file: &mut File,
+    stream: StreamRef,
+    offset: u64,
+    len: u64,
+    checksum: &mut Hasher,
+) -> io::Result<Bytes> {
+    let mut part = Vec::with_capacity(len as usize);
+    file.seek(SeekFrom::Start(offset))?;
+    file.take(len).read_to_end(&mut part)?;
+    checksum.update(&part);
+    let is_last = offset + len == stream.size;
+    if (part.len() as u64) < len || (is_last && checksum.clone().finalize() != stream.checksum) {
+        return Err(io::Error::new(ErrorKind::InvalidData, "a stream's file fails its checksum"));
+    }
+    Ok(part.into())
 }
 
 impl Blob for StreamFile {

@@ -4,24 +4,41 @@ use std::{io::Write, sync::Arc};
 
 use bytes::Bytes;
 use crc32fast::Hasher;
-use futures_util::{TryStreamExt, future::try_join};
+use futures_util::{TryStreamExt, future::try_join, stream};
 
-use super::{
-    Disk,
-    database::blocking,
-    download::{OpenFile, StreamFile},
-    folder::sync_dir,
-    record::StreamRef,
+use super::file::{OpenFile, StreamFile};
+use crate::{
+    protocol::{ByteStream, Error, Lifespan, Value},
+    store::disk::{Disk, database::blocking, folder::sync_dir, record::StreamRef},
 };
-use crate::protocol::{ByteStream, Error, Value};
 
 /// How much is gathered for one trip to a blocking thread.
 const BATCH_BYTES: usize = 2 << 20;
 const BATCH_CHUNKS: usize = 512;
 
 impl Disk {
+    pub(in crate::store::disk) async fn upload(self, body: ByteStream) -> Result<Value, Error> {
+        Ok(Value::stream(Arc::new(self.write_file(body).await?), None))
+    }
+
+    /// Turns a plain value into a stream.
+    pub(in crate::store::disk) async fn spill(
+        self,
+        value: Value,
+        lifespan: Lifespan,
+    ) -> Result<Value, Error> {
+        let bytes = value.open().payload.into_bytes()?;
+        // In slices, since each is checksummed on an async worker.
+        let slices = (0..bytes.len())
+            .step_by(BATCH_BYTES)
+            .map(move |at| Ok::<_, Error>(bytes.slice(at..bytes.len().min(at + BATCH_BYTES))));
+        let mut file = self.write_file(ByteStream::new(stream::iter(slices))).await?;
+        file.stream.is_plain_value = true;
+        Ok(Value::stream(Arc::new(file), Some(lifespan)))
+    }
+
     /// The file is durable once this returns, and is removed again unless an entry comes to use it.
-    pub(super) async fn upload(self, mut body: ByteStream) -> Result<Value, Error> {
+    async fn write_file(self, mut body: ByteStream) -> Result<StreamFile, Error> {
         let store = Arc::clone(&self.0);
         let (id, mut file) = blocking(move || {
             store.database.ensure_open()?;
@@ -43,8 +60,9 @@ impl Disk {
         blocking(move || {
             file.with(|file| file.sync_data())?;
             sync_dir(&self.0.database.folder.streams())?;
-            let stream = StreamRef { id, size, checksum: checksum.finalize() };
-            Ok(Value::stream(Arc::new(StreamFile { stream, file: Some(file) }), None))
+            let stream =
+                StreamRef { id, size, checksum: checksum.finalize(), is_plain_value: false };
+            Ok(StreamFile { stream, file: Some(file) })
         })
         .await
     }
