@@ -11,7 +11,8 @@ use tower_ttl::Kv;
 
 use crate::{
     child::{self, Child},
-    rig::{Rig, SECOND, body, eventually, indexed, left, noise, open_at, stored},
+    eventually::eventually,
+    rig::{Rig, SECOND, body, indexed, left, noise, open_at, stored},
 };
 
 const WRITERS: u64 = 8;

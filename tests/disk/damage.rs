@@ -150,6 +150,16 @@ async fn a_damaged_table_of_streams_does_not_turn_a_stream_into_debris() {
 }
 
 #[tokio::test]
+async fn a_table_of_streams_that_seems_empty_does_not_turn_its_streams_into_debris() {
+    let rig = closed_store().await;
+    let files = rig.stream_files();
+    // The number of rows comes just before the first.
+    flip(&rig, &[&[2, 0], &first_stream_id(&rig).to_le_bytes()[..]].concat(), 0, 2);
+    let _ = rig.open().await.close().await;
+    assert_eq!(rig.stream_files(), files);
+}
+
+#[tokio::test]
 async fn a_damaged_stream_never_ends_cleanly() {
     let damages: [fn(&Path); 5] = [
         |file| edit(file, |bytes| bytes[0] ^= 1),

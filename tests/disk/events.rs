@@ -13,7 +13,10 @@ use self::{
     log::{SECOND, Watched, cases},
     reading::{expect, next},
 };
-use crate::rig::{eventually, files_in, noise};
+use crate::{
+    eventually::eventually,
+    rig::{files_in, noise},
+};
 
 cases!(#[tokio::test] dir = TempDir::new().unwrap() => Disk::open(&dir).await.unwrap());
 

@@ -9,7 +9,8 @@ use tower_ttl::{Error, Kv, store::Disk};
 
 use crate::{
     child::{self, Child},
-    rig::{Rig, TTL, body, eventually, files_in, left, noise, open_at},
+    eventually::eventually,
+    rig::{Rig, TTL, body, files_in, left, noise, open_at},
 };
 
 const VALUE: usize = 30_000;
@@ -35,7 +36,7 @@ async fn a_full_disk_is_named_destroys_nothing_and_is_recovered_from() {
     in_a_child(fill_and_recover).await;
 }
 
-/// redb writes more once a commit is durable. With no cache, that reaches the file at once.
+/// With no cache, each page goes to the file at once, so the failures fall all over a transaction.
 #[tokio::test]
 async fn a_write_is_refused_only_if_it_is_not_stored_wherever_the_room_ends() {
     in_a_child(async |dir| {

@@ -5,7 +5,10 @@ use std::fs;
 use tower::ServiceExt;
 use tower_ttl::{Expiry, Request};
 
-use crate::rig::{Rig, SECOND, TTL, assert_damaged, eventually, left, noise};
+use crate::{
+    eventually::eventually,
+    rig::{Rig, SECOND, TTL, assert_damaged, left, noise},
+};
 
 const LARGEST_INLINE: usize = 512 << 10;
 

@@ -6,6 +6,8 @@ mod conformance;
 mod crashes;
 mod damage;
 mod events;
+#[path = "../support/eventually.rs"]
+mod eventually;
 mod format;
 #[cfg(unix)]
 mod full;
@@ -15,4 +17,5 @@ mod opening;
 mod pages;
 mod restarts;
 mod rig;
+mod small_volume;
 mod streams;

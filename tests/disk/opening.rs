@@ -7,7 +7,8 @@ use tower_ttl::{Error, Kv, Request, store::Disk};
 
 use crate::{
     child::{self, Child},
-    rig::{Rig, body, eventually, open_at, stored},
+    eventually::eventually,
+    rig::{Rig, body, open_at, stored},
 };
 
 #[tokio::test]

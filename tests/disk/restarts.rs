@@ -6,7 +6,10 @@ use futures_util::future::try_join_all;
 use tower::Layer;
 use tower_ttl::{Expiry, Kv};
 
-use crate::rig::{Rig, SECOND, TTL, body, eventually, indexed, left, noise, stored};
+use crate::{
+    eventually::eventually,
+    rig::{Rig, SECOND, TTL, body, indexed, left, noise, stored},
+};
 
 async fn closed_with_a_value_and_a_stream() -> Rig {
     let rig = Rig::new();

@@ -6,7 +6,7 @@ use std::{
     fmt::Debug,
     fs,
     path::{Path, PathBuf},
-    time::{Duration, Instant, UNIX_EPOCH},
+    time::{Duration, UNIX_EPOCH},
 };
 
 use bytes::Bytes;
@@ -135,13 +135,4 @@ async fn count(disk: &Disk, listing: Op) -> usize {
         panic!("the store gave no listing");
     };
     keys.try_collect::<Vec<_>>().await.unwrap().len()
-}
-
-/// Waits for work that is done in the background, on the store's own thread.
-pub(crate) async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
-    let start = Instant::now();
-    while !holds().await {
-        assert!(start.elapsed() < 30 * SECOND, "it never happened that {what}");
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
 }

@@ -5,7 +5,10 @@ use std::{fs, io, time::Duration};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tower_ttl::{Error, Kv};
 
-use crate::rig::{Rig, SECOND, TTL, body, eventually, files_in, left, noise};
+use crate::{
+    eventually::eventually,
+    rig::{Rig, SECOND, TTL, body, files_in, left, noise},
+};
 
 async fn with_a_stream() -> (Rig, Kv) {
     let rig = Rig::new();
@@ -29,7 +32,10 @@ async fn a_file_name_never_comes_from_a_key() {
         kv.set_stream(key, body(key.to_owned())).await.unwrap();
         assert_eq!(kv.require(key).await.unwrap(), key);
     }
-    assert_eq!(files_in(rig.dir.path()), ["FORMAT", "data.redb", "streams"].map(|n| rig.path(n)));
+    assert_eq!(
+        files_in(rig.dir.path()),
+        ["FORMAT", "data.redb", "reserve", "streams"].map(|n| rig.path(n))
+    );
     assert_eq!(rig.stream_files().len(), keys.len());
     for file in rig.stream_files() {
         let name = file.file_name().unwrap().to_str().unwrap();

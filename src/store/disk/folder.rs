@@ -75,6 +75,10 @@ impl Folder {
         self.dir.join("data.redb")
     }
 
+    pub(super) fn open_reserve(&self) -> Result<File, Error> {
+        private_file().create(true).open(self.dir.join("reserve")).map_err(io_error)
+    }
+
     pub(super) fn streams(&self) -> PathBuf {
         self.dir.join("streams")
     }

@@ -1,3 +1,4 @@
+mod commit;
 mod database;
 mod events;
 mod failure;
@@ -9,6 +10,7 @@ mod lookup;
 mod read_queue;
 mod reader;
 mod record;
+mod reserve;
 mod schema;
 mod streams;
 mod transaction;

@@ -91,6 +91,12 @@ impl<'a> Record<'a> {
         parse().ok_or_else(|| Error::damaged("an entry fails its checksum"))
     }
 
+    /// Roughly what it takes in the database, where three tables hold its key.
+    pub(super) fn size(&self, key: &[u8]) -> i64 {
+        const BOOKKEEPING: usize = 55;
+        (3 * key.len() + self.body.encode().1.len() + BOOKKEEPING) as i64
+    }
+
     /// The value, if it is not a stream.
     pub(super) fn to_value(self) -> Result<Value, StreamRef> {
         match self.body {

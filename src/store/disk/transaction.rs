@@ -47,11 +47,12 @@ impl Change {
 /// change, which then has touched nothing.
 type Applied = Result<Result<bool, Error>, Failure>;
 
-/// What the other tables hold for an entry.
-#[derive(Default)]
+/// What an entry has in the other tables, and its size in the database.
+#[derive(Clone, Default)]
 struct Links {
     due: Option<Vec<u8>>,
     stream: Option<StreamRef>,
+    size: i64,
 }
 
 pub(super) struct Tables<'t> {
@@ -63,12 +64,15 @@ pub(super) struct Tables<'t> {
     pub(super) uses: Uses<'t>,
     /// The number of the next event, if any were logged.
     pub(super) next_event: Option<u64>,
+    /// How many bytes of entries may still be added, if the disk is full.
+    pub(super) allowance: Option<i64>,
 }
 
 impl<'t> Tables<'t> {
     pub(super) fn open(
         database: &'t Database,
         transaction: &'t WriteTransaction,
+        allowance: Option<i64>,
     ) -> Result<Self, Failure> {
         Ok(Self {
             database,
@@ -78,6 +82,7 @@ impl<'t> Tables<'t> {
             due: transaction.open_table(DUE)?,
             uses: Uses::open(transaction)?,
             next_event: None,
+            allowance,
         })
     }
 
@@ -140,7 +145,11 @@ impl<'t> Tables<'t> {
             bytes = value.clone().into_bytes()?;
             Body::Raw(&bytes)
         };
-        self.replace(key, Some(Record { lifespan, body }))?;
+        let record = Record { lifespan, body };
+        if self.allowance.is_some_and(|allowance| allowance < record.size(key)) {
+            return Ok(Err(Error::Full));
+        }
+        self.replace(key, Some(record))?;
         Ok(Ok(true))
     }
 
@@ -182,6 +191,7 @@ impl<'t> Tables<'t> {
         let links = |record: Record<'_>| Links {
             due: due_key(record.lifespan.deadline(), key),
             stream: record.body.stream(),
+            size: record.size(key),
         };
         let old = match stored.map(|old| Record::decode(key, old.value()).map(links)) {
             None if !was_listed => None,
@@ -193,14 +203,17 @@ impl<'t> Tables<'t> {
             }
         };
         let new = new.map(links).unwrap_or_default();
-        if let Some(due) = old.as_ref().and_then(|old| old.due.as_deref()) {
-            self.due.remove(due)?;
+        let Links { due: old_due, stream: old_stream, size: old_size } =
+            old.clone().unwrap_or_default();
+        if let Some(due) = old_due {
+            self.due.remove(due.as_slice())?;
         }
         if let Some(due) = new.due {
             self.due.insert(due.as_slice(), ())?;
         }
         self.uses.add(new.stream)?;
-        self.uses.remove(old.as_ref().and_then(|old| old.stream))?;
+        self.uses.remove(old_stream)?;
+        self.allowance = self.allowance.map(|allowance| allowance + old_size - new.size);
         Ok(old)
     }
 }

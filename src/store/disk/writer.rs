@@ -10,23 +10,20 @@ use std::{
 use tokio::sync::{oneshot, watch};
 
 use super::{
+    commit::commit,
     database::Database,
     failure::io_error,
+    reserve::Reserve,
     streams::{Leftovers, remove_unused},
-    transaction::{Change, Tables},
+    transaction::Change,
 };
 use crate::protocol::Error;
 
 const MAX_BATCH_WRITES: usize = 4096;
 const MAX_BATCH_BYTES: u64 = 32 << 20;
 
-struct Write {
-    change: Change,
-    reply: oneshot::Sender<Result<bool, Error>>,
-}
-
 enum Job {
-    Write(Write),
+    Write(Change, oneshot::Sender<Result<bool, Error>>),
     /// Closes a file, which can take a while, and removes it if it is an upload that no entry uses.
     Release {
         file: File,
@@ -43,10 +40,11 @@ pub(super) struct Writer {
 
 impl Writer {
     pub(super) fn start(database: Arc<Database>) -> Result<Self, Error> {
+        let reserve = Reserve::new(database.folder.open_reserve()?);
         let (jobs, queue) = mpsc::channel();
         let (report, closed) = watch::channel(None);
         let work = move || {
-            serve(&database, queue);
+            serve(&database, reserve, queue);
             report.send_replace(Some(database.close()));
         };
         thread::Builder::new().name("tower-ttl-disk".into()).spawn(work).map_err(io_error)?;
@@ -59,7 +57,7 @@ impl Writer {
         change: Change,
     ) -> impl Future<Output = Result<bool, Error>> + use<> {
         let (reply, answer) = oneshot::channel();
-        let _ = self.jobs.send(Job::Write(Write { change, reply }));
+        let _ = self.jobs.send(Job::Write(change, reply));
         async { answer.await.unwrap_or(Err(Error::Closed)) }
     }
 
@@ -77,20 +75,21 @@ impl Writer {
     }
 }
 
-fn serve(database: &Database, queue: mpsc::Receiver<Job>) {
+fn serve(database: &Database, mut reserve: Reserve, queue: mpsc::Receiver<Job>) {
     let mut leftovers = Leftovers::new(database);
     loop {
         let idle = !leftovers.remove_some();
         let first = idle.then(|| queue.recv().unwrap_or(Job::Close));
-        let mut suspects = Vec::new();
+        let (mut suspects, mut replies) = (Vec::new(), Vec::new());
         let (mut batch, mut bytes, mut closing) = (Vec::new(), 0, false);
         for job in
             first.into_iter().chain(iter::from_fn(|| queue.try_recv().ok())).take(MAX_BATCH_WRITES)
         {
             match job {
-                Job::Write(write) => {
-                    bytes += write.change.size();
-                    batch.push(write);
+                Job::Write(change, reply) => {
+                    bytes += change.size();
+                    batch.push(change);
+                    replies.push(reply);
                 }
                 Job::Release { file, upload } => {
                     drop(file);
@@ -102,47 +101,13 @@ fn serve(database: &Database, queue: mpsc::Receiver<Job>) {
                 break;
             }
         }
-        let results = commit(database, &batch, &mut suspects);
+        let results = commit(database, &mut reserve, &batch, &mut suspects);
         remove_unused(database, &suspects);
-        for (write, result) in batch.into_iter().zip(results) {
-            let _ = write.reply.send(result);
+        for (reply, result) in replies.into_iter().zip(results) {
+            let _ = reply.send(result);
         }
         if closing {
             return;
         }
-    }
-}
-
-fn commit(
-    database: &Database,
-    batch: &[Write],
-    released: &mut Vec<u128>,
-) -> Vec<Result<bool, Error>> {
-    if batch.is_empty() {
-        return Vec::new();
-    }
-    let (mut results, mut next_event) = (Vec::new(), None);
-    let committed = database.write(|transaction| {
-        let mut tables = Tables::open(database, transaction)?;
-        let applied = batch.iter().map(|write| tables.apply(&write.change));
-        results = applied.collect::<Result<_, _>>()?;
-        next_event = tables.next_event;
-        released.append(&mut tables.uses.released);
-        Ok(results.iter().any(|result| matches!(result, Ok(true))))
-    });
-    match committed {
-        Ok(()) => {
-            if let Some(next) = next_event {
-                database.head.send_modify(|head| head.next = next);
-            }
-            results
-        }
-        // A write that does not fit must not fail the deletes that would make room, nor one that
-        // meets a damaged page those that do not.
-        Err(Error::Full | Error::Damaged { .. }) if batch.len() > 1 => {
-            let (first, second) = batch.split_at(batch.len() / 2);
-            [first, second].into_iter().flat_map(|half| commit(database, half, released)).collect()
-        }
-        Err(error) => vec![Err(error); batch.len()],
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use redb::ReadableTable;
+use redb::{ReadableTable, ReadableTableMetadata};
 
 use crate::store::disk::{database::Database, schema::STREAMS};
 
@@ -58,18 +58,19 @@ fn unused(database: &Database, ids: &[u128]) -> Vec<u128> {
     unused.unwrap_or_default()
 }
 
-/// A damaged id makes a file in use look like debris. It shows as a row that is out of order, or
-/// has no file.
+/// Damage can make a file in use look like debris. It shows as a row that is out of order, has no
+/// file, or is counted but not there.
 fn table_is_sound(database: &Database) -> bool {
     let sound = database.read(|transaction| {
-        let mut previous = None;
-        for row in transaction.open_table(STREAMS)?.iter()? {
+        let (streams, mut previous, mut rows) = (transaction.open_table(STREAMS)?, None, 0);
+        for row in streams.iter()? {
+            rows += 1;
             let id = row?.0.value();
             if previous.replace(id) >= Some(id) || !database.folder.stream(id).exists() {
                 return Ok(false);
             }
         }
-        Ok(true)
+        Ok(rows == streams.len()?)
     });
     sound.unwrap_or(false)
 }
