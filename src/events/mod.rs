@@ -5,7 +5,9 @@
 
 mod archive;
 mod group;
+mod listener;
 mod log;
+mod member;
 mod memory;
 mod subscribe;
 
