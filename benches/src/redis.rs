@@ -24,7 +24,7 @@ const KEYS: usize = 256;
 #[group(id = "redis")]
 pub struct Options {
     /// The numbers of concurrent callers to try.
-    #[arg(long, value_delimiter = ',', default_value = "1,64", value_parser = at_least(1))]
+    #[arg(long, value_delimiter = ',', default_value = "1,32,64,128", value_parser = at_least(1))]
     callers: Vec<usize>,
     /// The sizes of values to try, in bytes.
     #[arg(long, value_delimiter = ',', default_value = "100,65536")]
