@@ -30,7 +30,8 @@ use super::{
     failure::{Answer, Failure},
 };
 
-/// A batch is copied into one buffer, so it ends once it has this much.
+/// A batch is copied into one buffer, and its replies are held until the last has come. So it ends
+/// once either comes to about this much.
 const BATCH_BYTES: usize = 64 << 10;
 
 pub(super) struct Job {
@@ -49,7 +50,13 @@ pub(super) async fn serve(dialer: Dialer, mut queue: UnboundedReceiver<Job>) {
     });
     let (error, batches) = match dialed.await {
         Ok(connection) => {
-            let mut line = Line { connection, disconnected, batches: VecDeque::new(), waiting: 0 };
+            let mut line = Line {
+                connection,
+                disconnected,
+                batches: VecDeque::new(),
+                waiting: 0,
+                reply_bytes: 0,
+            };
             let mut arrived = Vec::new();
             poll_fn(|cx| line.poll(cx, &mut queue, &mut arrived)).await;
             (io::Error::from(io::ErrorKind::NotConnected).into(), line.batches)
@@ -73,6 +80,8 @@ struct Line {
     batches: VecDeque<Batch>,
     /// How many callers those have.
     waiting: usize,
+    /// The mean size of the last batch's replies, as a guess at the next ones.
+    reply_bytes: usize,
 }
 
 impl Line {
@@ -91,7 +100,8 @@ impl Line {
                 return Poll::Ready(());
             }
             arrived.retain(|job| !job.caller.is_closed());
-            let most = share_of(self.waiting + arrived.len());
+            let most = share_of(self.waiting + arrived.len())
+                .min(BATCH_BYTES.div_ceil(self.reply_bytes.max(1)));
             let mut jobs = arrived.drain(..);
             while jobs.len() > 0 {
                 let batch = Batch::send(cx, self.connection.clone(), jobs.by_ref().take(most));
@@ -107,6 +117,7 @@ impl Line {
             }
             ready!(oldest.replies.poll_unpin(cx));
             self.waiting -= oldest.callers.len();
+            self.reply_bytes = oldest.reply_bytes() / oldest.callers.len();
             if !self.batches.pop_front().is_some_and(Batch::answer) {
                 return Poll::Ready(());
             }
@@ -140,7 +151,7 @@ impl Batch {
             if asking {
                 pipeline.cmd("ASKING");
             }
-            bytes += size(&command);
+            bytes += command_bytes(&command);
             pipeline.add_command(command);
             callers.push((caller, asking));
             if bytes >= BATCH_BYTES {
@@ -153,6 +164,11 @@ impl Batch {
         let mut replies = maybe_done(unconstrained(replies).boxed());
         let _ = replies.poll_unpin(cx);
         Self { callers, replies }
+    }
+
+    fn reply_bytes(&self) -> usize {
+        let MaybeDone::Done(Ok(replies)) = &self.replies else { return 0 };
+        replies.iter().map(value_bytes).sum()
     }
 
     /// Hands out the replies that have come, and says whether the connection is still of use.
@@ -179,6 +195,14 @@ impl Batch {
     }
 }
 
-fn size(command: &Cmd) -> usize {
+fn command_bytes(command: &Cmd) -> usize {
     command.args_iter().map(|arg| if let Arg::Simple(bytes) = arg { bytes.len() } else { 0 }).sum()
+}
+
+fn value_bytes(value: &Value) -> usize {
+    match value {
+        Value::BulkString(bytes) => bytes.len(),
+        Value::Array(values) => values.iter().map(value_bytes).sum(),
+        _ => 0,
+    }
 }
