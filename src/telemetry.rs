@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+pub(crate) const ENABLED: bool = cfg!(feature = "metrics");
+
 #[derive(Clone, Copy)]
 pub(crate) enum Counter {
     Hits,

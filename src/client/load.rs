@@ -115,7 +115,7 @@ impl Kv {
     /// A read that the metrics leave out, since the caller's miss has been counted.
     async fn get_again(&self, key: &Key) -> Result<Option<Bytes>, Error> {
         let mut get = Request::get(key);
-        get.extensions.observed = true;
+        get.extensions.mark_observed();
         read_value(self.dispatch(get)).await
     }
 

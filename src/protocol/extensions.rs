@@ -10,26 +10,20 @@ use super::{Capabilities, Error, Expiry, Staged, Timestamp, Token, timestamp::mi
 /// What travels beside an operation: its expiry, and any values of your own types.
 #[derive(Default)]
 pub struct Extensions {
-    /// The usual kinds of expiry. The others are in `rare`.
-    kind: Kind,
-    millis: u64,
-    /// Whether a layer above has a span and counts for this request.
-    pub(crate) observed: bool,
-    /// Whether only this crate ever writes the key.
-    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
-    pub(crate) private_key: bool,
+    /// A kind of expiry with its milliseconds, and two flags. A request is moved many times,
+    /// and fields of less than a word would stall the processor at each move.
+    packed: u64,
     /// Boxed, so that the usual request stays small and allocates nothing.
     rare: Option<Box<Rare>>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Kind {
-    #[default]
-    Unset,
-    After,
-    At,
-    Rare,
-}
+const MILLIS: u64 = (1 << 60) - 1;
+const AFTER: u64 = 1 << 60;
+const AT: u64 = 2 << 60;
+/// Also the kind of an expiry that is in `rare`.
+const KIND: u64 = 3 << 60;
+const OBSERVED: u64 = 1 << 62;
+const SESSION: u64 = 1 << 63;
 
 #[derive(Clone, Default)]
 struct Rare {
@@ -52,33 +46,33 @@ impl Rare {
 impl Extensions {
     /// The expiry that the caller asked for: the typed one, or else that of the variables. It is
     /// rounded to the millisecond.
-    #[inline]
+    #[inline(always)]
     pub fn expiry(&self) -> Result<Option<Expiry>, Error> {
-        match (self.kind, &self.rare) {
-            (Kind::After, _) => Ok(Some(Expiry::After(Duration::from_millis(self.millis)))),
-            (Kind::At, _) => Ok(Some(
-                Timestamp::from_millis(self.millis)
-                    .to_system_time()
-                    .map_or(Expiry::Never, Expiry::At),
+        let millis = self.packed & MILLIS;
+        match (self.packed & KIND, &self.rare) {
+            (AFTER, _) => Ok(Some(Expiry::After(Duration::from_millis(millis)))),
+            (AT, _) => Ok(Some(
+                Timestamp::from_millis(millis).to_system_time().map_or(Expiry::Never, Expiry::At),
             )),
             (_, None) => Ok(None),
-            (Kind::Rare, Some(rare)) => Ok(rare.expiry),
-            (Kind::Unset, Some(rare)) => rare.vars.as_deref().map_or(Ok(None), Expiry::from_vars),
+            (KIND, Some(rare)) => Ok(rare.expiry),
+            (_, Some(rare)) => rare.vars.as_deref().map_or(Ok(None), Expiry::from_vars),
         }
     }
 
     /// Sets the typed expiry.
-    #[inline]
+    #[inline(always)]
     pub fn set_expiry(&mut self, expiry: impl Into<Expiry>) {
-        (self.kind, self.millis) = match expiry.into() {
-            Expiry::After(ttl) => (Kind::After, millis(ttl)),
-            Expiry::At(time) => (Kind::At, Timestamp::from(time).as_millis()),
-            Expiry::Never => (Kind::At, Timestamp::NEVER.as_millis()),
+        let expiry = match expiry.into() {
+            Expiry::After(ttl) => AFTER | millis(ttl).min(MILLIS),
+            Expiry::At(time) => AT | Timestamp::from(time).as_millis(),
+            Expiry::Never => AT | Timestamp::NEVER.as_millis(),
             expiry => {
                 self.rare().expiry = Some(expiry);
-                (Kind::Rare, 0)
+                KIND
             }
         };
+        self.packed = self.packed & !(KIND | MILLIS) | expiry;
     }
 
     /// The untyped variables.
@@ -113,7 +107,7 @@ impl Extensions {
 
     #[inline]
     pub(crate) fn has_expiry(&self) -> bool {
-        self.kind != Kind::Unset || self.vars().is_some()
+        self.packed & KIND != 0 || self.vars().is_some()
     }
 
     /// For a plain store: an expiry that is still here has come through no layer.
@@ -133,11 +127,40 @@ impl Extensions {
     /// What a layer sends on to a plain store: no expiry, since that is in the value by then.
     #[inline(always)]
     pub(crate) fn without_expiry(mut self) -> Self {
-        self.kind = Kind::Unset;
+        self.forget_expiry();
+        self
+    }
+
+    #[inline(always)]
+    pub(crate) fn forget_expiry(&mut self) {
+        self.packed &= !(KIND | MILLIS);
         if let Some(rare) = &mut self.rare {
             rare.forget_expiry();
         }
-        self
+    }
+
+    /// As [`expiry`](Self::expiry), if there is nothing else to it, such as variables or jitter.
+    #[inline(always)]
+    pub(crate) fn plain_expiry(&self) -> Option<Option<Expiry>> {
+        if self.rare.is_some() { None } else { self.expiry().ok() }
+    }
+
+    /// Notes that the request has its span and its counts, and says whether it had them before.
+    #[inline(always)]
+    pub(crate) fn mark_observed(&mut self) -> bool {
+        let before = self.packed & OBSERVED != 0;
+        self.packed |= OBSERVED;
+        before
+    }
+
+    /// Notes that the key is a session's: only this crate writes it, and no copy of it may be served.
+    #[cfg(feature = "sessions")]
+    pub(crate) fn mark_session(&mut self) {
+        self.packed |= SESSION;
+    }
+
+    pub(crate) fn is_session(&self) -> bool {
+        self.packed & SESSION != 0
     }
 
     pub(crate) fn shorten_by(&mut self, share: f64) {

@@ -1,17 +1,18 @@
 use std::{
-    borrow::Borrow,
     cmp::Ordering,
     fmt,
     hash::{Hash, Hasher},
+    num::NonZeroU64,
     ops::Deref,
     sync::Arc,
 };
 
+use bytemuck::NoUninit;
 use bytes::Bytes;
 
-const INLINE: usize = 22;
+const INLINE: usize = 23;
 
-/// A key: any bytes. Up to 22 are held inline, and a clone never allocates.
+/// A key: any bytes. Up to 23 are held inline, and a clone never allocates.
 ///
 /// Keys are often secrets, so `Debug` shows only the length. `Display` shows the text.
 #[derive(Clone)]
@@ -21,18 +22,49 @@ pub struct Key(Repr);
 /// read of one would pay for.
 #[derive(Clone)]
 enum Repr {
-    Inline(u8, [u8; INLINE]),
+    Inline(Words),
     Shared(Arc<[u8]>),
+}
+
+/// The bytes, zeros, and in the last byte one more than the length. As whole words, a key is made,
+/// moved, compared and hashed in registers.
+#[derive(Clone, Copy, NoUninit, PartialEq)]
+#[repr(C)]
+struct Words(u64, u64, NonZeroU64);
+
+impl Words {
+    #[inline(always)]
+    fn new(bytes: &[u8]) -> Self {
+        let last = word(bytes, 16) | (bytes.len() as u64 + 1) << 56;
+        let last = NonZeroU64::new(last.to_le()).unwrap_or(NonZeroU64::MIN);
+        Self(word(bytes, 0).to_le(), word(bytes, 8).to_le(), last)
+    }
+
+    #[inline(always)]
+    fn len(self) -> usize {
+        (u64::from_le(self.2.get()) >> 56) as usize - 1
+    }
+}
+
+/// The eight bytes from `start` on, with zeros for those that are missing.
+#[inline(always)]
+fn word(bytes: &[u8], start: usize) -> u64 {
+    let rest = bytes.get(start..).unwrap_or_default();
+    match (rest.first_chunk(), bytes.last_chunk()) {
+        (Some(&whole), _) => u64::from_le_bytes(whole),
+        (None, Some(&last)) => u64::from_le_bytes(last).unbounded_shr(64 - 8 * rest.len() as u32),
+        (None, None) => rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
 }
 
 impl Key {
     /// Copies `bytes` into a key.
     #[inline(always)]
     pub fn new(bytes: impl AsRef<[u8]>) -> Self {
-        match bytes.as_ref() {
-            long if long.len() > INLINE => Self(Repr::Shared(long.into())),
-            short => Self::joined(short, &[]),
-        }
+        Self(match bytes.as_ref() {
+            long if long.len() > INLINE => Repr::Shared(long.into()),
+            short => Repr::Inline(Words::new(short)),
+        })
     }
 
     #[inline(always)]
@@ -44,16 +76,31 @@ impl Key {
         let mut bytes = [0; INLINE];
         bytes[..first.len()].copy_from_slice(first);
         bytes[first.len()..len].copy_from_slice(second);
-        Self(Repr::Inline(len as u8, bytes))
+        Self::new(&bytes[..len])
     }
 
     /// The key's bytes.
     #[inline(always)]
     pub fn as_bytes(&self) -> &[u8] {
         match &self.0 {
-            Repr::Inline(len, bytes) => &bytes[..usize::from(*len)],
+            Repr::Inline(words) => &bytemuck::bytes_of(words)[..words.len()],
             Repr::Shared(bytes) => bytes,
         }
+    }
+
+    /// As `==`, which takes any bytes and so cannot compare whole words.
+    #[inline(always)]
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Repr::Inline(ours), Repr::Inline(theirs)) => ours == theirs,
+            (Repr::Shared(ours), Repr::Shared(theirs)) => ours == theirs,
+            _ => false,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_too_long(&self) -> bool {
+        matches!(&self.0, Repr::Shared(bytes) if bytes.len() as u64 > super::MAX_KEY_LEN)
     }
 
     /// The key's text, if it is UTF-8.
@@ -78,16 +125,16 @@ impl AsRef<[u8]> for Key {
     }
 }
 
-impl Borrow<[u8]> for Key {
-    fn borrow(&self) -> &[u8] {
-        self
-    }
-}
-
 impl Hash for Key {
     #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.as_bytes().hash(state);
+        match &self.0 {
+            Repr::Inline(Words(first, second, last)) => {
+                state.write_u128(u128::from(*first) << 64 | u128::from(*second));
+                state.write_u64(last.get());
+            }
+            Repr::Shared(bytes) => bytes.hash(state),
+        }
     }
 }
 
@@ -152,5 +199,23 @@ impl fmt::Debug for Key {
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         String::from_utf8_lossy(self).fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_the_bytes_of_every_length_and_tells_trailing_zeros_apart() {
+        let (counting, zeros): (Vec<u8>, _) = ((200..240).collect(), [0; 40]);
+        for len in 0..40 {
+            for bytes in [&counting[..len], &zeros[..len]] {
+                let (first, second) = bytes.split_at(len / 2);
+                assert_eq!(Key::new(bytes).as_bytes(), bytes);
+                assert!(Key::joined(first, second).is(&Key::new(bytes)));
+                assert!(!Key::joined(bytes, &[0]).is(&Key::new(bytes)));
+            }
+        }
     }
 }

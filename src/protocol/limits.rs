@@ -19,10 +19,9 @@ impl Limit {
 impl Op {
     #[inline(always)]
     fn past_limit(&self) -> Option<(Limit, u64)> {
-        let too_long = |key: &Key| key.len() as u64 > MAX_KEY_LEN;
         match self {
-            _ if self.key().is_some_and(too_long) => Some((Limit::Key, MAX_KEY_LEN)),
-            Self::Copy { to, .. } | Self::Move { to, .. } if too_long(to) => {
+            _ if self.key().is_some_and(Key::is_too_long) => Some((Limit::Key, MAX_KEY_LEN)),
+            Self::Copy { to, .. } | Self::Move { to, .. } if to.is_too_long() => {
                 Some((Limit::Key, MAX_KEY_LEN))
             }
             Self::Set { value, .. } if !value.is_stream() && value.size() > MAX_VALUE_LEN => {

@@ -54,7 +54,8 @@ pub struct Evicted {
 /// What came of a write, target by target.
 #[derive(Clone, Debug)]
 pub struct Outcomes {
-    committed: bool,
+    /// How many targets made the change.
+    committed: usize,
     details: Option<Box<Details>>,
 }
 
@@ -74,12 +75,12 @@ impl Outcomes {
     /// The outcome of a store that is its own only target: committed, or else not found.
     #[inline]
     pub fn single(committed: bool) -> Self {
-        Self { committed, details: None }
+        Self { committed: committed.into(), details: None }
     }
 
     /// The outcomes of several targets.
     pub fn several(targets: Vec<TargetOutcome>) -> Self {
-        let committed = targets.iter().any(|each| matches!(each.outcome, Outcome::Committed));
+        let committed = targets.iter().filter(|each| matches!(each.outcome, Outcome::Committed)).count();
         let details = Details { targets, evicted: Vec::new() };
         Self { committed, details: Some(Box::new(details)) }
     }
@@ -111,14 +112,19 @@ impl Outcomes {
             Some(details) if details.has_failure() => {
                 Err(Error::Partial { outcomes: details.targets.clone() })
             }
-            _ => Ok(self.committed),
+            _ => Ok(self.is_committed()),
         }
+    }
+
+    #[inline]
+    pub(crate) fn is_plainly_committed(&self) -> bool {
+        self.details.is_none() && self.is_committed()
     }
 
     /// For outcomes that are known to hold no failure.
     #[inline]
     pub(crate) fn is_committed(&self) -> bool {
-        self.committed
+        self.committed > 0
     }
 
     #[inline]

@@ -89,7 +89,9 @@ pub(crate) struct Opened {
 impl Value {
     /// Bytes with their lifespan beside them, for a store that keeps the two apart.
     pub fn expiring(payload: Bytes, lifespan: Lifespan) -> Self {
-        Self::from(payload).seal(lifespan, WriterId::UNKNOWN)
+        let mut value = Self::from(payload);
+ value.seal(lifespan, WriterId::UNKNOWN);
+ value
     }
 
     /// A stored stream. Pass the [`lifespan`](Self::lifespan) that came with the `Set`, or `None`
@@ -181,13 +183,12 @@ impl Value {
         }
     }
 
-    /// The payload of a value that is [`stamped_by`](Self::stamped_by) someone.
+    /// Leaves only the payload of a value that is [`stamped_by`](Self::stamped_by) someone.
     #[inline]
-    pub(crate) fn unstamped(mut self) -> Self {
+    pub(crate) fn unstamp(&mut self) {
         if let Repr::Compact { stamp, .. } = &mut self.0 {
             *stamp = Stamp::NONE;
         }
-        self
     }
 
     #[inline]
@@ -202,22 +203,21 @@ impl Value {
 
     /// Puts a lifespan beside a payload. One that an outer layer gave it moves into the bytes.
     #[inline(always)]
-    pub(crate) fn seal(self, lifespan: Lifespan, writer: WriterId) -> Self {
-        match self.0 {
-            Repr::Compact { bytes, stamp: Stamp::NONE } if !lifespan.is_idle() => {
-                Self(Repr::Compact { bytes, stamp: Stamp::new(lifespan.deadline(), writer) })
+    pub(crate) fn seal(&mut self, lifespan: Lifespan, writer: WriterId) {
+        match &mut self.0 {
+            Repr::Compact { stamp, .. } if *stamp == Stamp::NONE && !lifespan.is_idle() => {
+                *stamp = Stamp::new(lifespan.deadline(), writer);
             }
-            repr => Self(repr).seal_fully(lifespan, writer),
+            _ => self.seal_fully(lifespan, writer),
         }
     }
 
-    fn seal_fully(self, lifespan: Lifespan, writer: WriterId) -> Self {
-        let outer = self.lifespan();
-        let body = match (self.into_body(), outer) {
+    fn seal_fully(&mut self, lifespan: Lifespan, writer: WriterId) {
+        let body = match (self.clone().into_body(), self.lifespan()) {
             (Body::Bytes(bytes), Some(outer)) => Body::Bytes(envelope::flatten(bytes, outer)),
             (body, _) => body,
         };
-        Self::full(body, Some(lifespan), writer)
+        *self = Self::full(body, Some(lifespan), writer);
     }
 
     /// Undoes [`seal`](Self::seal), also after a trip through a store of bytes.

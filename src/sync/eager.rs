@@ -22,14 +22,14 @@ impl<F: Future> Eager<F> {
     pub(crate) fn run(&mut self, future: F) -> Result<F::Output, Started<F>> {
         let mut place = self.0.get_mut().take().unwrap_or_else(|| Box::pin(None));
         place.set(Some(future));
-        let mut started = Started(place);
-        match Pin::new(&mut started).poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(output) => {
-                *self.0.get_mut() = Some(started.0);
-                Ok(output)
-            }
-            Poll::Pending => Err(started),
+        if let Some(future) = place.as_mut().as_pin_mut()
+            && let Poll::Ready(output) = future.poll(&mut Context::from_waker(Waker::noop()))
+        {
+            place.set(None);
+            *self.0.get_mut() = Some(place);
+            return Ok(output);
         }
+        Err(Started(place))
     }
 }
 
@@ -41,8 +41,8 @@ impl<F: Future> Future for Started<F> {
 
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let future = self.0.as_mut().as_pin_mut();
-        let polled = future.map_or(Poll::Pending, |future| future.poll(cx));
+        let Some(future) = self.0.as_mut().as_pin_mut() else { return Poll::Pending };
+        let polled = future.poll(cx);
         if polled.is_ready() {
             // A finished future may still hold a permit.
             self.0.set(None);

@@ -1,5 +1,8 @@
 use std::{fmt, sync::Arc, time::SystemTime};
 
+#[cfg(target_os = "linux")]
+use rustix::time::{ClockId, clock_gettime};
+
 use crate::protocol::Timestamp;
 
 /// Where a layer gets the time. A closure can stand in for it.
@@ -24,7 +27,7 @@ impl Time {
     #[inline]
     pub(super) fn now(&self) -> Timestamp {
         match self {
-            Self::System => SystemTime::now().into(),
+            Self::System => system_now(),
             Self::Custom(clock) => clock.now().into(),
         }
     }
@@ -34,7 +37,6 @@ impl Time {
     pub(super) fn now_against(&self, deadline: Timestamp) -> Timestamp {
         #[cfg(target_os = "linux")]
         if matches!(self, Self::System) {
-            use rustix::time::{ClockId, clock_gettime};
             // The coarse clock lags by a timer tick. This leaves it more than a second.
             let seconds = clock_gettime(ClockId::RealtimeCoarse).tv_sec.unsigned_abs();
             let at_most = Timestamp::from_millis(seconds.saturating_mul(1000)).plus(2000);
@@ -44,6 +46,20 @@ impl Time {
         }
         if deadline == Timestamp::NEVER { Timestamp::EPOCH } else { self.now() }
     }
+}
+
+/// `SystemTime` takes half as long again, to check and convert what the system gives.
+#[cfg(target_os = "linux")]
+#[inline]
+fn system_now() -> Timestamp {
+    let now = clock_gettime(ClockId::Realtime);
+    let seconds = u64::try_from(now.tv_sec).unwrap_or(0);
+    Timestamp::from_millis(seconds.saturating_mul(1000)).plus(now.tv_nsec as u64 / 1_000_000)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn system_now() -> Timestamp {
+    SystemTime::now().into()
 }
 
 impl fmt::Debug for Time {

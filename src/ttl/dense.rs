@@ -40,7 +40,7 @@ impl<V> DenseMap<V> {
 
     #[inline]
     pub(super) fn find(&self, hash: u64, key: &Key) -> Option<u32> {
-        self.places.find(turned(hash), |&place| self.entries[place as usize].0 == *key).copied()
+        self.places.find(turned(hash), |&place| self.entries[place as usize].0.is(key)).copied()
     }
 
     pub(super) fn get(&self, place: u32) -> Option<&V> {

@@ -5,9 +5,11 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
+use tower::BoxError;
+
 use super::records::{Record, Records};
 use crate::{
-    protocol::{Capabilities, Error, Key, Lifespan, Outcomes, Timestamp, WriterId},
+    protocol::{Capabilities, Error, Key, Lifespan, Outcomes, Response, Timestamp, WriterId},
     sync::KeyLocks,
 };
 
@@ -106,6 +108,11 @@ impl Pending {
         Unanswered(self, ledger)
     }
 
+    #[inline(always)]
+    pub(super) fn commit(&self, records: &mut Records) {
+        records.commit(self.hash, &self.key, self.record);
+    }
+
     fn doubt(&self, records: &mut Records) {
         if let Some(record) = self.record {
             records.doubt(self.hash, &self.key, record);
@@ -116,12 +123,20 @@ impl Pending {
     #[inline(always)]
     pub(super) fn settle(&self, records: &mut Records, answer: &Result<Outcomes, Error>) {
         match answer {
-            Ok(outcomes) if outcomes.is_committed() => {
-                records.commit(self.hash, &self.key, self.record);
-            }
+            Ok(outcomes) if outcomes.is_committed() => self.commit(records),
             Ok(_) => {}
             Err(error) if error.changed_nothing() => {}
             Err(_) => self.doubt(records),
         }
     }
+}
+
+/// Reads a store's answer to a write. A failure of any target is an error.
+#[inline(always)]
+pub(super) fn outcomes_of(
+    answer: Result<Response, impl Into<BoxError>>,
+) -> Result<Outcomes, Error> {
+    let outcomes = answer.map_err(Error::of_store)?.into_outcomes()?;
+    outcomes.committed()?;
+    Ok(outcomes)
 }

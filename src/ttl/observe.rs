@@ -1,80 +1,83 @@
 //! The span and the counts of one request.
 
-use tracing::{Level, Span, field, span::Entered};
+use futures_util::FutureExt;
+use tracing::{Instrument, Level, Span, field};
 
 use crate::{
     protocol::{Error, Op, Request, Response},
-    telemetry::Counter,
+    sync::Detached,
+    telemetry::{self, Counter},
 };
 
 /// Only the outermost layer observes a request, so that tiers and stacked layers count it once.
-#[derive(Default)]
-pub(super) struct Observer {
-    kind: Kind,
-    /// Boxed, so that the future stays small when nobody listens.
-    span: Option<Box<Span>>,
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Observer {
+    Inner,
+    OfRead,
+    OfOther,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Kind {
-    #[default]
-    Unobserved,
-    Read,
-    Other,
+#[inline(always)]
+pub(super) fn wants_spans() -> bool {
+    tracing::span_enabled!(Level::DEBUG)
 }
 
 impl Observer {
     #[inline(always)]
     pub(super) fn of(request: &mut Request) -> Self {
-        if std::mem::replace(&mut request.extensions.observed, true) {
-            return Self::default();
+        match request.op {
+            _ if request.extensions.mark_observed() => Self::Inner,
+            Op::Get { .. } | Op::Load { .. } | Op::Take { .. } => Self::OfRead,
+            _ => Self::OfOther,
         }
-        let kind = match request.op {
-            Op::Get { .. } | Op::Load { .. } | Op::Take { .. } => Kind::Read,
-            _ => Kind::Other,
-        };
-        let span = tracing::span_enabled!(Level::DEBUG).then(|| span(request.op.name()));
-        Self { kind, span }
+    }
+
+    pub(super) fn span(self, op: &Op) -> Span {
+        match self {
+            Self::Inner => Span::none(),
+            _ => tracing::debug_span!("ttl", op = op.name(), outcome = field::Empty),
+        }
+    }
+
+    /// Counts the result of `work` when it comes, and notes it on `span`.
+    pub(super) fn watch(self, work: Detached<Response>, span: Span) -> Detached<Response> {
+        if self == Self::Inner || span.is_disabled() && !telemetry::ENABLED {
+            return work;
+        }
+        if let Detached::Done(Some(result)) = &work {
+            self.finish(result, &span);
+            return work;
+        }
+        let work = work.instrument(span.clone());
+        Detached::Local(work.inspect(move |result| self.finish(result, &span)).boxed())
     }
 
     #[inline(always)]
-    pub(super) fn enter(&self) -> Option<Entered<'_>> {
-        self.span.as_ref().map(|span| span.enter())
+    pub(super) fn count_hit(self) {
+        if self == Self::OfRead {
+            Counter::Hits.add(1);
+        }
     }
 
-    #[inline(always)]
-    pub(super) fn finish(&self, result: &Result<Response, Error>) {
-        match (self.kind, result) {
-            (Kind::Read, Ok(Response::Missing)) => Counter::Misses.add(1),
-            (Kind::Read, Ok(Response::Value(_) | Response::Entry(_))) => Counter::Hits.add(1),
-            (Kind::Read | Kind::Other, Err(Error::Partial { .. })) => Counter::PartialWrites.add(1),
+    fn finish(self, result: &Result<Response, Error>, span: &Span) {
+        match result {
+            Ok(Response::Missing) if self == Self::OfRead => Counter::Misses.add(1),
+            Ok(Response::Value(_) | Response::Entry(_)) => self.count_hit(),
+            Err(Error::Partial { .. }) => Counter::PartialWrites.add(1),
             _ => {}
         }
-        if let Some(span) = &self.span {
-            record(span, outcome(result));
+        if span.is_disabled() {
+            return;
         }
+        let outcome = match result {
+            Ok(Response::Missing) => "missing",
+            Ok(Response::Written(outcomes)) if !outcomes.is_committed() => "not found",
+            Ok(_) => "ok",
+            Err(error) => {
+                tracing::debug!(parent: span, %error, "the request failed");
+                "error"
+            }
+        };
+        span.record("outcome", outcome);
     }
-}
-
-#[cold]
-fn span(op: &str) -> Box<Span> {
-    Box::new(tracing::debug_span!("ttl", op, outcome = field::Empty))
-}
-
-#[inline(always)]
-fn outcome(result: &Result<Response, Error>) -> Result<&'static str, String> {
-    match result {
-        Ok(Response::Missing) => Ok("missing"),
-        Ok(Response::Written(outcomes)) if !outcomes.is_committed() => Ok("not found"),
-        Ok(_) => Ok("ok"),
-        Err(error) => Err(error.to_string()),
-    }
-}
-
-#[cold]
-fn record(span: &Span, outcome: Result<&str, String>) {
-    if let Err(error) = &outcome {
-        tracing::debug!(parent: span, %error, "the request failed");
-    }
-    span.record("outcome", outcome.unwrap_or("error"));
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use tracing::Span;
 
-use super::{TtlService, ops, shared::Shared};
+use super::{observe::Observer, TtlService, ops, shared::Shared};
 use crate::{
     protocol::{
         Error, Extensions, Key, Lifespan, Op, Opened, Remaining, Request, Response, Store,
@@ -41,22 +42,27 @@ impl Read {
 }
 
 impl<S: Store> TtlService<S> {
+    /// The short way for a `Get`, whose key is `key`.
     #[inline(always)]
-    pub(super) fn read(
-        &mut self,
-        key: Key,
-        read: Read,
-        extensions: Extensions,
-    ) -> Detached<Response> {
-        let get = Request { op: Op::Get { key: key.clone() }, extensions: extensions.clone() };
-        match self.eager.run(self.inner.call(get)) {
-            Ok(Ok(Response::Value(stored)))
-                if matches!(read, Read::Get) && self.shared.is_plainly_live(&stored) =>
-            {
-                Detached::done(Ok(Response::Value(stored.unstamped())))
+    pub(super) fn get(&mut self, key: Key, mut request: Request) -> Detached<Response> {
+        let observer = Observer::of(&mut request);
+        let extensions = request.extensions.clone();
+        match self.eager.run(self.inner.call(request)) {
+            Ok(Ok(Response::Value(mut stored))) if self.shared.is_plainly_live(&stored) => {
+                observer.count_hit();
+                stored.unstamp();
+                Detached::done(Ok(Response::Value(stored)))
             }
-            found => self.finish_read(key, read, extensions, found),
+            found => {
+                observer.watch(self.finish_read(key, Read::Get, extensions, found), Span::none())
+            }
         }
+    }
+
+    pub(super) fn read(&mut self, key: Key, read: Read, extensions: Extensions) -> Detached<Response> {
+        let get = Request { op: Op::Get { key: key.clone() }, extensions: extensions.clone() };
+        let found = self.eager.run(self.inner.call(get));
+        self.finish_read(key, read, extensions, found)
     }
 
     #[inline(never)]

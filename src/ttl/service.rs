@@ -4,9 +4,10 @@ use std::{
     task::{Context, Poll},
 };
 
+use futures_util::{FutureExt, TryFutureExt};
 use tower_service::Service;
 
-use super::{ResponseFuture, TtlLayer, bulk, observe::Observer, ops, read::Read, shared::Shared};
+use super::{ResponseFuture, TtlLayer, bulk, observe::{self, Observer}, ops, read::Read, shared::Shared};
 use crate::{
     protocol::{Capabilities, Error, Limit, Now, Op, Request, Response, Start, Store, send},
     sync::{Detached, Eager, Progress, detach},
@@ -63,32 +64,26 @@ impl<S: Store> TtlService<S> {
         Detached::done(result)
     }
 
-    /// Takes a get or a set straight to a plain store. All else goes the long way, out of line, so
-    /// that this stays small enough to be inlined into its caller.
+    /// Whether a get or a set may go straight to the store.
     #[inline(always)]
-    fn serve(&mut self, request: Request) -> ResponseFuture<S::Future> {
-        let (shared, Request { op, extensions }) = (&*self.shared, request);
-        let direct = shared.sweeper.is_running()
+    fn is_direct(&self) -> bool {
+        let shared = &*self.shared;
+        shared.sweeper.is_running()
             && shared.greeted().is_some_and(|store| !store.expiry)
             && !shared.reporter.awaits_demand()
-            && op.is_within_limits();
-        match op {
-            Op::Get { key } if direct => {
-                ResponseFuture::ours(self.read(key, Read::Get, extensions))
-            }
-            Op::Set { key, value, guard } if direct => {
-                ResponseFuture::ours(self.write(key, value, guard, extensions))
-            }
-            op => self.serve_slowly(Request { op, extensions }),
-        }
+            && !observe::wants_spans()
     }
 
+    /// Out of line, so that `call` stays small enough to be inlined into its caller.
     #[inline(never)]
-    fn serve_slowly(&mut self, request: Request) -> ResponseFuture<S::Future> {
-        self.route(request).unwrap_or_else(|error| ResponseFuture::ours(self.answer(Err(error))))
+    pub(super) fn serve(&mut self, mut request: Request) -> Detached<Response> {
+        let observer = Observer::of(&mut request);
+        let span = observer.span(&request.op);
+        let work = span.in_scope(|| self.route(request));
+        observer.watch(work.unwrap_or_else(|error| self.answer(Err(error))), span)
     }
 
-    fn route(&mut self, request: Request) -> Result<ResponseFuture<S::Future>, Error> {
+    fn route(&mut self, request: Request) -> Result<Detached<Response>, Error> {
         if !self.shared.sweeper.is_running() {
             if self.shared.sweeper.is_closed() && !matches!(request.op, Op::Close) {
                 return Err(Error::Closed);
@@ -96,14 +91,13 @@ impl<S: Store> TtlService<S> {
             self.shared.start_sweeper();
         }
         request.op.check_limits()?;
-        let work = match self.shared.greeted() {
+        Ok(match self.shared.greeted() {
             Some(_) if self.shared.demands_events(&request) => self.start_events_first(request),
             Some(store) if !store.expiry => self.enforce(request),
             _ if matches!(request.op, Op::Hello(_)) => self.introduce(),
-            Some(_) => return self.delegate(request),
+            Some(_) => self.delegate(request)?,
             None => self.greet_first(request)?,
-        };
-        Ok(ResponseFuture::ours(work))
+        })
     }
 
     /// Serves a request on a store that knows nothing of time.
@@ -120,7 +114,7 @@ impl<S: Store> TtlService<S> {
             | Op::Take { .. }
             | Op::Expire { .. }
             | Op::Copy { .. }
-            | Op::Move { .. }) => return self.run_locked(Request { op, extensions }),
+            | Op::Move { .. }) => { return ops::run(Arc::clone(&self.shared), self.take_inner(), Request { op, extensions }); }
             op => {
                 drop(self.take_inner());
                 return bulk::run(self.clone(), Request { op, extensions });
@@ -129,13 +123,9 @@ impl<S: Store> TtlService<S> {
         self.read(key, read, extensions)
     }
 
-    #[inline(never)]
-    pub(super) fn run_locked(&mut self, request: Request) -> Detached<Response> {
-        ops::run(Arc::clone(&self.shared), self.take_inner(), request)
-    }
 
     /// Passes a request on to a store that enforces expiry itself.
-    fn delegate(&mut self, mut request: Request) -> Result<ResponseFuture<S::Future>, Error> {
+    fn delegate(&mut self, mut request: Request) -> Result<Detached<Response>, Error> {
         let layer = &self.shared.layer;
         request.op = match request.op {
             op @ (Op::Set { .. } | Op::Expire { .. }) => {
@@ -157,7 +147,7 @@ impl<S: Store> TtlService<S> {
             op => op,
         };
         request.extensions.bind(self.shared.capabilities());
-        Ok(ResponseFuture::theirs(self.inner.call(request)))
+        Ok(Detached::Local(self.inner.call(request).map_err(Error::of_store).boxed()))
     }
 
     #[cold]
@@ -189,7 +179,7 @@ impl<S: Store> TtlService<S> {
 impl<S: Store> Service<Request> for TtlService<S> {
     type Response = Response;
     type Error = Error;
-    type Future = ResponseFuture<S::Future>;
+    type Future = ResponseFuture;
 
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
@@ -197,13 +187,12 @@ impl<S: Store> Service<Request> for TtlService<S> {
     }
 
     #[inline(always)]
-    fn call(&mut self, mut request: Request) -> Self::Future {
-        let observer = Observer::of(&mut request);
-        let future = {
-            let _entered = observer.enter();
-            self.serve(request)
-        };
-        future.observed_by(observer)
+    fn call(&mut self, request: Request) -> ResponseFuture {
+        ResponseFuture(match &request.op {
+            op if !(self.is_direct() && op.is_within_limits()) => self.serve(request),
+            Op::Get { key } => self.get(key.clone(), request),
+            _ => self.write(request),
+        })
     }
 }
 

@@ -72,21 +72,16 @@ impl<S: Store> Shared<S> {
         self.reporter.close();
     }
 
-    /// What to store for `payload`, and what to record once it is stored.
+    /// Puts `lifespan` beside `value`, and gives what to record once that is stored.
     #[inline(always)]
-    pub(super) fn seal(
-        &self,
-        hash: u64,
-        key: &Key,
-        payload: Value,
-        lifespan: Lifespan,
-    ) -> (Value, Pending) {
-        let record = self.record(&payload, lifespan);
-        (payload.seal(lifespan, self.ledger.writer), Pending { hash, key: key.clone(), record })
+    pub(super) fn seal(&self, hash: u64, key: &Key, value: &mut Value, lifespan: Lifespan) -> Pending {
+        let record = self.record(value, lifespan);
+        value.seal(lifespan, self.ledger.writer);
+        Pending { hash, key: key.clone(), record }
     }
 
     #[inline(always)]
     pub(super) fn record(&self, payload: &Value, lifespan: Lifespan) -> Option<Record> {
-        (!self.capabilities().due_index).then(|| Record { lifespan, stream: payload.stream_id() })
+        (!self.capabilities().due_index).then_some(Record { lifespan, stream: payload.stream_id() })
     }
 }

@@ -2,7 +2,7 @@
 
 use tower::ServiceExt;
 
-use super::{ledger::Pending, records::Records, shared::Shared, write::outcomes_of};
+use super::{ledger::{Pending, outcomes_of}, records::Records, shared::Shared};
 use crate::{
     protocol::{
         Error, Evicted, Extensions, Guard, Key, Lifespan, Op, Opened, Report, Request, Response,
@@ -154,11 +154,11 @@ impl<'a, S: Store> Steps<'a, S> {
         }
     }
 
-    /// Stores `payload`, unless `guard` fails. A lifespan that is already over removes the key.
+    /// Stores `value`, unless `guard` fails. A lifespan that is already over removes the key.
     pub(super) async fn put(
         &mut self,
         key: &Key,
-        payload: Value,
+        mut value: Value,
         lifespan: Lifespan,
         guard: Guard,
     ) -> Result<bool, Error> {
@@ -171,7 +171,7 @@ impl<'a, S: Store> Steps<'a, S> {
             };
         }
         let hash = self.shared.ledger.locks.hash(key);
-        let (value, pending) = self.shared.seal(hash, key, payload, lifespan);
+        let pending = self.shared.seal(hash, key, &mut value, lifespan);
         self.write(Op::Set { key: key.clone(), value, guard }, pending).await
     }
 

@@ -4,40 +4,43 @@
 
 use std::sync::Arc;
 
-use tower::BoxError;
+use tracing::Span;
 
-use super::{TtlService, ledger::Pending, ops, shared::Shared};
+use super::{
+    TtlService,
+    ledger::{Pending, outcomes_of},
+    observe::Observer,
+    ops,
+    shared::Shared,
+};
 use crate::{
-    protocol::{
-        Error, Extensions, Guard, Key, Lifespan, Op, Outcomes, Request, Response, Staged, Store,
-        Value,
-    },
+    protocol::{Guard, Lifespan, Op, Request, Response, Staged, Store},
     sync::{Detached, Progress, Started, detach},
 };
 
 impl<S: Store> TtlService<S> {
     #[inline(always)]
-    pub(super) fn write(
-        &mut self,
-        key: Key,
-        value: Value,
-        guard: Guard,
-        extensions: Extensions,
-    ) -> Detached<Response> {
+    pub(super) fn write(&mut self, mut request: Request) -> Detached<Response> {
         let (shared, ledger) = (&*self.shared, &self.shared.ledger);
-        let hash = ledger.locks.hash(&key);
-        let lifespan = shared.plain_lifespan(&guard, &extensions);
-        let lock = if lifespan.is_some() { ledger.locks.try_lock(hash) } else { None };
-        let (Some(lifespan), Some(lock)) = (lifespan, lock) else {
-            return self.run_locked(Request { op: Op::Set { key, value, guard }, extensions });
+        let (Some(lifespan), Op::Set { key, value, .. }) =
+            (shared.plain_lifespan(&request), &mut request.op)
+        else {
+            return self.serve(request);
         };
-        let (value, pending) = shared.seal(hash, &key, value, lifespan);
-        let set =
-            Request { op: Op::Set { key, value, guard }, extensions: extensions.without_expiry() };
+        let hash = ledger.locks.hash(key);
+        let Some(lock) = ledger.locks.try_lock(hash) else { return self.serve(request) };
+        let pending = shared.seal(hash, key, value, lifespan);
+        request.extensions.forget_expiry();
+        let observer = Observer::of(&mut request);
+
         let unanswered = pending.unanswered(ledger);
-        let polled = self.eager.run(self.inner.call(set));
+        let polled = self.eager.run(self.inner.call(request));
         unanswered.dismiss();
-        match polled {
+        let work = match polled {
+            Ok(Ok(Response::Written(outcomes))) if outcomes.is_plainly_committed() => {
+                lock.release_after(|records| pending.commit(records));
+                return Detached::done(Ok(Response::written(true)));
+            }
             Ok(answer) => {
                 let answer = outcomes_of(answer);
                 lock.release_after(|records| pending.settle(records, &answer));
@@ -47,7 +50,8 @@ impl<S: Store> TtlService<S> {
                 lock.suspend();
                 finish_later(Arc::clone(&self.shared), pending, started)
             }
-        }
+        };
+        observer.watch(work, Span::none())
     }
 }
 
@@ -68,21 +72,12 @@ fn finish_later<S: Store>(
     })
 }
 
-/// Reads a store's answer to a write. A failure of any target is an error.
-#[inline(always)]
-pub(super) fn outcomes_of(
-    answer: Result<Response, impl Into<BoxError>>,
-) -> Result<Outcomes, Error> {
-    let outcomes = answer.map_err(Error::of_store)?.into_outcomes()?;
-    outcomes.committed()?;
-    Ok(outcomes)
-}
-
 impl<S: Store> Shared<S> {
-    /// The lifespan to write, if the write is a single call that stores a live value.
+    /// The lifespan to write, if the request is a `Set` that stores a live value in a single call.
     #[inline(always)]
-    fn plain_lifespan(&self, guard: &Guard, extensions: &Extensions) -> Option<Lifespan> {
-        let staged = self.layer.stage(extensions).ok()?;
+    fn plain_lifespan(&self, request: &Request) -> Option<Lifespan> {
+        let Op::Set { guard, .. } = &request.op else { return None };
+        let staged = self.layer.stage(&request.extensions).ok()?;
         if !self.is_blind(guard, staged) || self.capabilities().bounded {
             return None;
         }

@@ -108,7 +108,7 @@ impl KvSessionStore {
     }
 
     async fn send(&self, mut request: Request) -> Result<Response> {
-        request.extensions.private_key = true;
+        request.extensions.mark_session();
         self.kv.send(request).await.map_err(backend)
     }
 

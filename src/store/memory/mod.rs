@@ -127,6 +127,18 @@ impl Memory {
         chunks::upload(body, self.bound()).boxed()
     }
 
+    #[inline(always)]
+    fn answer(&self, request: Request) -> <Self as Service<Request>>::Future {
+        Either::Left(ready(match request.op {
+            Op::Set { key, value, guard } => match request.extensions.refuse_expiry() {
+                Ok(()) => self.set(key, value, &guard).map(Response::Written),
+                Err(error) => Err(error),
+            },
+            Op::Upload { body, .. } => return Either::Right(self.upload(body)),
+            op => Ok(self.answer_rare(op)),
+        }))
+    }
+
     fn answer_rare(&self, op: Op) -> Response {
         match op {
             Op::Delete { key, guard } => Response::written(self.delete(&key, &guard)),
@@ -160,16 +172,10 @@ impl Service<Request> for Memory {
 
     #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
-        let Request { op, extensions } = request;
-        Either::Left(ready(match op {
-            Op::Get { key } => Ok(Response::found(self.get(&key))),
-            Op::Set { key, value, guard } => match extensions.refuse_expiry() {
-                Ok(()) => self.set(key, value, &guard).map(Response::Written),
-                Err(error) => Err(error),
-            },
-            Op::Upload { body, .. } => return Either::Right(self.upload(body)),
-            op => Ok(self.answer_rare(op)),
-        }))
+        match &request.op {
+            Op::Get { key } => Either::Left(ready(Ok(Response::found(self.get(key))))),
+            _ => self.answer(request),
+        }
     }
 }
 

@@ -45,14 +45,14 @@ impl Table {
     pub(super) fn get(&self, key: &Key) -> Option<Value> {
         let hash = self.shards.hash(key);
         let shard = self.shards.staggered(hash).read();
-        shard.find(hash, |slot| slot.key == *key).map(|slot| slot.value.clone())
+        shard.find(hash, |slot| slot.key.is(key)).map(|slot| slot.value.clone())
     }
 
     #[inline]
     pub(super) fn set(&self, key: Key, value: Value, guard: &Guard) -> Result<Outcomes, Error> {
         let hash = self.shards.hash(&key);
         let mut shard = self.shards.staggered(hash).write();
-        let slot = shard.find_mut(hash, |slot| slot.key == key);
+        let slot = shard.find_mut(hash, |slot| slot.key.is(&key));
         let old = slot.as_ref().map(|slot| &slot.value);
         if !guard.allows(old) {
             return Ok(Outcomes::single(false));
@@ -72,7 +72,7 @@ impl Table {
     pub(super) fn delete(&self, key: &Key, guard: &Guard) -> bool {
         let hash = self.shards.hash(key);
         let mut shard = self.shards.staggered(hash).write();
-        let (old, _) = match shard.find_entry(hash, |slot| slot.key == *key) {
+        let (old, _) = match shard.find_entry(hash, |slot| slot.key.is(key)) {
             Ok(entry) if guard.allows(Some(&entry.get().value)) => entry.remove(),
             _ => return false,
         };

@@ -31,8 +31,8 @@ impl ToRedisArgs for Payload {
 fn native_condition(guard: &Guard, extensions: &Extensions) -> Option<Option<&'static str>> {
     match guard {
         Guard::Always => Some(None),
-        Guard::Absent if extensions.private_key => Some(Some("NX")),
-        Guard::Present if extensions.private_key => Some(Some("XX")),
+        Guard::Absent if extensions.is_session() => Some(Some("NX")),
+        Guard::Present if extensions.is_session() => Some(Some("XX")),
         _ => None,
     }
 }
