@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::protocol::Error;
+
 pub(crate) const ENABLED: bool = cfg!(feature = "metrics");
 
 #[derive(Clone, Copy)]
@@ -39,4 +41,11 @@ pub(crate) fn swept(count: u64, lag: Duration) {
         #[cfg(feature = "metrics")]
         metrics::histogram!("tower_ttl_sweep_lag_seconds").record(lag);
     }
+}
+
+/// Notes that a subscriber has lost events, and gives the error that tells it so.
+pub(crate) fn events_lost(count: Option<u64>) -> Error {
+    tracing::warn!(?count, "a subscriber has lost expiry events");
+    Counter::LostEvents.add(count.unwrap_or(1));
+    Error::EventsLost { count }
 }

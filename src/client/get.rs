@@ -14,7 +14,7 @@ use crate::protocol::{Error, Key, Response};
 /// The future of [`Kv::get`]. It is apart from [`Call`](super::Call) so that it is small.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Get<'a> {
-    kv: &'a Kv,
+    pub(super) kv: &'a Kv,
     pub(super) key: Key,
     rest: Option<BoxFuture<'static, Result<Option<Bytes>, Error>>>,
 }

@@ -28,7 +28,6 @@ pub(super) struct LoadOptions {
 /// The future of [`Kv::get_or_load`].
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Load<'a, F> {
-    kv: &'a Kv,
     options: LoadOptions,
     get: Get<'a>,
     loader: Option<F>,
@@ -77,7 +76,7 @@ impl Kv {
         V: Into<Bytes>,
     {
         let get = self.get(key);
-        Load { kv: self, options: LoadOptions::default(), get, loader: Some(loader), miss: None }
+        Load { options: LoadOptions::default(), get, loader: Some(loader), miss: None }
     }
 
     /// After a miss. `load` gives the value, and the expiry to use if `options` has none.
@@ -157,7 +156,7 @@ where
             if let Some(value) = ready!(self.get.poll_unpin(cx))? {
                 return Poll::Ready(Ok(value));
             }
-            let (kv, key, options) = (self.kv, self.get.key.clone(), self.options);
+            let (kv, key, options) = (self.get.kv, self.get.key.clone(), self.options);
             self.miss = self.loader.take().map(|loader| {
                 let load = async { Ok((loader().await.map_err(load_error)?.into(), None)) };
                 kv.load_once(key, options, load).boxed()

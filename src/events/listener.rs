@@ -4,7 +4,10 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::watch;
 
 use super::log::{EventLog, Head};
-use crate::protocol::{Error, Expirations, Expired, Key};
+use crate::{
+    protocol::{Error, Expirations, Expired, Key},
+    telemetry::events_lost,
+};
 
 const PAGE: usize = 64;
 
@@ -39,7 +42,7 @@ impl Listener {
         };
         let first = page.first().map_or(head.next, |logged| logged.number);
         self.log.readers.lock().cursors[self.slot] = first + page.len() as u64;
-        let lost = (first > cursor).then(|| Err(Error::events_lost(Some(first - cursor))));
+        let lost = (first > cursor).then(|| Err(events_lost(Some(first - cursor))));
         let wanted = page.into_iter().filter(|logged| logged.lapse.key.starts_with(&self.prefix));
         Some(
             lost.into_iter().chain(wanted.map(|logged| Ok(self.log.event(logged, None)))).collect(),

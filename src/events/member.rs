@@ -8,7 +8,10 @@ use super::{
     log::{EventLog, Head},
     subscribe::PAUSE,
 };
-use crate::protocol::{Ack, Error, Expirations, Expired, Key, Subscription, Timestamp};
+use crate::{
+    protocol::{Ack, Error, Expirations, Expired, Key, Subscription, Timestamp},
+    telemetry::events_lost,
+};
 
 type Now = Box<dyn Fn() -> Timestamp + Send + Sync>;
 
@@ -64,7 +67,7 @@ impl Member {
                     let first = later.map_or(head.next, |logged| logged.number);
                     match self.log.with_group(&self.group, |group| group.skip(number, first)) {
                         0 => {}
-                        lost => return Some(Err(Error::events_lost(Some(lost)))),
+                        lost => return Some(Err(events_lost(Some(lost)))),
                     }
                 }
                 Err(error) => return Some(Err(error)),

@@ -1,4 +1,8 @@
-use std::{any::Any, sync::Arc, time::SystemTime};
+use std::{
+    any::{Any, TypeId},
+    sync::Arc,
+    time::SystemTime,
+};
 
 use super::{Error, Expiry, Response, Timestamp};
 
@@ -25,6 +29,9 @@ pub struct Capabilities {
     pub bounded: bool,
     /// Its writes are costly, so an idle renewal of under 1% is not worth one.
     pub durable: bool,
+    /// It answers [`Op::DeleteDue`](super::Op::DeleteDue), which saves the sweeper a get and a
+    /// delete for each key while events are off.
+    pub bulk_delete: bool,
     /// It indexes its values by deadline and answers [`Op::Due`](super::Op::Due). The layer then
     /// keeps no records.
     pub due_index: bool,
@@ -33,6 +40,8 @@ pub struct Capabilities {
     pub expiry: bool,
     /// The expiry that it gives to a write that names none.
     pub(crate) default_expiry: Option<Expiry>,
+    /// Its type, if its calls hold no permit. The layer sees by it whether anything is in between.
+    pub(crate) answered_by: Option<TypeId>,
     /// Its clock.
     pub(crate) clock: Option<Token>,
     /// Its own event log, to which it adds as it removes an expired entry.

@@ -3,7 +3,6 @@ use std::{borrow::Cow, error::Error as StdError, fmt, ops::Deref, sync::Arc};
 use tower::{BoxError, load_shed::error::Overloaded, timeout::error::Elapsed};
 
 use super::{Key, TargetOutcome};
-use crate::telemetry::Counter;
 
 /// Everything that can go wrong. No message holds a key or a value.
 ///
@@ -135,12 +134,6 @@ impl Error {
 
     pub(crate) fn invalid_setting(what: impl Into<Cow<'static, str>>) -> Self {
         Self::InvalidSetting { what: what.into() }
-    }
-
-    pub(crate) fn events_lost(count: Option<u64>) -> Self {
-        tracing::warn!(?count, "a subscriber has lost expiry events");
-        Counter::LostEvents.add(count.unwrap_or(1));
-        Self::EventsLost { count }
     }
 
     pub(crate) fn store(source: impl Into<BoxError>) -> Self {

@@ -80,7 +80,8 @@ impl Outcomes {
 
     /// The outcomes of several targets.
     pub fn several(targets: Vec<TargetOutcome>) -> Self {
-        let committed = targets.iter().filter(|each| matches!(each.outcome, Outcome::Committed)).count();
+        let committed =
+            targets.iter().filter(|each| matches!(each.outcome, Outcome::Committed)).count();
         let details = Details { targets, evicted: Vec::new() };
         Self { committed, details: Some(Box::new(details)) }
     }

@@ -50,6 +50,9 @@ pub enum Op {
     Sweep,
     /// Lists the keys whose deadline is `now` or earlier, earliest first: `Keys`.
     Due { now: Timestamp },
+    /// Removes each of these keys whose value has just that deadline: `Keys`, with all the others.
+    /// Only a store that says it has [`bulk_delete`](super::Capabilities::bulk_delete) gets this.
+    DeleteDue(Vec<(Key, Timestamp)>),
     /// Turns expiry events on: `Done`. Only a store that enforces expiry gets this.
     StartEvents(Events),
     /// Subscribes to expiry events: `Events`. Only a store that enforces expiry gets this.
@@ -79,6 +82,7 @@ impl Op {
             Self::Clear { .. } => "clear",
             Self::Sweep => "sweep",
             Self::Due { .. } => "due",
+            Self::DeleteDue(_) => "delete_due",
             Self::StartEvents(_) => "start_events",
             Self::Subscribe(_) => "subscribe",
             Self::Close => "close",
@@ -135,6 +139,7 @@ impl Op {
             Self::Clear { prefix } => Self::Clear { prefix: prefix.clone() },
             Self::Sweep => Self::Sweep,
             Self::Due { now } => Self::Due { now: *now },
+            Self::DeleteDue(due) => Self::DeleteDue(due.clone()),
             Self::StartEvents(events) => Self::StartEvents(*events),
             Self::Subscribe(subscription) => Self::Subscribe(subscription.clone()),
             Self::Close => Self::Close,

@@ -90,8 +90,8 @@ impl Value {
     /// Bytes with their lifespan beside them, for a store that keeps the two apart.
     pub fn expiring(payload: Bytes, lifespan: Lifespan) -> Self {
         let mut value = Self::from(payload);
- value.seal(lifespan, WriterId::UNKNOWN);
- value
+        value.seal(lifespan, WriterId::UNKNOWN);
+        value
     }
 
     /// A stored stream. Pass the [`lifespan`](Self::lifespan) that came with the `Set`, or `None`

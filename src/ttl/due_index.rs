@@ -1,6 +1,6 @@
 //! A map from key to time that also gives up its keys in order of time.
 
-use std::{cmp::Reverse, collections::BinaryHeap, mem};
+use std::{cmp::Reverse, collections::BinaryHeap, mem, num::NonZeroU64};
 
 use super::dense::DenseMap;
 use crate::{
@@ -12,8 +12,24 @@ use crate::{
 /// an overwrite usually does, leaves the queue alone: the entry is queued again when its old ticket
 /// comes up.
 pub(super) struct DueIndex {
-    entries: DenseMap<Timestamp>,
+    entries: DenseMap<Due>,
     queue: BinaryHeap<Reverse<Ticket>>,
+}
+
+/// A time that is never zero, so that the slab needs no word of its own to mark a free place.
+#[derive(Clone, Copy)]
+struct Due(NonZeroU64);
+
+impl Due {
+    #[inline]
+    fn new(at: Timestamp) -> Self {
+        Self(NonZeroU64::MIN.saturating_add(at.as_millis()))
+    }
+
+    #[inline]
+    fn at(self) -> Timestamp {
+        Timestamp::from_millis(self.0.get() - 1)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,16 +71,16 @@ impl DueIndex {
     }
 
     /// Takes out one key whose time is `now` or earlier.
-    pub(super) fn pop_due(&mut self, now: Timestamp) -> Option<Key> {
+    pub(super) fn pop_due(&mut self, now: Timestamp) -> Option<(Key, Timestamp)> {
         while self.queue.peek().is_some_and(|&Reverse(Ticket { at, .. })| at <= now) {
             let place = self.queue.pop()?.0.place;
-            match self.entries.get(place) {
+            match self.entries.get(place).map(|due| due.at()) {
                 None => {}
-                Some(&at) if at > now => self.queue.push(Reverse(Ticket { at, place })),
-                Some(_) => {
+                Some(at) if at > now => self.queue.push(Reverse(Ticket { at, place })),
+                Some(at) => {
                     let (key, _) = self.entries.remove(place);
                     self.tidy();
-                    return Some(key);
+                    return Some((key, at));
                 }
             }
         }
@@ -80,12 +96,12 @@ impl DueIndex {
         merge: impl Fn(Timestamp) -> Timestamp,
     ) {
         let Some(place) = self.entries.find(hash, key) else {
-            let place = self.entries.insert(hash, key.clone(), at);
+            let place = self.entries.insert(hash, key.clone(), Due::new(at));
             self.queue.push(Reverse(Ticket { at, place }));
             return;
         };
-        let at = merge(self.entries[place]);
-        if at < mem::replace(&mut self.entries[place], at) {
+        let at = merge(self.entries[place].at());
+        if at < mem::replace(&mut self.entries[place], Due::new(at)).at() {
             self.queue.push(Reverse(Ticket { at, place }));
             self.tidy();
         }
@@ -104,8 +120,8 @@ impl DueIndex {
         if self.entries.is_sparse() {
             self.entries.compact();
         }
-        self.queue =
-            self.entries.iter().map(|(place, _, &at)| Reverse(Ticket { at, place })).collect();
+        let tickets = self.entries.iter().map(|(place, _, due)| Ticket { at: due.at(), place });
+        self.queue = tickets.map(Reverse).collect();
     }
 }
 
@@ -126,7 +142,7 @@ mod tests {
             match rng.u8(..40) {
                 0 => {
                     let now = Timestamp::from_millis(step);
-                    while let Some(key) = index.pop_due(now) {
+                    while let Some((key, _)) = index.pop_due(now) {
                         assert!(model.remove(&key).is_some_and(|at| at <= now));
                     }
                     assert!(model.values().all(|&at| at > now));

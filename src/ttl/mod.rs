@@ -10,6 +10,7 @@ mod layer;
 mod ledger;
 mod observe;
 mod ops;
+mod pass;
 mod read;
 mod records;
 mod service;

@@ -64,8 +64,7 @@ pub(super) fn forget_evicted<S: Store>(
     #[inline(never)]
     fn follow_up<S: Store>(shared: Arc<Shared<S>>, mut outcomes: Outcomes) -> Detached<Response> {
         detach(Progress::committed(), async move {
-            let mut steps =
-                Steps::new(&shared, shared.store(), Extensions::default(), Progress::committed());
+            let mut steps = Steps::for_upkeep(&shared);
             steps.evicted = outcomes.take_evicted();
             steps.forget_evicted().await;
             Ok(Response::Written(outcomes))
@@ -99,6 +98,7 @@ impl<S: Store> Steps<'_, S> {
             let Live { payload, lifespan, unchanged } = match self.find(key).await? {
                 Found::Live(live) => live,
                 Found::Missing => return Ok(Response::Missing),
+                Found::Damaged(error) => return Err(error),
                 Found::Reclaimed(_) | Found::Lapsed(_) => {
                     Counter::ExpiredReads.add(1);
                     return Ok(Response::Missing);
@@ -132,15 +132,11 @@ impl<S: Store> Steps<'_, S> {
         staged: Staged,
     ) -> Result<bool, Error> {
         let _lock = self.lock(key).await?;
-        let mut blind = value.is_some() && self.shared.is_blind(guard, staged);
         for _ in 0..ATTEMPTS {
-            let live = match if blind { Ok(Found::Missing) } else { self.find(key).await } {
-                // A damaged entry must not block its key for good.
-                Err(Error::Damaged { .. }) if value.is_some() && guard.is_always() => {
-                    blind = true;
-                    None
-                }
-                found => found?.live()?,
+            let (live, as_found) = match value {
+                Some(_) if self.shared.is_blind(guard, staged) => (None, Guard::Always),
+                Some(_) if guard.is_always() => self.find(key).await?.replaceable()?,
+                _ => self.find(key).await?.guarded()?,
             };
             let Some(payload) = value.or(live.as_ref().map(|live| &live.payload)).cloned() else {
                 return Ok(false);
@@ -152,7 +148,6 @@ impl<S: Store> Steps<'_, S> {
             self.ready().await?;
             let now = self.shared.layer.time.now();
             let lifespan = staged.lifespan(now, live.as_ref().map(|live| live.lifespan));
-            let as_found = if blind { Guard::Always } else { as_found(live) };
             if self.put(key, payload, lifespan, as_found).await? {
                 return Ok(true);
             }
@@ -169,12 +164,10 @@ impl<S: Store> Steps<'_, S> {
     ) -> Result<Option<Value>, Error> {
         let _lock = self.lock(key).await?;
         for _ in 0..ATTEMPTS {
-            let found = match self.find(key).await {
-                Err(Error::Damaged { .. }) if guard.is_always() && !wanted => {
-                    return Ok(self.remove(key, Guard::Always).await?.then(|| Value::from("")));
-                }
-                found => found?,
-            };
+            let found = self.find(key).await?;
+            if matches!(found, Found::Damaged(_)) && guard.is_always() && !wanted {
+                return Ok(self.remove(key, Guard::Always).await?.then(|| Value::from("")));
+            }
             let Some(live) = found.live()? else {
                 self.record(key, None);
                 return Ok(None);
@@ -213,7 +206,7 @@ impl<S: Store> Steps<'_, S> {
     async fn overwrite(&mut self, key: &Key, with: &Live) -> Result<(), Error> {
         for _ in 0..ATTEMPTS {
             let guard = match self.shared.reporter.active() {
-                Some(_) => as_found(self.find(key).await?.live()?),
+                Some(_) => self.find(key).await?.replaceable()?.1,
                 None => Guard::Always,
             };
             if self.put(key, with.payload.clone(), with.lifespan, guard).await? {
@@ -260,8 +253,4 @@ async fn holds(guard: &Guard, live: Option<&Live>) -> Result<bool, Error> {
         }
         _ => Ok(guard.allows(payload)),
     }
-}
-
-fn as_found(live: Option<Live>) -> Guard {
-    live.map_or(Guard::Absent, |live| live.unchanged)
 }

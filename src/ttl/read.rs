@@ -1,17 +1,17 @@
 //! Reads. A live value takes one store call, one look at the clock and no lock.
 
-use std::sync::Arc;
+use std::{any::TypeId, sync::Arc};
 
 use futures_util::FutureExt;
 use tracing::Span;
 
-use super::{observe::Observer, TtlService, ops, shared::Shared};
+use super::{TtlService, observe::Observer, ops, shared::Shared};
 use crate::{
     protocol::{
         Error, Extensions, Key, Lifespan, Op, Opened, Remaining, Request, Response, Store,
         Timestamp, Value,
     },
-    sync::{Detached, Started},
+    sync::{Detached, Progress, Started, detach},
 };
 
 /// What a read wants to know.
@@ -59,7 +59,12 @@ impl<S: Store> TtlService<S> {
         }
     }
 
-    pub(super) fn read(&mut self, key: Key, read: Read, extensions: Extensions) -> Detached<Response> {
+    pub(super) fn read(
+        &mut self,
+        key: Key,
+        read: Read,
+        extensions: Extensions,
+    ) -> Detached<Response> {
         let get = Request { op: Op::Get { key: key.clone() }, extensions: extensions.clone() };
         let found = self.eager.run(self.inner.call(get));
         self.finish_read(key, read, extensions, found)
@@ -88,7 +93,11 @@ impl<S: Store> TtlService<S> {
                         None => ops::read(shared, key, read, extensions).await,
                     }
                 };
-                Detached::Local(work.boxed())
+                if self.shared.capabilities().answered_by == Some(TypeId::of::<S>()) {
+                    return Detached::Local(work.boxed());
+                }
+                // The call may hold a permit that others need, so it cannot wait for its caller.
+                detach(Progress::default(), work)
             }
         }
     }

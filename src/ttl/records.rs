@@ -70,11 +70,15 @@ impl Records {
             self.checks.set_no_later(hash, key, record.lifespan.deadline());
         }
         // A permanent stream queues no check, so an entry made for it alone would never go.
-        if let Some(id) = record.stream.filter(|_| ends || self.streams.contains_key(key)) {
+        if let Some(id) = record.stream.filter(|_| ends || self.has_stream(key)) {
             let doubted = &mut self.streams.entry(key.clone()).or_default().doubted;
             doubted.truncate(MAX_DOUBTS - 1);
             doubted.insert(0, (id, record.lifespan));
         }
+    }
+
+    pub(super) fn has_stream(&self, key: &Key) -> bool {
+        self.streams.contains_key(key)
     }
 
     pub(super) fn stream_lifespan(&self, key: &Key, id: u128) -> Option<Lifespan> {

@@ -7,7 +7,13 @@ use std::{
 use futures_util::{FutureExt, TryFutureExt};
 use tower_service::Service;
 
-use super::{ResponseFuture, TtlLayer, bulk, observe::{self, Observer}, ops, read::Read, shared::Shared};
+use super::{
+    ResponseFuture, TtlLayer, bulk,
+    observe::{self, Observer},
+    ops,
+    read::Read,
+    shared::Shared,
+};
 use crate::{
     protocol::{Capabilities, Error, Limit, Now, Op, Request, Response, Start, Store, send},
     sync::{Detached, Eager, Progress, detach},
@@ -114,7 +120,13 @@ impl<S: Store> TtlService<S> {
             | Op::Take { .. }
             | Op::Expire { .. }
             | Op::Copy { .. }
-            | Op::Move { .. }) => { return ops::run(Arc::clone(&self.shared), self.take_inner(), Request { op, extensions }); }
+            | Op::Move { .. }) => {
+                return ops::run(
+                    Arc::clone(&self.shared),
+                    self.take_inner(),
+                    Request { op, extensions },
+                );
+            }
             op => {
                 drop(self.take_inner());
                 return bulk::run(self.clone(), Request { op, extensions });
@@ -122,7 +134,6 @@ impl<S: Store> TtlService<S> {
         };
         self.read(key, read, extensions)
     }
-
 
     /// Passes a request on to a store that enforces expiry itself.
     fn delegate(&mut self, mut request: Request) -> Result<Detached<Response>, Error> {
@@ -191,7 +202,8 @@ impl<S: Store> Service<Request> for TtlService<S> {
         ResponseFuture(match &request.op {
             op if !(self.is_direct() && op.is_within_limits()) => self.serve(request),
             Op::Get { key } => self.get(key.clone(), request),
-            _ => self.write(request),
+            Op::Set { .. } => self.write(request),
+            _ => self.serve(request),
         })
     }
 }

@@ -74,7 +74,13 @@ impl<S: Store> Shared<S> {
 
     /// Puts `lifespan` beside `value`, and gives what to record once that is stored.
     #[inline(always)]
-    pub(super) fn seal(&self, hash: u64, key: &Key, value: &mut Value, lifespan: Lifespan) -> Pending {
+    pub(super) fn seal(
+        &self,
+        hash: u64,
+        key: &Key,
+        value: &mut Value,
+        lifespan: Lifespan,
+    ) -> Pending {
         let record = self.record(value, lifespan);
         value.seal(lifespan, self.ledger.writer);
         Pending { hash, key: key.clone(), record }

@@ -1,8 +1,14 @@
 //! The three steps that every locked operation is made of: find, put and remove.
 
+use std::mem;
+
 use tower::ServiceExt;
 
-use super::{ledger::{Pending, outcomes_of}, records::Records, shared::Shared};
+use super::{
+    ledger::{Pending, outcomes_of},
+    records::Records,
+    shared::Shared,
+};
 use crate::{
     protocol::{
         Error, Evicted, Extensions, Guard, Key, Lifespan, Op, Opened, Report, Request, Response,
@@ -29,6 +35,8 @@ pub(super) enum Found {
     Reclaimed(Timestamp),
     /// It has expired, but the store failed to remove it.
     Lapsed(Error),
+    /// The store cannot read it. That must not keep a write from replacing or removing it.
+    Damaged(Error),
 }
 
 impl Found {
@@ -36,8 +44,20 @@ impl Found {
         match self {
             Self::Live(live) => Ok(Some(live)),
             Self::Missing | Self::Reclaimed(_) => Ok(None),
-            Self::Lapsed(error) => Err(error),
+            Self::Lapsed(error) | Self::Damaged(error) => Err(error),
         }
+    }
+
+    /// For a write that replaces anything: the live value, and the guard that the write needs.
+    pub(super) fn replaceable(self) -> Result<(Option<Live>, Guard), Error> {
+        if matches!(self, Self::Damaged(_)) { Ok((None, Guard::Always)) } else { self.guarded() }
+    }
+
+    /// The live value, and the guard that holds while the store stays as it was found.
+    pub(super) fn guarded(self) -> Result<(Option<Live>, Guard), Error> {
+        let mut live = self.live()?;
+        let guard = live.as_mut().map_or(Guard::Absent, |live| mem::take(&mut live.unchanged));
+        Ok((live, guard))
     }
 }
 
@@ -67,6 +87,11 @@ impl<'a, S: Store> Steps<'a, S> {
         }
     }
 
+    /// For work that no caller waits for.
+    pub(super) fn for_upkeep(shared: &'a Shared<S>) -> Self {
+        Self::new(shared, shared.store(), Extensions::default(), Progress::committed())
+    }
+
     pub(super) async fn lock(&mut self, key: &Key) -> Result<KeyLock<'a, Records>, Error> {
         let locks = &self.shared.ledger.locks;
         let hash = locks.hash(key);
@@ -90,8 +115,11 @@ impl<'a, S: Store> Steps<'a, S> {
     pub(super) async fn find(&mut self, key: &Key) -> Result<Found, Error> {
         let ledger = &self.shared.ledger;
         for _ in 0..ATTEMPTS {
-            let Some(stored) = self.get(key).await? else {
-                return Ok(Found::Missing);
+            let stored = match self.get(key).await {
+                Ok(Some(stored)) => stored,
+                Ok(None) => return Ok(Found::Missing),
+                Err(error @ Error::Damaged { .. }) => return Ok(Found::Damaged(error)),
+                Err(error) => return Err(error),
             };
             let unchanged = Guard::equals(stored.clone());
             let Opened { payload, lifespan, writer } = stored.open();

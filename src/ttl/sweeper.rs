@@ -19,8 +19,8 @@ use tokio::{
 };
 
 use super::{
+    pass::{Backlog, Mode},
     shared::Shared,
-    sweep::{Backlog, Mode},
 };
 use crate::{protocol::Store, sync::catch_panic};
 
@@ -39,6 +39,10 @@ pub(super) struct Sweeper {
     woken: Arc<Notify>,
     task: Mutex<Option<AbortHandle>>,
     pub(super) backlog: Backlog,
+    /// Whether the keys that were stored before the service started have their records.
+    pub(super) scanned: tokio::sync::Mutex<bool>,
+    /// Held by the pass that is taking keys out of the records.
+    pub(super) turn: tokio::sync::Mutex<()>,
 }
 
 impl Sweeper {

@@ -2,6 +2,7 @@
 
 mod abandoned_futures;
 mod bare_store;
+mod bulk_deletes;
 mod clock_steps;
 mod conformance;
 mod dropped_deadlines;

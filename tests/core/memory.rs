@@ -1,7 +1,9 @@
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
 use tower_ttl::{
-    Error, Expiry,
+    Error, Expiry, Key,
     store::{Memory, WhenFull},
 };
 
@@ -81,6 +83,28 @@ async fn values_and_chunks_are_not_copied() -> Checked {
         rig.kv.set_stream("a", stream::iter(chunks.clone().map(Ok::<_, Error>))).await?;
         let read: Vec<Bytes> = rig.kv.stream("a").await?.unwrap().try_collect().await?;
         assert!(read.iter().map(|c| c.as_ptr_range()).eq(chunks.iter().map(|c| c.as_ptr_range())));
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_prefix_that_is_listed_again_and_again_follows_every_change() -> Checked {
+    let (rig, mut rng) = (Rig::new().await, fastrand::Rng::with_seed(3));
+    let mut stored = BTreeSet::new();
+    for _ in 0..100 {
+        for _ in 0..rng.usize(..100) {
+            let key = rng.u16(..2000).to_string();
+            if rng.u8(..3) == 0 {
+                assert_eq!(rig.kv.delete(&key).await?, stored.remove(&key));
+            } else {
+                rig.kv.set(&key, "x").await?;
+                stored.insert(key);
+            }
+        }
+        let prefix = rng.u8(1..20).to_string();
+        let mut listed: Vec<Key> = rig.kv.keys(&prefix).await?.try_collect().await?;
+        listed.sort();
+        assert_eq!(listed, Vec::from_iter(stored.iter().filter(|key| key.starts_with(&prefix))));
     }
     Ok(())
 }

@@ -9,15 +9,18 @@ use std::{
 use futures_util::FutureExt;
 use serde_json::json;
 use tokio::{task::yield_now, time::timeout};
-use tower::{Layer, Service};
+use tower::{Layer, Service, ServiceExt, limit::ConcurrencyLimit};
 use tower_test::mock::{self, Handle, Mock, SendResponse, Spawn};
 use tower_ttl::{
     Error, Request, Response, ResponseFuture, TtlLayer, TtlService,
     protocol::{Op, Value},
+    store::Memory,
+    testing::Faulty,
 };
 
+use crate::rig::{Checked, gets, secs, settle};
+
 type Store = Mock<Request, Response>;
-type Answer = ResponseFuture<<Store as Service<Request>>::Future>;
 
 struct Mocked {
     service: Spawn<TtlService<Store>>,
@@ -37,7 +40,7 @@ impl Mocked {
         Self { service, store }
     }
 
-    fn call(&mut self, request: impl Into<Request>) -> Answer {
+    fn call(&mut self, request: impl Into<Request>) -> ResponseFuture {
         assert!(matches!(self.service.poll_ready(), Poll::Ready(Ok(()))));
         self.service.call(request.into())
     }
@@ -71,7 +74,7 @@ async fn next_call(store: &mut Handle<Request, Response>) -> (Request, SendRespo
     call.ok().flatten().expect("the store is called")
 }
 
-fn is_pending(answer: &mut Answer) -> bool {
+fn is_pending(answer: &mut ResponseFuture) -> bool {
     answer.poll_unpin(&mut Context::from_waker(Waker::noop())).is_pending()
 }
 
@@ -100,7 +103,7 @@ async fn a_live_read_is_exactly_one_store_call() {
     let mut get = mocked.call(Request::get("key"));
     assert!(is_pending(&mut get));
     mocked.answer("get", Response::Value(stored)).await;
-    let value = get.now_or_never().expect("it is ready once the store has answered");
+    let value = timeout(secs(1), get).await.expect("it needs no more of the store");
     assert_eq!(value.unwrap().into_value().unwrap().unwrap().into_bytes().unwrap(), "value");
     mocked.assert_store_is_not_called().await;
 }
@@ -151,4 +154,18 @@ async fn an_invalid_ttl_never_reaches_the_store() {
     set.extensions.set_vars(json!({ "ttl": true }));
     assert!(matches!(mocked.call(set).now_or_never(), Some(Err(Error::InvalidTtl { .. }))));
     mocked.assert_store_is_not_called().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_that_nobody_polls_keeps_no_permit_from_a_write() -> Checked {
+    let store = Faulty::new(Memory::new());
+    let mut service = TtlLayer::new(secs(60)).layer(ConcurrencyLimit::new(store.clone(), 1));
+    settle().await;
+    let slow = store.hold(gets);
+    let read = service.ready().await?.call(Request::get("a"));
+    drop(slow);
+    let write = async { service.ready().await?.call(Request::set("b", "x")).await };
+    timeout(secs(1), write).await.expect("the write waits for the read")?;
+    assert!(read.await?.into_value()?.is_none());
+    Ok(())
 }

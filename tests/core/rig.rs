@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use futures_util::{Stream, stream};
-use tower::{Layer, Service, ServiceExt};
+use tower::{Layer, Service, ServiceExt, util::MapResponse};
 use tower_ttl::{
-    Error, Expiry, Kv, Request, TtlLayer, TtlService,
+    Error, Expiry, Kv, Request, Response, ResponseFuture, TtlLayer, TtlService,
     protocol::{Op, Store},
     store::{Fanout, Memory},
     testing::{Faulty, ManualClock},
@@ -66,10 +66,12 @@ pub(crate) async fn left(kv: &Kv, key: &str) -> Result<Option<Duration>, Error> 
     Ok(kv.ttl(key).await?.expect("the key is live").left())
 }
 
+type Introduced<S> = MapResponse<Faulty<S>, fn(Response) -> Response>;
+
 /// One service with a default of a minute, on a store that can be made to fail.
 pub(crate) struct Rig<S: Store = Memory> {
     pub(crate) kv: Kv,
-    pub(crate) service: TtlService<Faulty<S>>,
+    pub(crate) service: TtlService<Introduced<S>>,
     pub(crate) store: Faulty<S>,
     /// The store, with neither the layer nor the faults.
     pub(crate) raw: Kv,
@@ -83,19 +85,32 @@ impl Rig {
 }
 
 impl<S: Store> Rig<S> {
+    /// The store's bulk delete is hidden, so that a test can pick the calls about one key.
     pub(crate) async fn over(store: S) -> Self {
+        Self::introducing(store, |mut answer| {
+            if let Response::Capabilities(store) = &mut answer {
+                store.bulk_delete = false;
+            }
+            answer
+        })
+        .await
+    }
+
+    pub(crate) async fn in_bulk(store: S) -> Self {
+        Self::introducing(store, |answer| answer).await
+    }
+
+    async fn introducing(store: S, introduce: fn(Response) -> Response) -> Self {
         let (clock, raw) = (ManualClock::new(at(0)), Kv::new(store.clone()));
         let store = Faulty::new(store);
-        let service = TtlLayer::new(secs(60)).clock(clock.clone()).layer(store.clone());
+        let layer = TtlLayer::new(secs(60)).clock(clock.clone());
+        let service = layer.layer(store.clone().map_response(introduce));
         settle().await;
         Self { kv: Kv::new(service.clone()), service, store, raw, clock }
     }
 
     /// Makes a call, and gives its future without polling it.
-    pub(crate) async fn start(
-        &self,
-        request: impl Into<Request>,
-    ) -> <TtlService<Faulty<S>> as Service<Request>>::Future {
+    pub(crate) async fn start(&self, request: impl Into<Request>) -> ResponseFuture {
         self.service.clone().ready().await.expect("the store is ready").call(request.into())
     }
 

@@ -1,4 +1,4 @@
-//! The background sweeper. No test here calls `sweep`.
+//! The background sweeper. No test here counts on `sweep`.
 
 use tokio::{runtime::Handle, time::sleep};
 use tower::Layer;
@@ -70,6 +70,21 @@ async fn a_key_that_stalls_does_not_keep_the_others() -> Checked {
         sleep(secs(2)).await;
     }
     assert!(rig.raw.has("stuck").await? && !rig.raw.has("other").await?);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_of_sweep_that_stalls_does_not_stop_it() -> Checked {
+    let rig = Rig::new().await;
+    rig.kv.set("stuck", "x").ttl(secs(1)).await?;
+    rig.kv.set("other", "x").ttl(secs(2)).await?;
+    let stall = rig.store.hold(|op| op.key().is_some_and(|key| key == "stuck"));
+    rig.clock.set(at(1));
+    let _stalled = rig.start(Op::Sweep).await;
+    stall.reached().await;
+    rig.clock.set(at(2));
+    sleep(secs(2)).await;
+    assert!(!rig.raw.has("other").await?);
     Ok(())
 }
 

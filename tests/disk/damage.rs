@@ -3,7 +3,8 @@
 use std::{fs, path::Path};
 
 use futures_util::TryStreamExt;
-use tower_ttl::{Expiry, store::Disk};
+use tower::Layer;
+use tower_ttl::{Events, Expiry, Kv, store::Disk};
 
 use crate::rig::{Rig, assert_damaged, body, indexed, noise};
 
@@ -179,4 +180,13 @@ async fn a_damaged_stream_never_ends_cleanly() {
         assert_eq!(rig.stream_files(), files);
         assert!(kv.delete("stream").await.unwrap());
     }
+}
+
+#[tokio::test]
+async fn a_copy_replaces_a_damaged_entry_while_events_are_on() {
+    let rig = closed_store().await;
+    flip(&rig, VALUE.as_bytes(), 4, 1);
+    let kv = Kv::new(rig.layer().events(Events::on_startup()).layer(rig.disk().await));
+    kv.copy("session:a", "value").await.unwrap();
+    assert_eq!(kv.require("value").await.unwrap(), "secret");
 }

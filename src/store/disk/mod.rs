@@ -17,6 +17,7 @@ mod transaction;
 mod writer;
 
 use std::{
+    any::TypeId,
     fmt,
     future::ready,
     path::Path,
@@ -161,6 +162,7 @@ impl Service<Request> for Disk {
                 bounded: true,
                 durable: true,
                 due_index: true,
+                answered_by: Some(TypeId::of::<Self>()),
                 event_log: Some(self.0.log.clone()),
                 ..Capabilities::default()
             }))),

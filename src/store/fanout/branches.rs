@@ -82,7 +82,9 @@ impl Branches {
     ) -> BoxFuture<'static, Result<Response, Error>> {
         match request.op {
             // A copy of a session could outlive a logout in another instance.
-            Op::Get { .. } if request.extensions.is_session() => self.ask_authority(request).boxed(),
+            Op::Get { .. } if request.extensions.is_session() => {
+                self.ask_authority(request).boxed()
+            }
             Op::Get { .. } | Op::Has { .. } => self.read(request).boxed(),
             Op::Ttl { .. } | Op::Load { .. } => self.ask_authority(request).boxed(),
             Op::Keys { .. } => self.keys(request).boxed(),

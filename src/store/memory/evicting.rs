@@ -64,8 +64,12 @@ impl Evicting {
         Ok(Outcomes::single(true).evicting(evicted))
     }
 
-    pub(super) fn delete(&self, key: &Key, guard: &Guard) -> bool {
-        self.0.write().remove_if(key, |value| guard.allows(Some(value))).is_some()
+    pub(super) fn remove_if(
+        &self,
+        key: &Key,
+        allows: impl FnOnce(&Value) -> bool,
+    ) -> Option<Value> {
+        self.0.write().remove_if(key, allows).map(|(_, value)| value)
     }
 
     pub(super) fn list(&self, prefix: &Key) -> Vec<Listed> {

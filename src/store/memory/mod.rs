@@ -1,5 +1,6 @@
 mod chunks;
 mod evicting;
+mod order;
 mod table;
 
 use std::{
@@ -16,7 +17,7 @@ use tower_service::Service;
 use self::{evicting::Evicting, table::Table};
 use crate::protocol::{
     ByteStream, Capabilities, Error, Guard, Key, Lifespan, Listed, Listing, Op, Outcomes, Request,
-    Response, Value,
+    Response, Timestamp, Value,
 };
 
 /// What an entry counts against a bound, beside its key and its value.
@@ -95,11 +96,24 @@ impl Memory {
         }
     }
 
-    fn delete(&self, key: &Key, guard: &Guard) -> bool {
+    #[inline]
+    fn remove_if(&self, key: &Key, allows: impl FnOnce(&Value) -> bool) -> Option<Value> {
         match &*self.0 {
-            Entries::Table(table) => table.delete(key, guard),
-            Entries::Evicting(cache) => cache.delete(key, guard),
+            Entries::Table(table) => table.remove_if(key, allows),
+            Entries::Evicting(cache) => cache.remove_if(key, allows),
         }
+    }
+
+    /// The values are freed together at the end: in two short loops, the cache misses overlap.
+    fn delete_due(&self, due: Vec<(Key, Timestamp)>) -> Vec<Listed> {
+        let (mut removed, mut others) = (Vec::with_capacity(due.len()), Vec::new());
+        for (key, at) in due {
+            match self.remove_if(&key, |value| deadline(value) == Some(at)) {
+                Some(value) => removed.push(value),
+                None => others.push(key.into()),
+            }
+        }
+        others
     }
 
     /// Lists part by part, so that no lock is held for long.
@@ -120,7 +134,13 @@ impl Memory {
 
     fn capabilities(&self) -> Capabilities {
         let bounded = matches!(&*self.0, Entries::Table(table) if table.bound().is_some());
-        Capabilities { guards: true, streams: true, bounded, ..Capabilities::default() }
+        Capabilities {
+            guards: true,
+            streams: true,
+            bulk_delete: true,
+            bounded,
+            ..Capabilities::default()
+        }
     }
 
     fn upload(&self, body: ByteStream) -> BoxFuture<'static, Result<Response, Error>> {
@@ -141,14 +161,19 @@ impl Memory {
 
     fn answer_rare(&self, op: Op) -> Response {
         match op {
-            Op::Delete { key, guard } => Response::written(self.delete(&key, &guard)),
+            Op::Delete { key, guard } => {
+                Response::written(self.remove_if(&key, |value| guard.allows(Some(value))).is_some())
+            }
+            Op::DeleteDue(due) => {
+                Response::Keys(Listing::new(stream::iter(self.delete_due(due)).map(Ok)))
+            }
             Op::Has { key } => self.get(&key).map_or(Response::Missing, |_| Response::Present),
             Op::Keys { prefix } => {
                 Response::Keys(Listing::new(stream::iter(self.list(prefix).flatten()).map(Ok)))
             }
             Op::Clear { prefix } => {
                 for listed in self.list(prefix).flatten() {
-                    self.delete(&listed.key, &Guard::Always);
+                    self.remove_if(&listed.key, |_| true);
                 }
                 Response::written(true)
             }
@@ -196,8 +221,12 @@ fn weight(key: &Key, value: &Value) -> u64 {
     key.len() as u64 + value.size() + ENTRY_OVERHEAD
 }
 
+#[inline]
+fn deadline(value: &Value) -> Option<Timestamp> {
+    value.lifespan().map(Lifespan::deadline)
+}
+
 fn listed<'a>(entries: impl Iterator<Item = (&'a Key, &'a Value)>, prefix: &Key) -> Vec<Listed> {
     let wanted = entries.filter(|(key, _)| key.starts_with(prefix));
-    let deadline = |value: &Value| value.lifespan().map(Lifespan::deadline);
     wanted.map(|(key, value)| Listed { key: key.clone(), deadline: deadline(value) }).collect()
 }

@@ -6,9 +6,9 @@ use std::{
 };
 
 use hashbrown::HashTable;
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockWriteGuard};
 
-use super::{listed, weight};
+use super::{listed, order::Order, weight};
 use crate::{
     protocol::{Error, Guard, Key, Listed, Outcomes, Value},
     sync::Shards,
@@ -21,8 +21,25 @@ struct Slot {
     value: Value,
 }
 
+#[derive(Default)]
+struct Shard {
+    slots: HashTable<Slot>,
+    order: Order,
+}
+
+impl Shard {
+    #[inline]
+    fn find(&self, hash: u64, key: &Key) -> Option<&Slot> {
+        self.slots.find(hash, |slot| slot.key.is(key))
+    }
+
+    fn scan(&self, prefix: &Key) -> Vec<Listed> {
+        listed(self.slots.iter().map(|slot| (&slot.key, &slot.value)), prefix)
+    }
+}
+
 pub(super) struct Table {
-    shards: Shards<RwLock<HashTable<Slot>>>,
+    shards: Shards<RwLock<Shard>>,
     bound: Option<u64>,
     /// Counted only under a bound, since all threads would share it.
     used: AtomicU64,
@@ -38,28 +55,31 @@ impl Table {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.shards.iter().map(|shard| shard.read().len()).sum()
+        self.shards.iter().map(|shard| shard.read().slots.len()).sum()
     }
 
     #[inline]
     pub(super) fn get(&self, key: &Key) -> Option<Value> {
         let hash = self.shards.hash(key);
         let shard = self.shards.staggered(hash).read();
-        shard.find(hash, |slot| slot.key.is(key)).map(|slot| slot.value.clone())
+        shard.find(hash, key).map(|slot| slot.value.clone())
     }
 
     #[inline]
     pub(super) fn set(&self, key: Key, value: Value, guard: &Guard) -> Result<Outcomes, Error> {
         let hash = self.shards.hash(&key);
         let mut shard = self.shards.staggered(hash).write();
-        let slot = shard.find_mut(hash, |slot| slot.key.is(&key));
+        let slot = shard.slots.find_mut(hash, |slot| slot.key.is(&key));
         let old = slot.as_ref().map(|slot| &slot.value);
         if !guard.allows(old) {
             return Ok(Outcomes::single(false));
         }
         self.account(&key, old, Some(&value))?;
         let Some(slot) = slot else {
-            shard.insert_unique(hash, Slot { key, value }, |slot| self.shards.hash(&slot.key));
+            shard.order.add(&key);
+            shard
+                .slots
+                .insert_unique(hash, Slot { key, value }, |slot| self.shards.hash(&slot.key));
             return Ok(Outcomes::single(true));
         };
         let old = mem::replace(&mut slot.value, value);
@@ -69,25 +89,41 @@ impl Table {
         Ok(Outcomes::single(true))
     }
 
-    pub(super) fn delete(&self, key: &Key, guard: &Guard) -> bool {
+    /// Gives the value, so that it is freed with no lock held.
+    #[inline]
+    pub(super) fn remove_if(
+        &self,
+        key: &Key,
+        allows: impl FnOnce(&Value) -> bool,
+    ) -> Option<Value> {
         let hash = self.shards.hash(key);
         let mut shard = self.shards.staggered(hash).write();
-        let (old, _) = match shard.find_entry(hash, |slot| slot.key.is(key)) {
-            Ok(entry) if guard.allows(Some(&entry.get().value)) => entry.remove(),
-            _ => return false,
-        };
-        let _ = self.account(key, Some(&old.value), None);
-        let len = shard.len();
-        if shard.num_buckets() > 8 * len + 64 {
-            shard.shrink_to(2 * len, |slot| self.shards.hash(&slot.key));
+        let entry = shard.slots.find_entry(hash, |slot| slot.key.is(key)).ok()?;
+        if !allows(&entry.get().value) {
+            return None;
         }
-        drop(shard);
-        true
+        let (old, _) = entry.remove();
+        shard.order.remove(key);
+        let _ = self.account(key, Some(&old.value), None);
+        let len = shard.slots.len();
+        if shard.slots.num_buckets() > 8 * len + 64 {
+            shard.slots.shrink_to(2 * len, |slot| self.shards.hash(&slot.key));
+        }
+        Some(old.value)
     }
 
     pub(super) fn list(&self, shard: usize, prefix: &Key) -> Option<Vec<Listed>> {
-        let shard = self.shards.nth(shard)?.read();
-        Some(listed(shard.iter().map(|slot| (&slot.key, &slot.value)), prefix))
+        let shard = self.shards.nth(shard)?;
+        if prefix.is_empty() {
+            return Some(shard.read().scan(prefix));
+        }
+        let mut shard = shard.write();
+        let Shard { slots, order } = &mut *shard;
+        order.demand(slots.iter().map(|slot| &slot.key));
+        let shard = RwLockWriteGuard::downgrade(shard);
+        let Some(keys) = shard.order.starting_with(prefix) else { return Some(shard.scan(prefix)) };
+        let slots = keys.filter_map(|key| shard.find(self.shards.hash(key), key));
+        Some(listed(slots.map(|slot| (&slot.key, &slot.value)), prefix))
     }
 
     #[inline]

@@ -23,6 +23,7 @@ use super::{
 use crate::{
     protocol::{Error, Expirations, Key},
     sync::Background,
+    telemetry::events_lost,
 };
 
 const PARAMETER: &str = "notify-keyspace-events";
@@ -73,7 +74,7 @@ impl IntoFuture for Notifications {
             Ok(Expirations::new(stream::unfold((receiver, task), |(mut receiver, task)| async {
                 let item = match receiver.recv().await {
                     Ok(item) => item,
-                    Err(RecvError::Lagged(count)) => Err(Error::events_lost(Some(count))),
+                    Err(RecvError::Lagged(count)) => Err(events_lost(Some(count))),
                     Err(RecvError::Closed) => return None,
                 };
                 Some((item, (receiver, task)))
@@ -187,7 +188,7 @@ impl Listener {
                     }
                 }
             }
-            let _ = self.sender.send(Err(Error::events_lost(None)));
+            let _ = self.sender.send(Err(events_lost(None)));
         }
     }
 

@@ -20,7 +20,10 @@ use super::{
     failure::Effect,
     script::{self, Invocation},
 };
-use crate::protocol::{Ack, Error, Expirations, Expired, Key, Lapse, Subscription, Timestamp};
+use crate::{
+    protocol::{Ack, Error, Expirations, Expired, Key, Lapse, Subscription, Timestamp},
+    telemetry::events_lost,
+};
 
 /// The most events to read at once.
 const PAGE: usize = 128;
@@ -197,7 +200,7 @@ impl Reader {
                 return Ok(Vec::new());
             }
             *cursor = head;
-            return Ok(vec![Err(Error::events_lost(None))]);
+            return Ok(vec![Err(events_lost(None))]);
         }
         let (log, count) =
             (server.layout.own_key(bucket, "log", b""), mem::replace(&mut self.page, 1));
@@ -209,7 +212,7 @@ impl Reader {
         self.page = (PAGE_BYTES / largest.unwrap_or(0).max(1)).clamp(1, PAGE);
         let before_first = page.first().map_or(head.1, |(first, _)| first.1.saturating_sub(1));
         let lost = (before_first != cursor.1)
-            .then(|| Err(Error::events_lost(before_first.checked_sub(cursor.1))));
+            .then(|| Err(events_lost(before_first.checked_sub(cursor.1))));
         *cursor = page.last().map_or(head, |(last, _)| *last);
         let events = page.into_iter().map(|(_, fields)| event(fields, None));
         let wanted = events.filter(|event| {
@@ -232,7 +235,7 @@ impl Reader {
         let revisit =
             (again > 0).then(|| Instant::now() + if again == 1 { PAUSE } else { Duration::ZERO });
         self.cursors[bucket] = Cursor { position: head, revisit };
-        let lost = (lost != 0).then(|| Err(Error::events_lost(lost.try_into().ok())));
+        let lost = (lost != 0).then(|| Err(events_lost(lost.try_into().ok())));
         let leased = leased
             .map(|(position, fields)| event(fields, Some(server.ack(bucket, group, position))));
         Ok(lost.into_iter().chain(leased).collect())
