@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     protocol::{
-        ByteStream, Capabilities, Error, Extensions, Guard, Hello, Key, MAX_KEY_LEN, Op, Request,
-        Response, Store, Value,
+        ByteStream, Capabilities, Error, Extensions, Guard, Hello, Key, Op, Request, Response,
+        Store, Value,
     },
     sync::{Progress, detach},
 };
@@ -39,7 +39,7 @@ impl Kv {
 
     #[inline(always)]
     pub(super) fn dispatch_get(&self, key: Key) -> Answer {
-        if key.len() as u64 <= MAX_KEY_LEN {
+        if !key.is_too_long() {
             self.0.service.get(key)
         } else {
             self.dispatch(Op::Get { key }.into())

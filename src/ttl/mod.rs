@@ -5,6 +5,7 @@ mod clock;
 mod dense;
 mod due_index;
 mod events;
+mod evicted;
 mod future;
 mod layer;
 mod ledger;

@@ -11,8 +11,7 @@ use super::{
 };
 use crate::{
     protocol::{
-        Error, Extensions, Guard, Key, MovedFrom, Op, Outcomes, Request, Response, Staged, Store,
-        Timestamp, Value,
+        Error, Extensions, Guard, Key, MovedFrom, Op, Request, Response, Staged, Store, Value,
     },
     sync::{Detached, Progress, detach},
     telemetry::Counter,
@@ -53,27 +52,6 @@ pub(super) fn read<S: Store>(
         steps.forget_evicted().await;
         answer
     })
-}
-
-/// Answers a write, once the records of the entries that it evicted are gone.
-#[inline(always)]
-pub(super) fn forget_evicted<S: Store>(
-    shared: &Arc<Shared<S>>,
-    answer: Result<Outcomes, Error>,
-) -> Detached<Response> {
-    #[inline(never)]
-    fn follow_up<S: Store>(shared: Arc<Shared<S>>, mut outcomes: Outcomes) -> Detached<Response> {
-        detach(Progress::committed(), async move {
-            let mut steps = Steps::for_upkeep(&shared);
-            steps.evicted = outcomes.take_evicted();
-            steps.forget_evicted().await;
-            Ok(Response::Written(outcomes))
-        })
-    }
-    match answer {
-        Ok(outcomes) if outcomes.has_evicted() => follow_up(Arc::clone(shared), outcomes),
-        answer => Detached::done(answer.map(Response::Written)),
-    }
 }
 
 impl<S: Store> Steps<'_, S> {
@@ -214,32 +192,6 @@ impl<S: Store> Steps<'_, S> {
             }
         }
         Err(Error::Busy)
-    }
-
-    /// Makes the record of `key` match the store, and gives the deadline of an entry that it reclaims.
-    pub(super) async fn check(&mut self, key: &Key) -> Result<Option<Timestamp>, Error> {
-        match self.find(key).await? {
-            Found::Reclaimed(deadline) => Ok(Some(deadline)),
-            found => {
-                self.record(key, found.live()?.as_ref());
-                Ok(None)
-            }
-        }
-    }
-
-    /// An evicted key may have been written again since, so the store is asked about each.
-    async fn forget_evicted(&mut self) {
-        let ledger = &self.shared.ledger;
-        while let Some(evicted) = self.evicted.pop() {
-            if let Some(stored) = evicted.value.filter(|_| self.shared.reporter.active().is_some())
-            {
-                self.report_if_expired(&evicted.key, stored);
-            }
-            let lock = ledger.locks.try_lock(ledger.locks.hash(&evicted.key));
-            if lock.is_none() || self.check(&evicted.key).await.is_err() {
-                ledger.check_soon(&evicted.key);
-            }
-        }
     }
 }
 

@@ -170,18 +170,6 @@ impl<'a, S: Store> Steps<'a, S> {
         Some(found)
     }
 
-    /// An entry that is evicted after its deadline has expired all the same.
-    pub(super) fn report_if_expired(&self, key: &Key, stored: Value) {
-        let Shared { ledger, reporter, layer, .. } = self.shared;
-        let (Opened { payload, lifespan, .. }, at) = (stored.open(), layer.time.now());
-        if let Some(lifespan) = lifespan.filter(|lifespan| lifespan.is_over(at))
-            && !ledger.is_marked(key, lifespan.deadline())
-            && let Some(lapse) = reporter.lapse(key, payload, lifespan)
-        {
-            reporter.report(Report { lapse, at });
-        }
-    }
-
     /// Stores `value`, unless `guard` fails. A lifespan that is already over removes the key.
     pub(super) async fn put(
         &mut self,
@@ -208,6 +196,17 @@ impl<'a, S: Store> Steps<'a, S> {
         let hash = self.shared.ledger.locks.hash(key);
         let pending = Pending { hash, key: key.clone(), record: None };
         self.write(Op::Delete { key: key.clone(), guard }, pending).await
+    }
+
+    /// Makes the record of `key` match the store, and gives the deadline of an entry that it reclaims.
+    pub(super) async fn check(&mut self, key: &Key) -> Result<Option<Timestamp>, Error> {
+        match self.find(key).await? {
+            Found::Reclaimed(deadline) => Ok(Some(deadline)),
+            found => {
+                self.record(key, found.live()?.as_ref());
+                Ok(None)
+            }
+        }
     }
 
     /// Makes the record of `key` say what [`find`](Self::find) has just found.

@@ -7,10 +7,9 @@ use std::sync::Arc;
 use tracing::Span;
 
 use super::{
-    TtlService,
+    TtlService, evicted,
     ledger::{Pending, outcomes_of},
     observe::Observer,
-    ops,
     shared::Shared,
 };
 use crate::{
@@ -44,7 +43,7 @@ impl<S: Store> TtlService<S> {
             Ok(answer) => {
                 let answer = outcomes_of(answer);
                 lock.release_after(|records| pending.settle(records, &answer));
-                ops::forget_evicted(&self.shared, answer)
+                evicted::answer_write(&self.shared, answer)
             }
             Err(started) => {
                 lock.suspend();
@@ -68,7 +67,7 @@ fn finish_later<S: Store>(
         let answer = outcomes_of(started.await);
         unanswered.dismiss();
         lock.release_after(|records| pending.settle(records, &answer));
-        ops::forget_evicted(&shared, answer).await
+        evicted::answer_write(&shared, answer).await
     })
 }
 

@@ -147,18 +147,6 @@ impl Memory {
         chunks::upload(body, self.bound()).boxed()
     }
 
-    #[inline(always)]
-    fn answer(&self, request: Request) -> <Self as Service<Request>>::Future {
-        Either::Left(ready(match request.op {
-            Op::Set { key, value, guard } => match request.extensions.refuse_expiry() {
-                Ok(()) => self.set(key, value, &guard).map(Response::Written),
-                Err(error) => Err(error),
-            },
-            Op::Upload { body, .. } => return Either::Right(self.upload(body)),
-            op => Ok(self.answer_rare(op)),
-        }))
-    }
-
     fn answer_rare(&self, op: Op) -> Response {
         match op {
             Op::Delete { key, guard } => {
@@ -197,10 +185,18 @@ impl Service<Request> for Memory {
 
     #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
-        match &request.op {
-            Op::Get { key } => Either::Left(ready(Ok(Response::found(self.get(key))))),
-            _ => self.answer(request),
+        // By reference, since each move of a request stalls the processor.
+        if let Op::Get { key } = &request.op {
+            return Either::Left(ready(Ok(Response::found(self.get(key)))));
         }
+        Either::Left(ready(match request.op {
+            Op::Set { key, value, guard } => match request.extensions.refuse_expiry() {
+                Ok(()) => self.set(key, value, &guard).map(Response::Written),
+                Err(error) => Err(error),
+            },
+            Op::Upload { body, .. } => return Either::Right(self.upload(body)),
+            op => Ok(self.answer_rare(op)),
+        }))
     }
 }
 
