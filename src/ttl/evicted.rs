@@ -4,19 +4,18 @@ use std::sync::Arc;
 
 use super::{shared::Shared, steps::Steps};
 use crate::{
-    protocol::{Error, Key, Opened, Outcomes, Report, Response, Store, Value},
+    protocol::{Key, Opened, Outcomes, Report, Response, Store, Value},
     sync::{Detached, Progress, detach},
 };
 
 /// Answers a write, once the records of the entries that it evicted are gone.
 pub(super) fn answer_write<S: Store>(
     shared: &Arc<Shared<S>>,
-    answer: Result<Outcomes, Error>,
+    mut outcomes: Outcomes,
 ) -> Detached<Response> {
-    let mut outcomes = match answer {
-        Ok(outcomes) if outcomes.has_evicted() => outcomes,
-        answer => return Detached::done(answer.map(Response::Written)),
-    };
+    if !outcomes.has_evicted() {
+        return Detached::done(Ok(Response::Written(outcomes)));
+    }
     let shared = Arc::clone(shared);
     detach(Progress::committed(), async move {
         let mut steps = Steps::for_upkeep(&shared);

@@ -125,8 +125,16 @@ impl<S: Store> Steps<'_, S> {
             // A relative TTL counts from the write, not from the wait for it.
             self.ready().await?;
             let now = self.shared.layer.time.now();
-            let lifespan = staged.lifespan(now, live.as_ref().map(|live| live.lifespan));
-            if self.put(key, payload, lifespan, as_found).await? {
+            let live = live.map(|live| live.lifespan);
+            let done = match staged.lifespan(now, live) {
+                lifespan if !lifespan.is_over(now) => {
+                    self.put(key, payload, lifespan, as_found).await?
+                }
+                // What was found has expired since, and has yet to make its event.
+                _ if live.is_some_and(|live| live.is_over(now)) => false,
+                _ => self.discard(key, as_found).await?,
+            };
+            if done {
                 return Ok(true);
             }
         }
@@ -168,15 +176,17 @@ impl<S: Store> Steps<'_, S> {
         let Some(source) = self.find(from).await?.live()? else {
             return Ok(false);
         };
-        if from != to {
-            if remove_source && self.shared.capabilities().durable {
-                let guard = source.unchanged.clone();
-                self.extensions.insert(MovedFrom { key: from.clone(), guard });
-            }
-            self.overwrite(to, &source).await?;
-            if remove_source {
-                self.remove(from, source.unchanged).await?;
-            }
+        if from == to {
+            return Ok(true);
+        }
+        let moved = (remove_source && self.shared.capabilities().durable)
+            .then(|| MovedFrom::new(from.clone(), source.unchanged.clone()));
+        if let Some(moved) = &moved {
+            self.extensions.insert(moved.clone());
+        }
+        self.overwrite(to, &source).await?;
+        if remove_source && !moved.is_some_and(|moved| moved.is_handled()) {
+            self.remove(from, source.unchanged).await?;
         }
         Ok(true)
     }

@@ -63,7 +63,7 @@ impl<S: Store> TtlService<S> {
         mem::replace(&mut self.inner, unready)
     }
 
-    /// Answers without a call to the store.
+    /// Answers at once, and gives back any permit, or any place in the queue for one.
     #[cold]
     pub(super) fn answer(&mut self, result: Result<Response, Error>) -> Detached<Response> {
         drop(self.take_inner());

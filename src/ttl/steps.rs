@@ -170,7 +170,8 @@ impl<'a, S: Store> Steps<'a, S> {
         Some(found)
     }
 
-    /// Stores `value`, unless `guard` fails. A lifespan that is already over removes the key.
+    /// Stores `value`, unless `guard` fails. It does so even if `lifespan` has run out meanwhile,
+    /// since the value must then make its event.
     pub(super) async fn put(
         &mut self,
         key: &Key,
@@ -178,17 +179,19 @@ impl<'a, S: Store> Steps<'a, S> {
         lifespan: Lifespan,
         guard: Guard,
     ) -> Result<bool, Error> {
-        if lifespan.is_over(self.shared.layer.time.now_against(lifespan.deadline())) {
-            return match guard {
-                // Another process may have written the key before the lifespan ran out.
-                Guard::Absent => Ok(self.get(key).await?.is_none()),
-                Guard::Always => self.remove(key, guard).await.map(|_| true),
-                guard => self.remove(key, guard).await,
-            };
-        }
         let hash = self.shared.ledger.locks.hash(key);
         let pending = self.shared.seal(hash, key, &mut value, lifespan);
         self.write(Op::Set { key: key.clone(), value, guard }, pending).await
+    }
+
+    /// Takes the place of [`put`](Self::put) for a value that is expired on arrival.
+    pub(super) async fn discard(&mut self, key: &Key, guard: Guard) -> Result<bool, Error> {
+        match guard {
+            // Another process may have written the key since it was found missing.
+            Guard::Absent => Ok(self.get(key).await?.is_none()),
+            Guard::Always => self.remove(key, guard).await.map(|_| true),
+            guard => self.remove(key, guard).await,
+        }
     }
 
     /// Removes `key`, unless `guard` fails. Says whether there was something to remove.

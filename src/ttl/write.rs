@@ -43,7 +43,10 @@ impl<S: Store> TtlService<S> {
             Ok(answer) => {
                 let answer = outcomes_of(answer);
                 lock.release_after(|records| pending.settle(records, &answer));
-                evicted::answer_write(&self.shared, answer)
+                match answer {
+                    Ok(outcomes) => evicted::answer_write(&self.shared, outcomes),
+                    Err(error) => self.answer(Err(error)),
+                }
             }
             Err(started) => {
                 lock.suspend();
@@ -67,7 +70,7 @@ fn finish_later<S: Store>(
         let answer = outcomes_of(started.await);
         unanswered.dismiss();
         lock.release_after(|records| pending.settle(records, &answer));
-        evicted::answer_write(&shared, answer).await
+        evicted::answer_write(&shared, answer?).await
     })
 }
 

@@ -5,6 +5,11 @@ mod log;
 #[path = "../support/events.rs"]
 pub(crate) mod reading;
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
 use tower::Layer;
 use tower_ttl::{
     Error, Events, Expiry, Kv, TtlLayer,
@@ -116,4 +121,44 @@ async fn a_stream_gives_what_is_left_and_ends_when_its_service_is_dropped() {
     drop(rig);
     expect(&mut events, &["a=x"]).await;
     assert!(poll(&mut events).await.is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_that_passes_during_a_move_still_makes_its_event() -> Checked {
+    let store = Faulty::new(Memory::new());
+    let rig = Watched::new(store.clone(), Events::on_startup());
+    let mut events = rig.listen().await;
+    rig.kv.set("a", "x").await?;
+    let held = store.hold(|op| op.key().is_some_and(|key| key == "b"));
+    let lapse = async {
+        held.reached().await;
+        rig.clock.advance(secs(1));
+        drop(held);
+    };
+    tokio::join!(rig.kv.rename("a", "b"), lapse).0?;
+    rig.kv.sweep().await?;
+    expect(&mut events, &["b=x"]).await;
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_that_passes_while_it_is_being_kept_still_makes_its_event() -> Checked {
+    // Each look at the clock moves it, so the deadline falls between any two steps in turn.
+    for ttl in 1..12 {
+        let (clock, ticks) = (ManualClock::new(at(0)), Arc::new(AtomicBool::new(false)));
+        let (time, ticking) = (clock.clone(), Arc::clone(&ticks));
+        let layer = TtlLayer::new(secs(60)).events(Events::on_startup()).clock(move || {
+            time.advance(secs(ticking.load(Ordering::Relaxed).into()));
+            time.now()
+        });
+        let kv = Kv::new(layer.layer(Memory::new()));
+        let mut events = kv.expirations().await?;
+        kv.set("a", "x").ttl(secs(ttl)).await?;
+        ticks.store(true, Ordering::Relaxed);
+        kv.expire("a", Expiry::Keep).await?;
+        clock.set(at(60));
+        kv.sweep().await?;
+        expect(&mut events, &["a=x"]).await;
+    }
+    Ok(())
 }

@@ -9,7 +9,7 @@ use std::{
 use futures_util::FutureExt;
 use serde_json::json;
 use tokio::{task::yield_now, time::timeout};
-use tower::{Layer, Service, ServiceExt, limit::ConcurrencyLimit};
+use tower::{Layer, Service, ServiceExt, limit::ConcurrencyLimit, load_shed::LoadShed};
 use tower_test::mock::{self, Handle, Mock, SendResponse, Spawn};
 use tower_ttl::{
     Error, Request, Response, ResponseFuture, TtlLayer, TtlService,
@@ -167,5 +167,22 @@ async fn a_read_that_nobody_polls_keeps_no_permit_from_a_write() -> Checked {
     let write = async { service.ready().await?.call(Request::set("b", "x")).await };
     timeout(secs(1), write).await.expect("the write waits for the read")?;
     assert!(read.await?.into_value()?.is_none());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handle_whose_call_was_shed_keeps_no_permit() -> Checked {
+    for shed in [Request::get("b"), Request::set("b", "x"), Request::delete("b")] {
+        let store = Faulty::new(Memory::new());
+        let limited = LoadShed::new(ConcurrencyLimit::new(store.clone(), 1));
+        let mut idle = TtlLayer::new(secs(60)).layer(limited);
+        settle().await;
+        let slow = store.hold(gets);
+        let first = idle.clone().ready().await?.call(Request::get("a"));
+        assert!(matches!(idle.ready().await?.call(shed).await, Err(Error::Overloaded)));
+        drop(slow);
+        first.await?;
+        idle.clone().oneshot(Request::get("a")).await?;
+    }
     Ok(())
 }

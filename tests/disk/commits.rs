@@ -29,7 +29,7 @@ async fn the_due_index_has_one_row_for_each_value_that_ends() {
 }
 
 #[tokio::test]
-async fn a_rename_is_whole_after_its_first_write() {
+async fn a_rename_is_one_write() {
     let rig = Rig::new();
     let store = Faulty::new(rig.disk().await);
     let kv = Kv::new(rig.layer().layer(store.clone()));
@@ -37,7 +37,7 @@ async fn a_rename_is_whole_after_its_first_write() {
     kv.set_stream("stream", body("token")).await.unwrap();
     let _outage = store.fail(|op: &Op| matches!(op, Op::Delete { .. }));
     for from in ["value", "stream"] {
-        assert!(kv.rename(from, "moved").await.is_err());
+        kv.rename(from, "moved").await.unwrap();
         assert_eq!(kv.get(from).await.unwrap(), None);
         assert_eq!(kv.require("moved").await.unwrap(), "token");
         assert_eq!(left(&kv, "moved").await, Some(TTL));

@@ -2,7 +2,7 @@
 
 use std::{fs, io, time::Duration};
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use tower_ttl::{Error, Kv};
 
 use crate::{
@@ -122,4 +122,27 @@ async fn the_debris_of_a_crash_is_removed_and_other_files_are_not() {
     let kv = rig.open().await;
     eventually("the debris was removed", async || rig.stream_files() == kept).await;
     assert_eq!(kv.require("key").await.unwrap(), "old");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_read_has_closed_its_file_by_the_time_it_returns() {
+    let (rig, kv) = with_a_stream().await;
+    let file = rig.stream_files().remove(0).canonicalize().unwrap();
+    let is_open = || {
+        let mut open = fs::read_dir("/proc/self/fd").unwrap().flatten();
+        open.any(|fd| fs::read_link(fd.path()).is_ok_and(|path| path == file))
+    };
+    kv.close().await.unwrap();
+    let kv = rig.open().await;
+    for _ in 0..50 {
+        // The writer is busy with this meanwhile.
+        let mut write = kv.set("other", noise(0, 400_000));
+        let written = (&mut write).now_or_never();
+        assert!(kv.has("key").await.unwrap());
+        assert!(!is_open());
+        if written.is_none() {
+            write.await.unwrap();
+        }
+    }
 }

@@ -100,6 +100,7 @@ impl Disk {
         guard: Guard,
         source: Option<MovedFrom>,
     ) -> BoxFuture<'static, Result<Response, Error>> {
+        source.iter().for_each(MovedFrom::mark_handled);
         let large = !value.is_stream() && value.size() > MAX_INLINE_LEN;
         let set = |value| Change::Set { key, value, guard, source };
         // Bytes that came through no layer must come back as bytes.

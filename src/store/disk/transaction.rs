@@ -96,7 +96,7 @@ impl<'t> Tables<'t> {
         match change {
             Change::Set { key, value, source, .. } => {
                 let stored = self.set(key, value)?;
-                if let (Ok(true), Some(MovedFrom { key, guard })) = (&stored, source)
+                if let (Ok(true), Some(MovedFrom { key, guard, .. })) = (&stored, source)
                     && matches!(self.allows(key, guard)?, Ok(true))
                 {
                     self.replace(key, None)?;

@@ -27,7 +27,8 @@ pub(in crate::store::disk) struct StreamFile {
     pub(super) file: Option<OpenFile>,
 }
 
-/// Leaves closing to the writer, since closing a large file that was deleted blocks.
+/// Closing a large file that was deleted blocks, so that is left to the writer. Any other closes at
+/// once: behind a slow commit, those of all reads would add up to the process's limit.
 pub(super) struct OpenFile {
     file: Mutex<Option<File>>,
     writer: Writer,
@@ -50,10 +51,23 @@ impl OpenFile {
 
 impl Drop for OpenFile {
     fn drop(&mut self) {
-        if let Some(file) = self.file.get_mut().take() {
+        if let Some(file) = self.file.get_mut().take()
+            && (self.upload.is_some() || is_deleted(&file))
+        {
             self.writer.release(file, self.upload);
         }
     }
+}
+
+#[cfg(unix)]
+fn is_deleted(file: &File) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    file.metadata().is_ok_and(|file| file.nlink() == 0)
+}
+
+#[cfg(not(unix))]
+fn is_deleted(_: &File) -> bool {
+    false
 }
 
 impl StreamFile {
