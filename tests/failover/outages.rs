@@ -1,6 +1,6 @@
 //! Failovers and migrations, most of them under load.
 
-use std::{thread::sleep, time::Duration};
+use std::{collections::BTreeSet, thread::sleep, time::Duration};
 
 use futures_util::StreamExt;
 use tokio::time::timeout;
@@ -134,4 +134,22 @@ async fn plain_values_are_read_from_both_ends_of_a_migration() {
     };
     let runtime = tokio::runtime::Handle::current();
     tokio::task::block_in_place(|| cluster.migrate(384, 0, 1, || runtime.block_on(read_all)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_listing_misses_no_key_that_moves_to_a_node_it_has_scanned() {
+    let _turn = turn().await;
+    let cluster = Cluster::start(2);
+    let (kv, keys) = (kv(connect(&cluster).await, Events::off()), names("key:", 400));
+    fill(&kv, &keys, HOUR).await;
+    let mut listing = kv.keys("").await.unwrap();
+    let mut found = BTreeSet::from([next(&mut listing).await.to_string()]);
+    tokio::task::block_in_place(|| {
+        cluster.migrate(128, 0, 1, || ());
+        cluster.migrate(256 * 63 + 128, 1, 0, || ());
+    });
+    while let Some(key) = listing.next().await {
+        assert!(found.insert(key.unwrap().to_string()));
+    }
+    assert_eq!(found, keys);
 }

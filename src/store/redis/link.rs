@@ -55,7 +55,7 @@ impl Link {
     }
 
     #[cfg_attr(not(feature = "redis-cluster"), expect(unused_variables))]
-    fn node(&self, bucket: usize) -> Arc<Node> {
+    pub(super) fn node(&self, bucket: usize) -> Arc<Node> {
         match &self.topology {
             Topology::Single(node) => Arc::clone(node),
             #[cfg(feature = "redis-cluster")]

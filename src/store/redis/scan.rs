@@ -9,7 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 
 use super::{
     Server,
-    failure::partly_done,
+    failure::{Effect, partly_done},
     node::Node,
     script::{self, Status},
 };
@@ -69,18 +69,43 @@ impl Server {
     }
 
     /// Pages of the user's keys that start with `prefix`. A page may be empty.
+    ///
+    /// A bucket may move to a node that has been scanned, so it scans again until none has moved.
     pub(super) fn scan(
         self: Arc<Self>,
         prefix: Key,
     ) -> impl Stream<Item = Result<Vec<Key>, Error>> + Send {
-        let nodes = async move {
-            let nodes = self.link.primaries().await?;
-            let scans = nodes
-                .into_iter()
-                .map(move |node| Arc::clone(&self).scan_node(node, prefix.clone()));
-            Ok::<_, Error>(stream::iter(scans).flatten())
-        };
-        stream::once(nodes).try_flatten()
+        let rounds = stream::try_unfold(Vec::new(), move |scanned: Vec<Arc<Node>>| {
+            let (server, prefix) = (Arc::clone(&self), prefix.clone());
+            async move {
+                let owners = server.owners().await?;
+                if owners.iter().map(Arc::as_ptr).eq(scanned.iter().map(Arc::as_ptr)) {
+                    return Ok::<_, Error>(None);
+                }
+                let mut seen = HashSet::default();
+                let nodes = owners.iter().filter(|node| seen.insert(Arc::as_ptr(node).addr()));
+                let scans: Vec<_> = nodes
+                    .map(|node| Arc::clone(&server).scan_node(Arc::clone(node), prefix.clone()))
+                    .collect();
+                Ok(Some((stream::iter(scans).flatten(), owners)))
+            }
+        });
+        rounds.try_flatten()
+    }
+
+    /// The node of each bucket, once none is on its way to another.
+    async fn owners(&self) -> Result<Vec<Arc<Node>>, Error> {
+        let buckets = 0..self.layout.buckets();
+        if buckets.len() > 1 {
+            // A slot that is migrating turns away a command on several keys that are missing.
+            let probe = |bucket| {
+                let [one, other] =
+                    [b"1", b"2"].map(|name| self.layout.own_key(bucket, "none:", name));
+                self.link.query::<()>(bucket, ("EXISTS", one, other), Effect::Repeatable)
+            };
+            try_join_all(buckets.clone().map(probe)).await?;
+        }
+        Ok(buckets.map(|bucket| self.link.node(bucket)).collect())
     }
 
     /// A cursor means nothing to another server, so on a new connection the scan starts over.
