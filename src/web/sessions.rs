@@ -22,13 +22,17 @@ const REMEMBERED: usize = 8192;
 
 /// A tower-sessions store over any [`Kv`] that has a `TtlLayer`. It needs no deletion task.
 ///
-/// A session that `Session::flush` has ended stays ended, whatever other requests still hold it:
+/// A session that `Session::flush` has ended stays ended, whatever other requests still save:
 ///
 /// - A save only updates a session that is still there.
 /// - A new session always gets a new id, never one that a client has held.
 /// - Over a [`Fanout`](crate::store::Fanout), sessions are read from its last target alone.
 ///
-/// So log out with `flush`. `Session::clear` and `Session::remove` only change the data, and of
+/// So log out with `flush`. Log in with `cycle_id`, and call it only then, since it makes a new session
+/// of whatever its request has loaded. After `Session::clear` alone, a login keeps the cookie's id,
+/// and is not saved if that session has ended.
+///
+/// `Session::clear` and `Session::remove` only change the data, and of
 /// concurrent requests the last to save wins. Do not combine this store with `CachingSessionStore`,
 /// whose saves bring a deleted session back into its cache.
 ///

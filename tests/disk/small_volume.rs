@@ -1,9 +1,4 @@
-//! A disk that is really full. On Linux, this gives the test a volume of its own:
-//!
-//! ```text
-//! mkdir -p target/small && unshare -rm sh -c 'mount -t tmpfs -o size=3m none target/small &&
-//!   DISK_SMALL_VOLUME=target/small cargo test --features disk --test disk -- --ignored'
-//! ```
+//! A disk that is really full. `.ci/run` mounts a small volume for it.
 
 use std::env;
 

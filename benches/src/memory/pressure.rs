@@ -1,4 +1,4 @@
-//! `Memory` while entries expire or are evicted.
+//! `Memory` while entries expire or are evicted, and among many that a call does not touch.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -8,6 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use clap::Args;
+use futures_util::{StreamExt, stream};
 use tokio::runtime::{Builder, Runtime};
 use tower::Layer;
 use tower_ttl::{
@@ -39,6 +40,7 @@ pub fn run(common: &harness::Options, options: &Options) {
     print_churn(common, &runtime);
     print_hit_ratios(common, &runtime);
     print_mass_expiry(common);
+    print_prefix_listing(common, &runtime);
 }
 
 /// Writes new keys for `time`, and gives how many.
@@ -188,4 +190,31 @@ fn print_mass_expiry(common: &harness::Options) {
     );
     table.row(&[&1_000_000], vec![took.as_secs_f64() * 1e3, idle, busy]);
     println!("{table}");
+}
+
+fn print_prefix_listing(common: &harness::Options, runtime: &Runtime) {
+    const FOUND: usize = 100;
+    let mut table =
+        Comparison::new(&["other keys"], &["first, µs", "slowest, µs", "later, µs"], &[]);
+    for others in [10_000, 1_000_000] {
+        let times: Vec<f64> = runtime.block_on(async {
+            let mut kv = Kv::empty();
+            for (key, step) in Dataset::new(others, common).fill(1)[0].iter() {
+                Contender::set(&mut kv, key, step.value.clone(), HOUR).await;
+            }
+            for number in 0..FOUND {
+                Contender::set(&mut kv, &format!("user:{number}"), Bytes::new(), HOUR).await;
+            }
+            let time = async |_| {
+                let start = Instant::now();
+                let keys = kv.keys("user:").await.expect("a listing failed");
+                assert_eq!(keys.count().await, FOUND);
+                start.elapsed().as_secs_f64() * 1e6
+            };
+            stream::iter(0..100).then(time).collect().await
+        });
+        let later = times[50..].iter().sum::<f64>() / 50.0;
+        table.row(&[&others], vec![times[0], times.iter().copied().fold(0.0, f64::max), later]);
+    }
+    println!("Listing the {FOUND} keys under one prefix, a hundred times.\n\n{table}");
 }
