@@ -70,3 +70,20 @@ impl fmt::Debug for Time {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cheap_time_is_on_the_right_side_of_any_deadline() {
+        for offset in (0..6000).step_by(50) {
+            let before = Timestamp::from(SystemTime::now());
+            let deadline = Timestamp::from_millis(before.as_millis() - 3000 + offset);
+            let (cheap, exact) = (Time::System.now_against(deadline), Time::System.now());
+            let after = Timestamp::from(SystemTime::now());
+            assert!((before..=after).contains(&exact));
+            assert!(if cheap < deadline { before < deadline } else { after >= deadline });
+        }
+    }
+}

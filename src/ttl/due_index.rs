@@ -177,6 +177,19 @@ mod tests {
     }
 
     #[test]
+    fn finds_the_keys_that_are_left_once_it_has_shrunk() {
+        let hasher = KeyHasher::default();
+        let mut index = DueIndex::new(&hasher);
+        let keys = Vec::from_iter((0..1000).map(|n| Key::new(n.to_string())));
+        keys.iter().for_each(|key| index.set(hasher.hash(key), key, Timestamp::EPOCH));
+        for (gone, key) in keys.iter().enumerate() {
+            assert_eq!(index.len(), keys.len() - gone);
+            index.remove(hasher.hash(key), key);
+        }
+        assert_eq!(index.pop_due(Timestamp::EPOCH), None);
+    }
+
+    #[test]
     fn gives_its_memory_back() {
         let hasher = KeyHasher::default();
         let mut index = DueIndex::new(&hasher);

@@ -87,3 +87,30 @@ impl Records {
         same.or(known.committed.as_ref()).map(|&(_, lifespan)| lifespan)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stream(id: u64, lifespan: Lifespan) -> Record {
+        Record { lifespan, stream: Some(id.into()) }
+    }
+
+    #[test]
+    fn a_key_remembers_only_its_latest_doubts_and_none_once_it_is_written() {
+        let (hasher, key) = (KeyHasher::default(), Key::new("a"));
+        let (mut records, hash) = (Records::new(&hasher), hasher.hash(&key));
+        records.doubt(hash, &key, stream(0, Lifespan::FOREVER));
+        assert!(!records.has_stream(&key));
+
+        let until = |millis| Lifespan::until(Timestamp::from_millis(millis));
+        (1..=100).for_each(|id| records.doubt(hash, &key, stream(id, until(id))));
+        records.doubt(hash, &key, stream(101, Lifespan::FOREVER));
+        assert_eq!(records.stream_lifespan(&key, 101), Some(Lifespan::FOREVER));
+        assert_eq!(records.stream_lifespan(&key, 100), Some(until(100)));
+        assert_eq!(records.streams[&key].doubted.len(), MAX_DOUBTS);
+
+        records.commit(hash, &key, None);
+        assert!(!records.has_stream(&key));
+    }
+}

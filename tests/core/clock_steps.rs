@@ -1,7 +1,8 @@
 use futures_util::StreamExt;
-use tower_ttl::{Error, Kv};
+use tower::Layer;
+use tower_ttl::{Error, Kv, TtlLayer, store::Memory};
 
-use crate::rig::{Checked, Rig, Tiers, at, deletes, gets, left, secs};
+use crate::rig::{Checked, Rig, Tiers, at, deletes, gets, idle, left, secs};
 
 /// The calls that can say of a key that it is missing.
 const PROBES: [&str; 7] = ["get", "has", "ttl", "keys", "expire", "if_present", "take"];
@@ -76,5 +77,14 @@ async fn a_failing_store_gives_an_error_and_never_a_miss() -> Checked {
     for probe in PROBES {
         assert!(matches!(finds(&rig.kv, probe).await, Err(Error::Store(_))), "{probe}");
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn on_the_systems_clock_a_read_renews_by_no_more_than_the_idle_time() -> Checked {
+    let kv = Kv::new(TtlLayer::new(idle(600)).layer(Memory::new()));
+    kv.set("a", "x").await?;
+    kv.require("a").await?;
+    assert!(left(&kv, "a").await? <= Some(secs(600)));
     Ok(())
 }

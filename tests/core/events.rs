@@ -10,6 +10,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
+use tokio::time::Instant;
 use tower::Layer;
 use tower_ttl::{
     Error, Events, Expiry, Kv, TtlLayer,
@@ -21,7 +22,7 @@ use self::{
     log::{Watched, cases},
     reading::{expect, poll},
 };
-use crate::rig::{Checked, at, deletes, gets, secs, settle};
+use crate::rig::{Checked, at, deletes, gets, millis, secs, settle};
 
 cases!(#[tokio::test(start_paused = true)] memory = Memory::new() => memory);
 
@@ -160,5 +161,20 @@ async fn a_deadline_that_passes_while_it_is_being_kept_still_makes_its_event() -
         kv.sweep().await?;
         expect(&mut events, &["a=x"]).await;
     }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subscriber_starts_events_that_are_on_demand_and_hears_within_milliseconds() -> Checked {
+    let memory = Memory::new();
+    Watched::new(memory.clone(), Events::off()).kv.set("a", "x").await?;
+    let rig = Watched::new(memory, Events::on_demand());
+    settle().await;
+    let mut events = rig.listen().await;
+    settle().await;
+    rig.clock.advance(secs(1));
+    let due = Instant::now();
+    expect(&mut events, &["a=x"]).await;
+    assert!(due.elapsed() <= millis(10), "{:?}", due.elapsed());
     Ok(())
 }

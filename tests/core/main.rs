@@ -24,6 +24,7 @@ mod shared_store;
 mod stacked_layers;
 mod stacks;
 mod sweeper;
+mod sweeps;
 mod untyped_expiries;
 
 #[path = "../../examples/tiny_store.rs"]

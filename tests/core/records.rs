@@ -47,6 +47,7 @@ async fn a_failed_set_keeps_the_record_and_queues_a_check() -> Checked {
     let _outage = rig.store.fail(sets);
     assert!(rig.kv.set("a", "x").ttl(secs(30)).await.is_err());
     assert!(rig.kv.set("b", "x").ttl(Expiry::Never).await.is_err());
+    assert_eq!(rig.records(), 3);
     assert_eq!(schedule(&rig).await?, [1, 1, 1]);
     Ok(())
 }

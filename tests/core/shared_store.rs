@@ -3,7 +3,7 @@
 
 use tower::{Layer, ServiceExt};
 use tower_ttl::{
-    Error, Kv, Request, Response, TtlLayer,
+    Error, Expiry, Kv, Request, Response, TtlLayer,
     protocol::{Guard, Op},
     store::Memory,
 };
@@ -81,6 +81,23 @@ async fn a_durable_store_is_spared_a_renewal_of_under_one_percent() -> Checked {
         rig.clock.advance(millis(step));
         rig.kv.require("a").await?;
         assert_eq!(renewals.hits(), so_far);
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_that_loses_leaves_just_the_record_of_what_won() -> Checked {
+    for (winner, records) in [(Expiry::Never, 0), (secs(90).into(), 1)] {
+        let (rig, other) = two_services().await?;
+        rig.kv.delete("a").await?;
+        let held = rig.store.hold(sets);
+        let claim =
+            rig.start(Op::Set { key: "b".into(), value: "ours".into(), guard: Guard::Absent });
+        let claim = claim.await;
+        other.set("b", "theirs").ttl(winner).await?;
+        drop(held);
+        assert!(!claim.await?.into_outcomes()?.committed()?);
+        assert_eq!((rig.records(), rig.due_at(60).await?), (records, 0));
     }
     Ok(())
 }

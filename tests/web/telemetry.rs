@@ -81,6 +81,7 @@ fn reads_and_sweeps_are_counted_and_each_request_has_a_span() {
         kv.set("secret read", "secret").await?;
         kv.get_or_load("secret loaded", || async { Ok("secret") }).ttl(secs(70)).await?;
         kv.get("secret read").await?;
+        kv.delete("secret absent").await?;
         clock.advance(secs(60));
         assert_eq!(kv.get("secret read").await?, None);
         kv.sweep().await?;
@@ -92,6 +93,7 @@ fn reads_and_sweeps_are_counted_and_each_request_has_a_span() {
     );
     assert_eq!(seen.lines_with(r#"op="get" outcome="missing""#), 2, "{}", seen.log);
     assert_eq!(seen.lines_with(r#"op="set" outcome="ok""#), 2, "{}", seen.log);
+    assert_eq!(seen.lines_with(r#"op="delete" outcome="not found""#), 1, "{}", seen.log);
 }
 
 #[test]
@@ -131,6 +133,7 @@ fn a_request_through_tiers_counts_once() {
         ["hits_total", "misses_total", "partial_writes_total"].map(|name| seen.metric(name)),
         [1.0, 2.0, 1.0]
     );
+    assert_eq!(seen.lines_with(r#"op="get""#), 3, "{}", seen.log);
     // This one counts entries, and each tier had its own.
     assert_eq!(seen.metric("expired_reads_total"), 2.0);
 }
