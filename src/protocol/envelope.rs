@@ -48,8 +48,10 @@ fn parse_binary(stored: &[u8]) -> Option<(&[u8], Lifespan)> {
 }
 
 fn parse_json(stored: &[u8]) -> Option<(&[u8], Lifespan)> {
-    // serde would also fill the struct from an array.
-    if !stored.trim_ascii_start().starts_with(b"{") {
+    // serde would also fill the struct from an array, and takes a while to word its refusal of any
+    // other object. So the first name must start as one of the three does, or with an escape.
+    let first_name = stored.trim_ascii_start().strip_prefix(b"{")?.trim_ascii_start();
+    if !matches!(first_name, [b'"', b'@' | b'e' | b'd' | b'\\', ..]) {
         return None;
     }
     let envelope: JsonEnvelope<'_> = serde_json::from_slice(stored).ok()?;

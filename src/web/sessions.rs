@@ -142,8 +142,9 @@ impl KvSessionStore {
             expires: record.expiry_date.unix_timestamp_nanos(),
             data: Cow::Borrowed(&record.data),
         };
-        let json =
-            serde_json::to_vec(&stored).map_err(|error| StoreError::Encode(error.to_string()))?;
+        let mut json = Vec::with_capacity(512);
+        serde_json::to_writer(&mut json, &stored)
+            .map_err(|error| StoreError::Encode(error.to_string()))?;
         let value = Bytes::from(json.into_boxed_slice()).into();
         let set = Request::from(Op::Set { key: self.key(&record.id), value, guard });
         // The TTL is relative, so it is right whatever a server's clock says.

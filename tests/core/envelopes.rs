@@ -66,6 +66,8 @@ async fn a_foreign_envelope_is_read_in_any_order_and_spacing() -> Checked {
     for stored in [
         r#"{"data":[1, 2],"expiresAt":1800000001000,"@unikvs/ttl":1}"#,
         " {\n\t\"@unikvs/ttl\" : 1 ,\n\"expiresAt\": 1.800000001e12, \"data\": [1, 2]\n}\n",
+        r#"{"expiresAt":1800000001000,"@unikvs/ttl":1,"data":[1, 2]}"#,
+        r#"{"\u0040unikvs/ttl":1,"expiresAt":1800000001000,"data":[1, 2]}"#,
         r#"{"@unikvs\/ttl":1,"expiresAt":1800000001000,"data":[1, 2]}"#,
         r#"{"@unikvs/ttl":1,"expiresAt":1800000000999.5,"data":[1, 2]}"#,
     ] {
