@@ -23,6 +23,12 @@ fn turned(hash: u64) -> u64 {
     hash.rotate_right(20)
 }
 
+/// How much room to add to a full list. All shards fill at one pace, so doubling would leave them
+/// all half empty at once.
+pub(super) fn growth(len: usize) -> usize {
+    len / 8 + 16
+}
+
 impl<V> DenseMap<V> {
     /// Each `hash` that is passed in later must come from `hasher`.
     pub(super) fn new(hasher: KeyHasher) -> Self {
@@ -51,7 +57,7 @@ impl<V> DenseMap<V> {
     #[inline]
     pub(super) fn insert(&mut self, hash: u64, key: Key, value: V) -> u32 {
         if self.entries.len() == self.entries.capacity() {
-            self.entries.reserve_exact(self.entries.len() / 4 + 16);
+            self.entries.reserve_exact(growth(self.entries.len()));
         }
         if self.places.len() == self.places.capacity() {
             self.reindex();

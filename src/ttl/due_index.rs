@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap, mem, num::NonZeroU64};
 
-use super::dense::DenseMap;
+use super::dense::{DenseMap, growth};
 use crate::{
     protocol::{Key, Timestamp},
     sync::KeyHasher,
@@ -76,7 +76,7 @@ impl DueIndex {
             let place = self.queue.pop()?.0.place;
             match self.entries.get(place).map(|due| due.at()) {
                 None => {}
-                Some(at) if at > now => self.queue.push(Reverse(Ticket { at, place })),
+                Some(at) if at > now => self.enqueue(at, place),
                 Some(at) => {
                     let (key, _) = self.entries.remove(place);
                     self.tidy();
@@ -97,14 +97,22 @@ impl DueIndex {
     ) {
         let Some(place) = self.entries.find(hash, key) else {
             let place = self.entries.insert(hash, key.clone(), Due::new(at));
-            self.queue.push(Reverse(Ticket { at, place }));
+            self.enqueue(at, place);
             return;
         };
         let at = merge(self.entries[place].at());
         if at < mem::replace(&mut self.entries[place], Due::new(at)).at() {
-            self.queue.push(Reverse(Ticket { at, place }));
+            self.enqueue(at, place);
             self.tidy();
         }
+    }
+
+    #[inline]
+    fn enqueue(&mut self, at: Timestamp, place: u32) {
+        if self.queue.len() == self.queue.capacity() {
+            self.queue.reserve_exact(growth(self.queue.len()));
+        }
+        self.queue.push(Reverse(Ticket { at, place }));
     }
 
     /// Keeps memory proportional to the entries, at a constant amortised cost.
