@@ -1,4 +1,31 @@
-#![doc = include_str!("../README.md")]
+//! Tower middleware that makes the entries of any key-value store expire: on time, across restarts
+//! and between instances.
+//!
+//! Put a [`TtlLayer`] around a [`store`], and call it through a [`Kv`]:
+//!
+//! ```
+//! use std::time::Duration;
+//! use tower::Layer;
+//! use tower_ttl::{Kv, TtlLayer, store::Memory};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
+//! let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+//! kv.set("token", "ada").ttl(Duration::from_secs(10)).await?;
+//! assert_eq!(kv.take("token").await?.unwrap(), "ada");
+//! # Ok(()) }
+//! ```
+//!
+//! | For | See |
+//! |---|---|
+//! | Fixed, absolute and idle deadlines | [`Expiry`] |
+//! | Typed values | [`Keyspace`] |
+//! | Hearing of what has expired | [`Events`], [`Kv::expirations`] |
+//! | Read-through caching | [`Kv::get_or_load`] |
+//! | A store or a layer of your own | [`protocol`] |
+//!
+//! No feature is on by default. `disk` and `redis` add stores; `redis-tls`, `redis-cluster` and
+//! `redis-sentinel` add ways to connect; `axum` and `sessions` add glue; `metrics` adds counters; and
+//! `testing` adds a manual clock and a conformance suite. The manual is the package's `docs` folder.
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub mod client;
@@ -28,6 +55,8 @@ pub use self::{
 /// Compiles and runs the code in the manual.
 #[cfg(all(doctest, feature = "testing"))]
 mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
     #[doc = include_str!("../docs/semantics.md")]
     struct Semantics;
     #[doc = include_str!("../docs/events.md")]
