@@ -1,7 +1,7 @@
 //! Fuzzes the parser that `PARSER` names: `envelope`, `untyped`, `disk` or `redis`.
 //!
 //! ```text
-//! PARSER=envelope cargo fuzz run parsers -- -max_total_time=600
+//! PARSER=envelope cargo +nightly fuzz run -s none -a parsers -- -max_total_time=600
 //! ```
 
 #![no_main]

@@ -50,8 +50,9 @@ pub enum Op {
     Sweep,
     /// Lists the keys whose deadline is `now` or earlier, earliest first: `Keys`.
     Due { now: Timestamp },
-    /// Removes each of these keys whose value has just that deadline: `Keys`, with all the others.
-    /// Only a store that says it has [`bulk_delete`](super::Capabilities::bulk_delete) gets this.
+    /// Removes each of these keys whose value has just that deadline, checking and removing in one
+    /// step: `Keys`, with all the others. Only a store that says it has
+    /// [`bulk_delete`](super::Capabilities::bulk_delete) gets this.
     DeleteDue(Vec<(Key, Timestamp)>),
     /// Turns expiry events on: `Done`. Only a store that enforces expiry gets this.
     StartEvents(Events),

@@ -19,12 +19,14 @@ use tokio::{
 };
 
 use super::{
-    pass::{Backlog, Mode},
+    pass::{BATCH, Backlog, Mode},
     shared::Shared,
 };
 use crate::{protocol::Store, sync::catch_panic};
 
 pub(super) const TICK: Duration = Duration::from_millis(200);
+/// After a pass that found much to do. What expires during a pause takes up room until it ends.
+const BUSY_TICK: Duration = Duration::from_millis(20);
 /// With events on, the tick is their lag. A store's own index costs more to ask than the records.
 const EVENT_TICK: Duration = Duration::from_millis(5);
 const STORE_EVENT_TICK: Duration = Duration::from_millis(25);
@@ -135,11 +137,11 @@ async fn run<S: Store>(mut owner: Owner<S>) {
         drop(shared);
         mode = Mode::Background;
         let pause = match swept {
-            Ok(_) => {
+            Ok(reclaimed) => {
                 if backoff.take().is_some() {
                     tracing::info!("the sweeper works again");
                 }
-                tick
+                if reclaimed < BATCH as u64 { tick } else { tick.min(BUSY_TICK) }
             }
             Err(error) => {
                 let backoff = backoff.get_or_insert_with(|| {

@@ -4,7 +4,7 @@ use tokio::{runtime::Handle, time::sleep};
 use tower::Layer;
 use tower_ttl::{Error, Expiry, Kv, TtlLayer, protocol::Op, store::Memory, testing::Faulty};
 
-use crate::rig::{Checked, Rig, Tiers, any, at, deletes, gets, secs, settle};
+use crate::rig::{Checked, Rig, Tiers, any, at, deletes, gets, millis, secs, settle};
 
 fn running_tasks() -> usize {
     Handle::current().metrics().num_alive_tasks()
@@ -56,6 +56,22 @@ async fn it_backs_off_while_the_store_fails_and_then_catches_up() -> Checked {
     drop(outage);
     sleep(secs(3)).await;
     assert!(rig.store.get_ref().is_empty());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_comes_back_sooner_only_while_much_is_due() -> Checked {
+    let rig = Rig::new().await;
+    for (count, ttl) in [(300, 1), (1, 2), (1, 3)] {
+        for n in 0..count {
+            rig.kv.set(format!("{ttl}/{n}"), "x").ttl(secs(ttl)).await?;
+        }
+    }
+    for (seconds, wait, stored) in [(1, 205, 2), (2, 50, 1), (3, 50, 1), (3, 200, 0)] {
+        rig.clock.set(at(seconds));
+        sleep(millis(wait)).await;
+        assert_eq!(rig.store.get_ref().len(), stored, "after {seconds} s");
+    }
     Ok(())
 }
 

@@ -35,7 +35,7 @@ pub fn run(common: &harness::Options, options: &Options) {
     // One thread, so that the sweeper's work counts against the writer's time.
     let runtime = Builder::new_current_thread().enable_time().build().expect("no runtime");
     if let Some(seconds) = options.long_churn {
-        return runtime.block_on(print_long_churn(common, Duration::from_secs(seconds)));
+        return print_long_churn(common, &runtime, Duration::from_secs(seconds));
     }
     print_churn(common, &runtime);
     print_hit_ratios(common, &runtime);
@@ -84,16 +84,17 @@ fn print_churn(common: &harness::Options, runtime: &Runtime) {
     );
 }
 
-async fn print_long_churn(common: &harness::Options, time: Duration) {
-    let (mut cache, mut written) = (Layered::empty(), 0);
-    let mut table = Comparison::new(&["seconds", "writes"], &["resident MiB"], &[]);
+fn print_long_churn(common: &harness::Options, runtime: &Runtime, time: Duration) {
+    let (mut cache, mut written, mut heap) = (Layered::empty(), 0, 0);
+    let mut table = Comparison::new(&["seconds", "writes"], &["heap MiB", "resident MiB"], &[]);
     for tenth in 1..=10 {
-        written += churn(&mut cache, written, time / 10, common).await;
+        let allocated = allocation_counter::measure(|| {
+            written += runtime.block_on(churn(&mut cache, written, time / 10, common));
+        });
+        heap += allocated.bytes_current;
         let resident = memory_stats::memory_stats().expect("no memory figures").physical_mem;
-        table.row(
-            &[&(time / 10 * tenth).as_secs(), &written],
-            vec![resident as f64 / f64::from(1 << 20)],
-        );
+        let sizes = [heap as f64, resident as f64].map(|bytes| bytes / f64::from(1 << 20));
+        table.row(&[&(time / 10 * tenth).as_secs(), &written], sizes.into());
     }
     println!("{table}");
 }
