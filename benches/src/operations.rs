@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
+use clap::ValueEnum;
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all};
 use tokio::runtime::{Builder, Runtime};
 use tower::{Layer, Service, ServiceExt};
@@ -26,7 +27,7 @@ const RATIOS: [Ratio; 2] = [
     Ratio { heading: "keyspace / Service", of: "keyspace", over: "Service" },
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Operation {
     Hit,
     Miss,
@@ -45,24 +46,6 @@ enum Operation {
     Event,
 }
 use Operation::*;
-
-const OPERATIONS: [Operation; 15] = [
-    Hit,
-    Miss,
-    ExpiredRead,
-    FirstInsert,
-    Overwrite,
-    ConditionalWrite,
-    Take,
-    Expire,
-    IdleRead,
-    Copy,
-    Move,
-    Keys,
-    StreamUpAndDown,
-    Sweep,
-    Event,
-];
 
 pub fn run(common: &harness::Options) {
     let runtime = Builder::new_current_thread().enable_all().build().expect("no runtime");
@@ -105,8 +88,9 @@ impl Suite<'_> {
         let count = count.min((256 << 20) / self.common.value_size.max(1));
         // Redis reclaims its own entries, on its own clock.
         let remote = name == "Redis";
-        for operation in OPERATIONS
-            .into_iter()
+        for operation in Operation::value_variants()
+            .iter()
+            .copied()
             .filter(|&it| self.common.includes(name) && !(remote && it == Sweep))
         {
             let figures = interleaved_medians(3, &mut { INTERFACES }, |&mut interface| {

@@ -54,7 +54,7 @@ pub struct Evicted {
 /// What came of a write, target by target.
 #[derive(Clone, Debug)]
 pub struct Outcomes {
-    /// How many targets made the change.
+    /// How many targets made the change. A `bool` would do, but slows each move of a response.
     committed: usize,
     details: Option<Box<Details>>,
 }

@@ -55,10 +55,12 @@ impl<S: Store> Pass<'_, S> {
             && !store.due_index
             && let Some(stored) = shared.list(Key::default(), Extensions::default()).await?
         {
-            let restored = |listed: &Listed| {
-                listed.deadline.map(|at| shared.ledger.restore(&listed.key, at, store)).is_some()
+            let needs_check = |listed: &Listed| {
+                let Some(deadline) = listed.deadline else { return true };
+                shared.ledger.restore(&listed.key, deadline, store);
+                false
             };
-            self.check_listed(stored, |listed| !restored(listed)).await?;
+            self.check_listed(stored, needs_check).await?;
         }
         *scanned = true;
         Ok(())

@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 use tower_ttl::{Error, Request, protocol::Op};
 
-use crate::rig::{Checked, Rig, at, gets, idle, secs, sets, settle};
+use crate::rig::{Checked, Rig, about, at, gets, idle, secs, sets, settle};
 
 #[tokio::test(start_paused = true)]
 async fn a_write_dropped_before_the_store_is_called_changes_nothing() -> Checked {
@@ -65,7 +65,7 @@ async fn a_move_that_is_dropped_half_way_is_finished() -> Checked {
 async fn writers_behind_a_stalled_write_give_up_and_nothing_else_waits() -> Checked {
     let rig = Rig::new().await;
     rig.kv.set("a", "old").await?;
-    let held = rig.store.hold(|op| sets(op) && op.key().is_some_and(|key| key == "a"));
+    let held = rig.store.hold(|op| sets(op) && about("a")(op));
     let stalled = rig.start(Request::set("a", "stalled")).await;
     let began = Instant::now();
     assert_eq!(rig.kv.require("a").await?, "old");

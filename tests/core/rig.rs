@@ -56,6 +56,10 @@ pub(crate) fn deletes(op: &Op) -> bool {
     matches!(op, Op::Delete { .. })
 }
 
+pub(crate) fn about(key: &'static str) -> impl Fn(&Op) -> bool {
+    move |op| op.key().is_some_and(|its| its == key)
+}
+
 /// Lets every task run until it has to wait.
 pub(crate) async fn settle() {
     tokio::time::sleep(millis(1)).await;

@@ -4,7 +4,7 @@ use tokio::{runtime::Handle, time::sleep};
 use tower::Layer;
 use tower_ttl::{Error, Expiry, Kv, TtlLayer, protocol::Op, store::Memory, testing::Faulty};
 
-use crate::rig::{Checked, Rig, Tiers, any, at, deletes, gets, millis, secs, settle};
+use crate::rig::{Checked, Rig, Tiers, about, any, at, deletes, gets, millis, secs, settle};
 
 fn running_tasks() -> usize {
     Handle::current().metrics().num_alive_tasks()
@@ -80,7 +80,7 @@ async fn a_key_that_stalls_does_not_keep_the_others() -> Checked {
     let rig = Rig::new().await;
     rig.kv.set("stuck", "x").ttl(secs(1)).await?;
     rig.kv.set("other", "x").ttl(secs(2)).await?;
-    let _stall = rig.store.hold(|op| deletes(op) && op.key().is_some_and(|key| key == "stuck"));
+    let _stall = rig.store.hold(|op| deletes(op) && about("stuck")(op));
     for seconds in [1, 2] {
         rig.clock.set(at(seconds));
         sleep(secs(2)).await;
@@ -94,7 +94,7 @@ async fn a_call_of_sweep_that_stalls_does_not_stop_it() -> Checked {
     let rig = Rig::new().await;
     rig.kv.set("stuck", "x").ttl(secs(1)).await?;
     rig.kv.set("other", "x").ttl(secs(2)).await?;
-    let stall = rig.store.hold(|op| op.key().is_some_and(|key| key == "stuck"));
+    let stall = rig.store.hold(about("stuck"));
     rig.clock.set(at(1));
     let _stalled = rig.start(Op::Sweep).await;
     stall.reached().await;

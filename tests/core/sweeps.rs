@@ -4,11 +4,7 @@ use tokio::time::{sleep, timeout};
 use tower::{Layer, ServiceExt, service_fn};
 use tower_ttl::{Error, Expiry, Key, Request, Response, TtlLayer, protocol::Op, store::Memory};
 
-use crate::rig::{Checked, Rig, at, deletes, gets, millis, secs, sets, settle};
-
-fn about(key: &'static str) -> impl Fn(&Op) -> bool {
-    move |op| op.key().is_some_and(|its| its == key)
-}
+use crate::rig::{Checked, Rig, about, at, deletes, gets, millis, secs, sets, settle};
 
 /// Holds `count` entries, which are due.
 async fn with_due(count: usize) -> Result<Rig, Error> {
