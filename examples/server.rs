@@ -99,8 +99,6 @@ async fn put_value(
     Ttl(ttl): Ttl,
     body: Bytes,
 ) -> Result<StatusCode, Error> {
-    // A small body is a slice of the connection's buffer, which storing it would keep alive.
-    let body = if body.len() < 1 << 20 { Bytes::copy_from_slice(&body) } else { body };
     kv.set(key, body).maybe_ttl(ttl).await.map(|()| StatusCode::NO_CONTENT)
 }
 

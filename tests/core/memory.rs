@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
@@ -7,7 +7,7 @@ use tower_ttl::{
     store::{Memory, WhenFull},
 };
 
-use crate::rig::{Checked, Rig, at, idle, left, secs};
+use crate::rig::{Checked, Rig, at, body, idle, left, secs};
 
 /// A value that, under a key of four bytes, counts `weight` against a bound.
 fn weighing(weight: usize) -> Bytes {
@@ -68,9 +68,9 @@ async fn what_could_never_fit_is_refused_and_the_old_value_stays() -> Checked {
 }
 
 #[tokio::test(start_paused = true)]
-async fn values_and_chunks_are_not_copied() -> Checked {
-    let json = Bytes::from(format!("{:?}", vec![1; 1000]));
-    for memory in [Memory::new(), Memory::bounded(1 << 20, WhenFull::Evict)] {
+async fn large_values_and_chunks_are_not_copied() -> Checked {
+    let json = Bytes::from(format!("{:?}", vec![1; 400_000]));
+    for memory in [Memory::new(), Memory::bounded(8 << 20, WhenFull::Evict)] {
         let rig = Rig::over(memory).await;
         for expiry in [Expiry::Never, secs(10).into(), idle(10)] {
             rig.kv.set("a", json.clone()).ttl(expiry).await?;
@@ -79,12 +79,70 @@ async fn values_and_chunks_are_not_copied() -> Checked {
             rig.kv.rename("a", "b").await?;
             assert_eq!(rig.kv.take("b").await?.unwrap().as_ptr(), json.as_ptr());
         }
-        let chunks = [json.slice(..10), json.slice(10..)];
+        let chunks = [json.slice(..600_000), json.slice(600_000..)];
         rig.kv.set_stream("a", stream::iter(chunks.clone().map(Ok::<_, Error>))).await?;
         let read: Vec<Bytes> = rig.kv.stream("a").await?.unwrap().try_collect().await?;
         assert!(read.iter().map(|c| c.as_ptr_range()).eq(chunks.iter().map(|c| c.as_ptr_range())));
     }
     Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_value_or_chunk_does_not_keep_its_buffer_alive() -> Checked {
+    let bounded = [WhenFull::Evict, WhenFull::Refuse].map(|full| Memory::bounded(1 << 20, full));
+    for memory in bounded.into_iter().chain([Memory::new()]) {
+        let rig = Rig::over(memory).await;
+        let long = "x".repeat(100_000);
+        for text in ["", "plain", "{", "{}", r#" {"json": 1} "#, &long] {
+            let buffer: Arc<[u8]> = [text.as_bytes(), &[0; 1 << 20]].concat().into();
+            let slice = || Bytes::from_owner(Arc::clone(&buffer)).slice(..text.len());
+            rig.raw.set("raw", slice()).await?;
+            rig.kv.set("never", slice()).ttl(Expiry::Never).await?;
+            rig.kv.set("fixed", slice()).await?;
+            rig.kv.set("idle", slice()).ttl(idle(10)).await?;
+            rig.kv.set_stream("stream", stream::iter([Ok::<_, Error>(slice())])).await?;
+            assert_eq!(Arc::strong_count(&buffer), 1, "{} bytes", text.len());
+            for key in ["raw", "never", "fixed", "idle", "stream"] {
+                assert_eq!(rig.kv.require(key).await?, text, "{key}");
+            }
+            assert_eq!(left(&rig.kv, "fixed").await?, Some(secs(60)));
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_value_keeps_its_own_allocation_only_if_it_fills_it() -> Checked {
+    let rig = Rig::new().await;
+    for (capacity, kept) in [(20, true), (1 << 20, false)] {
+        let mut value = Vec::with_capacity(capacity);
+        value.extend([7; 20]);
+        let address = value.as_ptr();
+        rig.raw.set("a", value).await?;
+        assert_eq!(rig.raw.require("a").await?.as_ptr() == address, kept);
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn tiny_chunks_are_joined_in_order() -> Checked {
+    let rig = Rig::new().await;
+    let whole = Bytes::from_iter((0..100_000_u32).map(|n| (n % 251) as u8));
+    let tiny = |n| [whole.slice(n..=n), Bytes::new()];
+    let middle = [whole.slice(40_000..60_000)];
+    let chunks = (0..40_000).flat_map(tiny).chain(middle).chain((60_000..100_000).flat_map(tiny));
+    rig.kv.set_stream("a", stream::iter(Vec::from_iter(chunks.map(Ok::<_, Error>)))).await?;
+    let read: Vec<Bytes> = rig.kv.stream("a").await?.unwrap().try_collect().await?;
+    assert!(read.len() <= 7, "{} chunks", read.len());
+    assert_eq!(read.concat(), whole);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_counts_its_handle_against_the_bound() -> Checked {
+    let rig = Rig::over(Memory::bounded(1 + 2 + 256, WhenFull::Refuse)).await;
+    assert!(matches!(rig.kv.set_stream("a", body(&["x", "y", "z"])).await, Err(Error::Full)));
+    rig.kv.set_stream("a", body(&["x", "y"])).await
 }
 
 #[tokio::test(start_paused = true)]

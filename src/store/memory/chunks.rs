@@ -1,19 +1,26 @@
 //! Streams in memory.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering},
+use std::{
+    mem,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
 
+use super::compact::compact;
 use crate::protocol::{Blob, ByteStream, Error, Response, Value};
+
+/// Smaller chunks are joined, since the cost of keeping each one apart would escape the bound.
+const MIN_CHUNK: usize = 16 << 10;
 
 struct Chunks {
     id: u64,
     size: u64,
-    chunks: Vec<Bytes>,
+    chunks: Box<[Bytes]>,
 }
 
 impl Blob for Chunks {
@@ -34,14 +41,43 @@ impl Blob for Chunks {
 /// Gives up as soon as the body could never fit within `bound`.
 pub(super) async fn upload(mut body: ByteStream, bound: Option<u64>) -> Result<Response, Error> {
     static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-    let mut blob =
-        Chunks { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), size: 0, chunks: Vec::new() };
+    let (mut size, mut joiner) = (0, Joiner::default());
     while let Some(chunk) = body.try_next().await? {
-        blob.size += chunk.len() as u64;
-        if bound.is_some_and(|bound| blob.size > bound) {
+        size += chunk.len() as u64;
+        if bound.is_some_and(|bound| size > bound) {
             return Err(Error::Full);
         }
-        blob.chunks.push(chunk);
+        joiner.push(chunk);
     }
+    joiner.flush();
+    let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+    let blob = Chunks { id, size, chunks: joiner.chunks.into() };
     Ok(Response::Value(Value::stream(Arc::new(blob), None)))
+}
+
+/// Collects chunks, and joins each run of small ones.
+#[derive(Default)]
+struct Joiner {
+    chunks: Vec<Bytes>,
+    run: Vec<u8>,
+}
+
+impl Joiner {
+    fn push(&mut self, chunk: Bytes) {
+        if chunk.len() >= MIN_CHUNK {
+            self.flush();
+            self.chunks.push(compact(chunk));
+            return;
+        }
+        self.run.extend_from_slice(&chunk);
+        if self.run.len() >= MIN_CHUNK {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        if !self.run.is_empty() {
+            self.chunks.push(mem::take(&mut self.run).into_boxed_slice().into());
+        }
+    }
 }

@@ -1,4 +1,5 @@
 mod chunks;
+mod compact;
 mod evicting;
 mod order;
 mod table;
@@ -14,7 +15,7 @@ use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, future::Either, stream};
 use tower_service::Service;
 
-use self::{evicting::Evicting, table::Table};
+use self::{compact::compact_value, evicting::Evicting, table::Table};
 use crate::protocol::{
     ByteStream, Capabilities, Error, Guard, Key, Lifespan, Listed, Listing, Op, Outcomes, Request,
     Response, Timestamp, Value,
@@ -22,10 +23,13 @@ use crate::protocol::{
 
 /// What an entry counts against a bound, beside its key and its value.
 const ENTRY_OVERHEAD: u64 = 64;
+/// What a stream counts on top of that, for its handle and its list of chunks.
+const STREAM_OVERHEAD: u64 = 192;
 
 /// A store in this process's memory. Its clones share their entries.
 ///
-/// Values are never copied, so a value that is a slice of a larger buffer keeps all of it alive.
+/// A value or a chunk under 512 KiB is kept in an allocation of its own, so a small slice of a large
+/// buffer, such as a request body, does not keep that buffer alive. Larger ones are not copied.
 ///
 /// ```
 /// use tower_ttl::store::{Memory, WhenFull};
@@ -59,7 +63,8 @@ impl Memory {
         Self(Arc::new(Entries::Table(Table::new(None))))
     }
 
-    /// An empty store that holds at most `bytes`. An entry counts its key, its value and 64 bytes.
+    /// An empty store that holds at most `bytes`. An entry counts its key, its value and 64 bytes,
+    /// or 256 if it is a stream.
     pub fn bounded(bytes: u64, when_full: WhenFull) -> Self {
         Self(Arc::new(match when_full {
             WhenFull::Evict => Entries::Evicting(Box::new(Evicting::new(bytes))),
@@ -90,6 +95,7 @@ impl Memory {
 
     #[inline]
     fn set(&self, key: Key, value: Value, guard: &Guard) -> Result<Outcomes, Error> {
+        let value = compact_value(value)?;
         match &*self.0 {
             Entries::Table(table) => table.set(key, value, guard),
             Entries::Evicting(cache) => cache.set(key, value, guard),
@@ -214,7 +220,8 @@ impl fmt::Debug for Memory {
 
 #[inline]
 fn weight(key: &Key, value: &Value) -> u64 {
-    key.len() as u64 + value.size() + ENTRY_OVERHEAD
+    let stream = if value.is_stream() { STREAM_OVERHEAD } else { 0 };
+    key.len() as u64 + value.size() + ENTRY_OVERHEAD + stream
 }
 
 #[inline]
