@@ -11,7 +11,7 @@ async fn the_first_hit_wins_and_a_stalled_later_target_does_not_block_it() -> Ch
     back.kv.set("a", "back").await?;
     let _stall = back.store.hold(any);
     assert_eq!(timeout(secs(1), kv.require("a")).await.unwrap()?, "front");
-    assert!(timeout(secs(1), kv.set("a", "half written")).await.is_err());
+    assert!(timeout(secs(1), kv.set("b", "half written")).await.is_err());
     assert!(timeout(secs(1), kv.has("a")).await.unwrap()?);
     Ok(())
 }

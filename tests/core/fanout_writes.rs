@@ -18,29 +18,27 @@ async fn a_write_goes_to_all_targets_at_once() -> Checked {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_partial_write_lists_each_outcome_stays_and_is_reclaimed() -> Checked {
-    let Tiers { kv, front, back, clock, .. } = Tiers::new().await;
+async fn a_write_that_the_authority_did_not_take_lists_each_outcome_and_is_not_served() -> Checked {
+    let Tiers { kv, front, back, .. } = Tiers::new().await;
     let _outage = back.store.fail(sets);
     for failed in [kv.set("value", "x").await, kv.set_stream("stream", body(&["x"])).await] {
         let Err(Error::Partial { outcomes }) = failed else { panic!("{failed:?}") };
         let each: Vec<_> = outcomes.iter().map(|each| (&*each.target, &each.outcome)).collect();
         assert!(matches!(each[..], [("front", Outcome::Committed), ("back", Outcome::Failed(_))]));
     }
-    assert_eq!(kv.require("value").await?, "x");
-    clock.set(at(60));
-    assert_eq!(kv.sweep().await?, 2);
+    assert_eq!((kv.get("value").await?, kv.get("stream").await?), (None, None));
     assert!(front.is_empty());
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_target_that_lacks_the_source_drops_its_old_destination() -> Checked {
+async fn a_follower_that_lacks_the_source_takes_the_new_destination() -> Checked {
     for moves in [false, true] {
         let Tiers { kv, front, back, .. } = Tiers::new().await;
         kv.set("to", "old").await?;
         back.kv.set("from", "new").await?;
         if moves { kv.rename("from", "to").await } else { kv.copy("from", "to").await }?;
-        assert!(front.is_empty());
+        assert_eq!(front.kv.require("to").await?, "new");
         assert_eq!(kv.require("to").await?, "new");
         assert_eq!(kv.has("from").await?, !moves);
     }
@@ -48,13 +46,40 @@ async fn a_target_that_lacks_the_source_drops_its_old_destination() -> Checked {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_copy_fails_if_no_target_has_the_source_or_any_target_fails() -> Checked {
+async fn a_source_that_only_a_follower_has_is_not_found_and_the_destination_stays() -> Checked {
+    for moves in [false, true] {
+        let Tiers { kv, back, .. } = Tiers::new().await;
+        kv.set("draft", "new").await?;
+        kv.set("live", "old").await?;
+        back.kv.delete("draft").await?;
+        let result =
+            if moves { kv.rename("draft", "live").await } else { kv.copy("draft", "live").await };
+        assert!(matches!(result, Err(Error::KeyNotFound { .. })), "{result:?}");
+        assert_eq!(back.kv.require("live").await?, "old");
+        assert_eq!(kv.require("live").await?, "old");
+        assert_eq!(kv.get("draft").await?, None);
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_takes_the_value_and_the_deadline_of_the_authority() -> Checked {
+    let Tiers { kv, front, back, .. } =
+        Tiers::build(Some(TtlLayer::new(secs(5))), |fanout| fanout).await;
+    kv.set("a", "stale").await?;
+    back.kv.set("a", "new").ttl(secs(30)).await?;
+    kv.copy("a", "b").await?;
+    assert_eq!(front.kv.require("b").await?, "new");
+    assert_eq!(left(&front.kv, "b").await?, Some(secs(30)));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn deleting_only_a_copy_removes_nothing() -> Checked {
     let Tiers { kv, front, .. } = Tiers::new().await;
-    kv.set("a", "x").await?;
-    assert!(matches!(kv.copy("none", "a").await, Err(Error::KeyNotFound { .. })));
-    assert_eq!(front.kv.require("a").await?, "x");
-    let _outage = front.store.fail(sets);
-    assert!(matches!(kv.copy("a", "b").await, Err(Error::Partial { .. })));
+    front.kv.set("a", "stale").await?;
+    assert!(!kv.delete("a").await?);
+    assert!(front.is_empty());
     Ok(())
 }
 

@@ -8,6 +8,7 @@ mod conformance;
 mod dropped_deadlines;
 mod envelopes;
 mod events;
+mod fanout_failures;
 mod fanout_reads;
 mod fanout_writes;
 mod keyspace_settings;

@@ -1,5 +1,9 @@
+mod branch;
 mod branches;
+mod catch_up;
+mod plan;
 mod read;
+mod stale;
 mod upload;
 mod write;
 
@@ -11,10 +15,13 @@ use std::{
 
 use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, future::try_join_all};
-use tokio::sync::RwLock;
+use tokio::{
+    sync::{Mutex, RwLock},
+    time::Instant,
+};
 use tower_service::Service;
 
-use self::branches::Branches;
+use self::{branches::Branches, stale::StaleKeys};
 use crate::{
     protocol::{BoxStore, Capabilities, Error, Expiry, Hello, Op, Request, Response, Store, send},
     sync::KeyLocks,
@@ -23,9 +30,14 @@ use crate::{
 
 /// Several stores as one: tiers, or copies.
 ///
-/// Writes go to every target at once, with no rollback. Reads try the targets in order. The last
-/// target is the authority: it decides conditional operations, which the others then follow. An
-/// earlier target does not hear of other instances' writes, so give it a short `max_ttl`.
+/// The last target is the authority, and the earlier ones are followers, which hold copies. Reads try
+/// the targets in order. A plain set or delete goes to every target at once, and gives
+/// [`Error::Partial`] if one fails. The authority decides every other write, and its answer stands
+/// even if a follower fails.
+///
+/// A follower never serves a value that the authority did not take, nor a key of which it missed a
+/// write. One that misses writes of over 1,024 keys is emptied. It does not hear of other instances'
+/// writes, so give it a short `max_ttl`.
 ///
 /// A [`TtlLayer`] can wrap the whole fanout, single targets, or both.
 ///
@@ -47,7 +59,7 @@ use crate::{
 pub struct Fanout {
     targets: Arc<Vec<Target>>,
     repair: bool,
-    order: Arc<Order>,
+    locks: Arc<Locks>,
     /// The branches for requests that came through no layer.
     unlayered: Arc<OnceLock<Arc<Branches>>>,
 }
@@ -57,14 +69,17 @@ struct Target {
     name: Arc<str>,
     store: BoxStore,
     repairable: bool,
+    stale: Arc<StaleKeys>,
 }
 
 /// Keeps the writes through all clones of a fanout in the same order on every target.
 #[derive(Default)]
-struct Order {
+struct Locks {
     keys: KeyLocks,
     /// Held for writing by `Clear`, and for reading while a value is copied between targets.
     clearing: RwLock<()>,
+    /// When stale copies were last dropped in the background. Locked while that runs.
+    last_catch_up: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Fanout {
@@ -93,7 +108,8 @@ impl Fanout {
     }
 
     fn add(mut self, name: &str, store: BoxStore, repairable: bool) -> Self {
-        Arc::make_mut(&mut self.targets).push(Target { name: name.into(), store, repairable });
+        let target = Target { name: name.into(), store, repairable, stale: Arc::default() };
+        Arc::make_mut(&mut self.targets).push(target);
         Self { unlayered: Arc::default(), ..self }
     }
 
@@ -107,7 +123,9 @@ impl Fanout {
         let mut unlayered = Vec::new();
         match hello.layer.as_ref().and_then(|layer| layer.downcast_ref()) {
             Some(layer) => ours.binding = Some(self.branches(layer)),
-            None => unlayered.extend(self.targets.iter().map(|target| greet(target.store.clone()))),
+            None => {
+                unlayered.extend(self.targets.iter().map(|target| handshake(target.store.clone())))
+            }
         }
         async move {
             ours.expiry = try_join_all(unlayered).await?.iter().all(|target| target.expiry);
@@ -117,7 +135,7 @@ impl Fanout {
     }
 }
 
-async fn greet(store: BoxStore) -> Result<Capabilities, Error> {
+async fn handshake(store: BoxStore) -> Result<Capabilities, Error> {
     Capabilities::from_answer(send(store, Op::Hello(Hello::default())).await)
 }
 

@@ -1,22 +1,23 @@
-//! Writes across the targets.
+//! Writes: lock the keys, ask the authority, and bring the followers into line for each key.
+//!
+//! A plain set or delete is the one special case. It depends on nothing that is stored, so it goes
+//! to all targets at once.
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 
 use super::{
-    branches::{Branch, Branches},
-    greet, upload,
+    branch::{Branch, Committed},
+    branches::Branches,
+    handshake,
+    plan::{Decision, Follow, KeyPlan, plan},
+    stale::PendingWrite,
 };
 use crate::{
-    protocol::{
-        Error, Expiry, Extensions, Guard, Key, Op, Outcome, Outcomes, Request, Response, Staged,
-        TargetOutcome, Terms,
-    },
-    sync::Progress,
+    protocol::{Error, Expiry, Extensions, Guard, Key, Op, Request, Response, Staged, Terms},
+    sync::{KeyLock, Progress},
 };
-
-type Committed = Result<bool, Error>;
 
 impl Branches {
     pub(super) async fn write(
@@ -25,49 +26,136 @@ impl Branches {
         progress: Progress,
     ) -> Result<Response, Error> {
         request.op.check_limits()?;
-        let keys = &self.order.keys;
-        let Some(key) = request.op.key() else {
-            let _clearing = self.order.clearing.write().await;
-            progress.commit();
-            return self.report(self.on_all(&request).await);
-        };
-        let to = match &request.op {
-            Op::Copy { to, .. } | Op::Move { to, .. } => to,
-            _ => key,
-        };
-        let needs_authority = self.needs_authority(&request).await?;
-        let _locks = keys.lock_both(keys.hash(key), keys.hash(to)).await?;
+        let keys = plan(&request)?;
+        let is_plain = self.is_plain(&request).await?;
+        let _locks = self.lock(&keys).await?;
         progress.commit();
-        if needs_authority {
-            return self.decide(key, &request).await;
+        match &keys[..] {
+            [only] if is_plain => self.write_to_all(only.key, &request).await,
+            keys => self.write_through_authority(keys, &request).await,
         }
-        let mut results = self.on_all(&request).await;
-        if key != to && results.iter().any(|result| matches!(result, Ok(true))) {
-            // A target that lacks the source must not go on serving its old destination.
-            let lacking =
-                self.all.iter().zip(&mut results).filter(|(_, result)| matches!(result, Ok(false)));
-            let extensions = &request.extensions;
-            join_all(lacking.map(|(branch, result)| async move {
-                *result = branch.discard(to, extensions).await.map(|_| false);
-            }))
-            .await;
+    }
+
+    /// Locks in the order of the hashes, so that two writes cannot deadlock.
+    async fn lock(&self, keys: &[KeyPlan<'_>]) -> Result<Vec<KeyLock<'_>>, Error> {
+        let mut hashes: Vec<u64> = keys.iter().map(|each| self.locks.keys.hash(each.key)).collect();
+        hashes.sort_unstable();
+        hashes.dedup();
+        let mut locks = Vec::with_capacity(hashes.len());
+        for hash in hashes {
+            locks.push(self.locks.keys.lock(hash).await?);
         }
+        Ok(locks)
+    }
+
+    /// Gives the authority's answer, whatever becomes of the followers.
+    async fn write_through_authority(
+        &self,
+        keys: &[KeyPlan<'_>],
+        request: &Request,
+    ) -> Result<Response, Error> {
+        let pending: Vec<_> = keys.iter().map(|each| self.begin_write(each.key)).collect();
+        let answer = self.authority().forward(request).await;
+        let decision = Decision::of(&answer, keys.len());
+        let follows = keys.iter().zip(pending).map(|(each, pending)| {
+            self.follow(each.key, each.after(decision), pending, &request.extensions)
+        });
+        join_all(follows).await;
+        answer
+    }
+
+    /// Brings every follower into line for `key`.
+    async fn follow(
+        &self,
+        key: &Key,
+        follow: &Follow,
+        pending: Vec<PendingWrite<'_>>,
+        extensions: &Extensions,
+    ) {
+        let (_no_clear, entry) = match follow {
+            Follow::Copy { .. } if !pending.is_empty() => {
+                let no_clear = self.locks.clearing.read().await;
+                let entry = self.authority().entry_to_copy(key, extensions).await;
+                (Some(no_clear), entry.ok().flatten())
+            }
+            _ => (None, None),
+        };
+        let entry = entry.as_ref();
+        let follows = self.followers().iter().zip(pending).map(|(follower, pending)| async move {
+            match (follow, entry) {
+                (Follow::Nothing, _) => pending.unchanged(),
+                (Follow::DropIf(guard), _) => {
+                    if follower.drop_copy(key, guard.clone(), extensions).await.is_ok() {
+                        pending.unchanged();
+                    }
+                }
+                (&Follow::Copy { own_default }, Some(entry)) => {
+                    let copy =
+                        follower.store_copy(key, entry, Guard::Always, extensions, own_default);
+                    follower.finish_write(key, pending, copy.await.is_ok(), extensions).await;
+                }
+                (Follow::Copy { .. }, None) | (Follow::Drop, _) => {
+                    match follower.drop_copy(key, Guard::Always, extensions).await {
+                        Ok(_) => pending.in_line(),
+                        Err(error) => follower.log_stale(&error),
+                    }
+                }
+            }
+        });
+        join_all(follows).await;
+    }
+
+    async fn write_to_all(&self, key: &Key, request: &Request) -> Result<Response, Error> {
+        let pending = self.begin_write(key);
+        let writes = join_all(self.followers().iter().map(|follower| follower.commit(request)));
+        let (mut results, authority) = join(writes, self.authority().commit(request)).await;
+        let each = self.followers().iter().zip(pending).zip(&results);
+        join_all(each.map(|((follower, pending), result)| {
+            let in_line = result.is_ok() && authority.is_ok();
+            follower.finish_write(key, pending, in_line, &request.extensions)
+        }))
+        .await;
+        results.push(authority);
         self.report(results)
     }
 
-    /// Whether what the write does depends on the stored value, or stays in the authority.
-    async fn needs_authority(&self, request: &Request) -> Result<bool, Error> {
-        match &request.op {
-            Op::Set { guard: Guard::Always, .. } => {}
-            Op::Delete { guard: Guard::Always, .. } | Op::Copy { .. } | Op::Move { .. } => {
-                return Ok(false);
-            }
-            _ => return Ok(true),
-        }
+    /// Clears the authority first, so that no follower is left with what the authority has lost.
+    pub(super) async fn clear(
+        self: Arc<Self>,
+        prefix: Key,
+        request: Request,
+        progress: Progress,
+    ) -> Result<Response, Error> {
+        request.op.check_limits()?;
+        let _clearing = self.locks.clearing.write().await;
+        progress.commit();
+        let stale: Vec<_> =
+            self.followers().iter().map(|follower| follower.stale.add_prefix(&prefix)).collect();
+        let authority = self.authority().commit(&request).await;
+        let (request, untouched) = (&request, matches!(authority, Err(Error::Unsupported { .. })));
+        let clears = self.followers().iter().zip(stale).map(|(follower, stale)| async move {
+            let cleared = if untouched { Ok(false) } else { follower.commit(request).await };
+            cleared.inspect(|_| follower.stale.remove_prefix(&stale))
+        });
+        let mut results = join_all(clears).await;
+        results.push(authority);
+        self.report(results)
+    }
+
+    /// One for each follower, in their order.
+    fn begin_write<'a>(&'a self, key: &'a Key) -> Vec<PendingWrite<'a>> {
+        self.followers().iter().map(|follower| follower.stale.begin_write(key)).collect()
+    }
+
+    /// Whether every target can run the write by itself. `Keep` depends on the stored value, and an
+    /// idle value stays in the authority.
+    async fn is_plain(&self, request: &Request) -> Result<bool, Error> {
+        let Op::Set { guard: Guard::Always, .. } = &request.op else {
+            return Ok(matches!(request.op, Op::Delete { guard: Guard::Always, .. }));
+        };
         let default = || async {
-            greet(self.authority().service.get_ref().clone())
-                .await
-                .map(|store| store.default_expiry)
+            let authority = self.authority().service.get_ref().clone();
+            handshake(authority).await.map(|store| store.default_expiry)
         };
         let default = self.authority_default.get_or_try_init(default).await.ok().copied().flatten();
         let own = Staged::new(
@@ -76,82 +164,29 @@ impl Branches {
             Terms::NEVER,
         );
         let staged = request.extensions.staged().map_or(own, |above| above.min(own));
-        Ok(staged.kept.is_some() || staged.fresh.idle != Terms::UNBOUNDED)
-    }
-
-    /// Asks the authority first, and then brings the others into line with it.
-    async fn decide(&self, key: &Key, request: &Request) -> Result<Response, Error> {
-        let (authority, extensions) = (self.authority(), &request.extensions);
-        let answer = authority.write_share(request, self.all.len() - 1).await;
-        let stored = match &answer {
-            Ok(Response::Written(outcomes)) if !outcomes.is_committed() => {
-                // A copy for which the guard holds is stale. A caller who read it would read it
-                // again, and try the same write in vain.
-                if let Some(guard) = request.op.guard().filter(|&guard| *guard != Guard::Absent) {
-                    let delete = || Op::Delete { key: key.clone(), guard: guard.clone() };
-                    self.tell_followers(delete, extensions).await;
-                }
-                return answer;
-            }
-            Err(error) if error.changed_nothing() => return answer,
-            Ok(_) => matches!(request.op, Op::Set { .. } | Op::Expire { .. }),
-            // The authority may have made the change, so the old copies must go.
-            Err(_) => false,
-        };
-        let _no_clear = self.order.clearing.read().await;
-        let entry = match stored && !self.followers().is_empty() {
-            true => authority.shareable(key, extensions).await.ok().flatten(),
-            false => None,
-        };
-        let own_default = matches!(extensions.expiry(), Ok(None));
-        let follows = self.followers().iter().map(|branch| async {
-            match &entry {
-                Some(entry) => {
-                    branch.adopt(key, entry, Guard::Always, extensions, own_default).await
-                }
-                None => branch.discard(key, extensions).await,
-            }
-        });
-        let mut results = join_all(follows).await;
-        if results.iter().all(Result::is_ok) && !matches!(answer, Ok(Response::Written(_))) {
-            return answer;
-        }
-        results.push(answer.map(|answer| !matches!(answer, Response::Missing)));
-        self.report(results)
-    }
-
-    async fn on_all(&self, request: &Request) -> Vec<Committed> {
-        let writes = self.all.iter().enumerate().map(|(index, branch)| async move {
-            branch.write_share(request, index).await?.into_committed()
-        });
-        join_all(writes).await
-    }
-
-    /// Names each target's result. Any failure fails the write.
-    pub(super) fn report(&self, results: Vec<Committed>) -> Result<Response, Error> {
-        let name = |(branch, result): (&Branch, Committed)| TargetOutcome {
-            target: Arc::clone(&branch.name),
-            outcome: Outcome::from(result),
-        };
-        let outcomes = Outcomes::several(self.all.iter().zip(results).map(name).collect());
-        outcomes.committed()?;
-        Ok(Response::Written(outcomes))
+        Ok(staged.kept.is_none() && staged.fresh.idle == Terms::UNBOUNDED)
     }
 }
 
 impl Branch {
-    /// Sends `request`, with this target's own part of an upload in place of the whole.
-    async fn write_share(&self, request: &Request, index: usize) -> Result<Response, Error> {
-        let Op::Set { key, value, guard } = &request.op else {
-            return self.repeat(request).await;
-        };
-        let set =
-            Op::Set { key: key.clone(), value: upload::part(value, index)?, guard: guard.clone() };
-        self.send(set, &request.extensions).await
+    async fn commit(&self, request: &Request) -> Committed {
+        self.forward(request).await?.into_committed()
     }
 
-    async fn discard(&self, key: &Key, extensions: &Extensions) -> Committed {
-        let delete = Request::delete(key.clone()).op;
-        self.send(delete, &extensions.clone().without_expiry()).await?.into_committed()
+    /// A follower that is not in line gets a stale key, and a first try at dropping its copy.
+    async fn finish_write(
+        &self,
+        key: &Key,
+        pending: PendingWrite<'_>,
+        in_line: bool,
+        extensions: &Extensions,
+    ) {
+        if in_line {
+            return pending.in_line();
+        }
+        drop(pending);
+        if let Err(error) = self.drop_stale_copy(key, extensions).await {
+            self.log_stale(&error);
+        }
     }
 }
