@@ -93,8 +93,7 @@ impl Model {
                     left.insert(before.clone());
                 }
                 left.insert(after);
-                // A target that lacks the source drops its destination, if another has the source.
-                if before.is_some() || torn {
+                if before.is_some() {
                     carried.insert(before);
                 }
             }
