@@ -8,7 +8,7 @@ mod locks;
 mod shards;
 
 #[cfg(feature = "redis")]
-pub(crate) use background::Background;
+pub(crate) use background::{Background, Supervisor, portable_sleep};
 pub(crate) use detach::{Detached, Progress, catch_panic, detach};
 pub(crate) use eager::{Eager, Started};
 pub(crate) use locks::{KeyLock, KeyLocks};

@@ -152,3 +152,14 @@ async fn the_layout_is_recorded_and_another_is_refused() {
     let error = Redis::cluster(&cluster.urls()).await.unwrap_err();
     assert!(matches!(error, Error::UnknownFormat { found } if found == "1 buckets=256"));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_evicting_primary_is_refused() {
+    let _turn = turn().await;
+    let cluster = Cluster::start(2);
+    let evict = ("CONFIG", "SET", "maxmemory", "64mb", "maxmemory-policy", "allkeys-lru");
+    cluster.primaries[1].run(evict);
+    let error = Redis::cluster(&cluster.urls()[..1]).await.unwrap_err();
+    assert!(matches!(&error, Error::InvalidSetting { what } if what.contains("noeviction")));
+    Redis::builder().allow_eviction().cluster(&cluster.urls()).await.unwrap();
+}

@@ -7,6 +7,7 @@ mod lost_replies;
 mod moves;
 mod outages;
 mod rig;
+mod runtimes;
 mod sentinel;
 #[path = "../support/redis/mod.rs"]
 mod support;

@@ -1,11 +1,14 @@
 //! Moves between keys in different slots.
 
+use std::{pin::pin, time::Duration};
+
 use bytes::Bytes;
-use futures_util::{TryStreamExt, stream};
+use futures_util::{TryStreamExt, future::poll_immediate, stream};
+use tokio::{runtime::Builder, time::sleep};
 use tower_ttl::{Error, Events, Expiry, Kv, store::Redis};
 
 use crate::{
-    rig::{HOUR, connect, kv, turn},
+    rig::{HOUR, connect, kv, listed, turn},
     support::Cluster,
 };
 
@@ -77,7 +80,7 @@ async fn a_move_that_fails_at_any_step_keeps_the_value() {
         cluster.primaries[2].run(("CONFIG", "SET", "maxmemory", 0));
         assert!(read(&kv, FROM).await == Some(bytes), "{kind:?}");
 
-        let mut failures = 0;
+        let dropped_before = proxies[2].dropped_replies();
         for (node, period) in [0, 2].into_iter().flat_map(|node| (1..6).map(move |n| (node, n))) {
             let bytes = kind.store(&kv).await;
             match period {
@@ -88,30 +91,156 @@ async fn a_move_that_fails_at_any_step_keeps_the_value() {
             proxies[node].heal();
             let found = [read(&kv, FROM).await, read(&kv, TO).await];
             let case = format!("{kind:?}, reply {period} of node {node}: {moved:?}");
-            assert!(found.iter().any(Option::is_some), "{case}");
             assert!(found.iter().flatten().all(|found| *found == bytes), "{case}");
-            assert!(moved.is_err() || found[0].is_none(), "{case}");
-            failures += usize::from(moved.is_err());
+            let [at_source, at_target] = found.map(|found| found.is_some());
+            assert_ne!(at_source, at_target, "{case}");
+            let is_unknown = matches!(moved, Err(Error::OutcomeUnknown(_)));
+            assert!(is_unknown || at_target == moved.is_ok(), "{case}");
         }
-        assert!(failures > 0, "{kind:?}");
+        assert!(proxies[2].dropped_replies() > dropped_before, "{kind:?}");
+    }
+}
+
+/// Whether a move found its source.
+fn moved(result: Result<(), Error>) -> bool {
+    match result {
+        Ok(()) => true,
+        Err(Error::KeyNotFound { .. }) => false,
+        Err(error) => panic!("{error}"),
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn opposite_moves_at_once_never_lose_the_value() {
+async fn opposite_moves_at_once_end_as_if_one_came_first() {
     let _turn = turn().await;
     let cluster = Cluster::start(3);
     let kv = kv(connect(&cluster).await, Events::off());
-    for round in 0..300 {
-        kv.set(FROM, "x").await.unwrap();
-        match round % 2 {
-            0 => kv.set(TO, "x").await.unwrap(),
-            _ => _ = kv.delete(TO).await.unwrap(),
-        }
+    for round in 0..60 {
+        kv.set(FROM, "there").await.unwrap();
+        kv.set(TO, "back").await.unwrap();
         let (there, back) = tokio::join!(kv.rename(FROM, TO), kv.rename(TO, FROM));
-        for moved in [there, back] {
-            assert!(matches!(moved, Ok(()) | Err(Error::KeyNotFound { .. })), "{moved:?}");
-        }
-        assert!(kv.has(FROM).await.unwrap() || kv.has(TO).await.unwrap(), "round {round}");
+        assert!(moved(there) && moved(back));
+        let found = (kv.get(FROM).await.unwrap(), kv.get(TO).await.unwrap());
+        let serial = [(Some("there".into()), None), (None, Some("back".into()))];
+        assert!(serial.contains(&found), "round {round}: {found:?}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn of_a_move_and_its_rival_exactly_one_gets_the_value() {
+    let _turn = turn().await;
+    let cluster = Cluster::start(3);
+    let mover = kv(connect(&cluster).await, Events::off());
+    let other = kv(connect(&cluster).await, Events::off());
+    for round in 0..144 {
+        mover.clear().await.unwrap();
+        KINDS[round % 3].store(&mover).await;
+        let rival = async {
+            // Each round trip lets the move get a step further.
+            for _ in 0..round / 9 % 4 {
+                other.has("elsewhere").await.unwrap();
+            }
+            match round / 3 % 3 {
+                0 => other.take(FROM).await.unwrap().is_some(),
+                1 => other.delete(FROM).await.unwrap(),
+                _ => moved(other.rename(FROM, "b").await),
+            }
+        };
+        let (result, rival_won) = tokio::join!(mover.rename(FROM, TO), rival);
+        assert_ne!(moved(result), rival_won, "round {round}");
+        assert_eq!(mover.has(TO).await.unwrap(), !rival_won, "round {round}");
+        assert!(!mover.has(FROM).await.unwrap(), "round {round}");
+    }
+    for node in &cluster.primaries {
+        assert!(node.query::<Vec<String>>(("KEYS", "*move:*")).is_empty());
+    }
+}
+
+/// Starts a move on a runtime of its own, and ends that runtime as soon as `reached`.
+fn crash_a_move(cluster: &Cluster, reached: impl Fn() -> bool) {
+    Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let kv = kv(connect(cluster).await, Events::off());
+        // A first call runs in a task of its own. Later ones take a step only when polled.
+        kv.has(FROM).await.unwrap();
+        let mut rename = Box::pin(kv.rename(FROM, TO).into_future());
+        while !reached() {
+            assert!(poll_immediate(&mut rename).await.is_none(), "the move has ended");
+            await_step().await;
+        }
+        // A crash runs no destructor.
+        std::mem::forget(rename);
+    });
+}
+
+/// Lets the commands that a move has queued reach the servers.
+async fn await_step() {
+    sleep(Duration::from_millis(20)).await;
+}
+
+/// How many keys on the primary at `node` match `pattern`.
+fn count(cluster: &Cluster, node: usize, pattern: &str) -> usize {
+    cluster.primaries[node].query::<Vec<String>>(("KEYS", pattern)).len()
+}
+
+fn source_is_marked(cluster: &Cluster) -> bool {
+    let source = &cluster.primaries[0];
+    let key: [String; 1] = source.query(("KEYS", "ttl:*"));
+    source.query::<String>(("TYPE", &key)) == "hash" && source.query(("HEXISTS", &key, "move"))
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn after_a_crash_midway_the_value_is_under_exactly_one_key() {
+    let _turn = turn().await;
+    let cluster = Cluster::start(3);
+    let kv = kv(connect(&cluster).await, Events::off());
+    // With the scripts cached, each step of a move is one command.
+    kv.set(FROM, "").await.unwrap();
+    kv.rename(FROM, TO).await.unwrap();
+    for (kind, read_first) in KINDS.into_iter().zip([false, true, false, true]) {
+        for target_written in [false, true] {
+            let bytes = kind.store(&kv).await;
+            let reached = || match target_written {
+                true => count(&cluster, 2, "ttl:*") == 1,
+                false => source_is_marked(&cluster),
+            };
+            std::thread::scope(|scope| scope.spawn(|| crash_a_move(&cluster, reached)).join())
+                .unwrap();
+            let (holder, other) = if target_written { (TO, FROM) } else { (FROM, TO) };
+            if read_first {
+                assert_eq!(listed(&kv, "").await, [holder.to_owned()].into());
+                assert!(read(&kv, holder).await.as_ref() == Some(&bytes), "{kind:?}");
+            }
+            assert!(kv.take(other).await.unwrap().is_none(), "{kind:?}");
+            assert!(kv.take(holder).await.unwrap().unwrap() == bytes, "{kind:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_write_to_the_source_during_a_move_stays_even_with_the_same_bytes() {
+    let _turn = turn().await;
+    let cluster = Cluster::start(3);
+    let kv = kv(connect(&cluster).await, Events::off());
+    kv.set(FROM, "same").await.unwrap();
+    let mut rename = pin!(kv.rename(FROM, TO).into_future());
+    while !source_is_marked(&cluster) {
+        assert!(poll_immediate(&mut rename).await.is_none());
+        await_step().await;
+    }
+    kv.set(FROM, "same").await.unwrap();
+    rename.await.unwrap();
+    assert!(kv.has(FROM).await.unwrap() && kv.has(TO).await.unwrap());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_idle_value_near_its_cap_is_still_renewed_after_a_move() {
+    let _turn = turn().await;
+    let cluster = Cluster::start(3);
+    let kv = kv(connect(&cluster).await, Events::off());
+    let max = HOUR + Duration::from_millis(20);
+    kv.set(FROM, "x").ttl(Expiry::Idle { idle: HOUR, max: Some(max) }).await.unwrap();
+    sleep(Duration::from_millis(30)).await;
+    kv.rename(FROM, TO).await.unwrap();
+    let key: [String; 1] = cluster.primaries[2].query(("KEYS", "ttl:*"));
+    assert_eq!(cluster.primaries[2].query::<u128>(("HGET", &key, "idle")), HOUR.as_millis());
 }

@@ -13,6 +13,8 @@ mod outages;
 mod prefixes;
 mod races;
 mod rig;
+mod runtimes;
+mod servers;
 mod streams;
 #[path = "../support/redis/mod.rs"]
 mod support;

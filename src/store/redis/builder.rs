@@ -1,14 +1,49 @@
+//! Settings, and connecting.
+
 use std::{fmt, sync::Arc, time::Duration};
 
 use super::{
-    Redis, Server,
-    dialer::Dialer,
-    hints::Hints,
+    checks,
+    commands::Commands,
     layout::Layout,
-    link::{Link, Topology},
-    node::Node,
+    service::Redis,
+    transport::{ConnectionConfig, Node, Router, Topology},
 };
-use crate::protocol::Error;
+use crate::{protocol::Error, sync::Supervisor};
+
+impl Redis {
+    /// Connects to one server, with the default settings.
+    ///
+    /// `url` is `redis://[[user]:password@]host[:port][/database]`, or `rediss://…` with the
+    /// feature `redis-tls`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidSetting`] for a bad URL or password, and for a server that is too old, is a
+    /// replica, or [evicts keys](RedisBuilder::allow_eviction). [`Error::Unavailable`] if the server
+    /// cannot be reached.
+    pub async fn connect(url: &str) -> Result<Self, Error> {
+        Self::builder().connect(url).await
+    }
+
+    /// Connects to a Redis Cluster through any of its nodes, with the default settings.
+    #[cfg(feature = "redis-cluster")]
+    pub async fn cluster(urls: &[String]) -> Result<Self, Error> {
+        Self::builder().cluster(urls).await
+    }
+
+    /// Connects to the primary that the Sentinels at `urls` know as `name`, with the default
+    /// settings, and follows it through failovers.
+    #[cfg(feature = "redis-sentinel")]
+    pub async fn sentinel(urls: &[String], name: &str) -> Result<Self, Error> {
+        Self::builder().sentinel(urls, name).await
+    }
+
+    /// Starts with settings other than the defaults.
+    pub fn builder() -> RedisBuilder {
+        RedisBuilder::default()
+    }
+}
 
 /// The settings of a [`Redis`] store.
 #[derive(Clone)]
@@ -16,6 +51,7 @@ use crate::protocol::Error;
 pub struct RedisBuilder {
     prefix: String,
     timeout: Duration,
+    allow_eviction: bool,
     #[cfg(feature = "redis-tls")]
     root_certificate: Option<Vec<u8>>,
     #[cfg(feature = "redis-sentinel")]
@@ -27,6 +63,7 @@ impl Default for RedisBuilder {
         Self {
             prefix: "ttl:".into(),
             timeout: Duration::from_secs(5),
+            allow_eviction: false,
             #[cfg(feature = "redis-tls")]
             root_certificate: None,
             #[cfg(feature = "redis-sentinel")]
@@ -47,6 +84,23 @@ impl RedisBuilder {
         Self { timeout, ..self }
     }
 
+    /// Accepts a server that evicts keys when it is full, as suits a cache.
+    ///
+    /// By default, connecting to a server with a `maxmemory` and any `maxmemory-policy` but
+    /// `noeviction` gives [`Error::InvalidSetting`]. Such a server drops live values without an
+    /// error, so a session ends early and a claim can be won twice.
+    ///
+    /// ```no_run
+    /// use tower_ttl::store::Redis;
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
+    /// let cache = Redis::builder().allow_eviction().connect("redis://127.0.0.1").await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn allow_eviction(self) -> Self {
+        Self { allow_eviction: true, ..self }
+    }
+
     /// Trusts the certificates in `pem`, in place of the system's.
     #[cfg(feature = "redis-tls")]
     pub fn root_certificate(self, pem: impl Into<Vec<u8>>) -> Self {
@@ -63,52 +117,57 @@ impl RedisBuilder {
     /// As [`Redis::connect`].
     pub async fn connect(self, url: &str) -> Result<Redis, Error> {
         let layout = Layout::single(&self.prefix)?;
-        finish(Topology::Single(Arc::new(Node::new(self.dialer(url)?))), layout).await
+        let node = Arc::new(Node::new(self.config(url)?.primary_only()));
+        self.finish(Router::new(Topology::Single(node), Supervisor::default()), layout).await
     }
 
     /// As [`Redis::cluster`].
     #[cfg(feature = "redis-cluster")]
     pub async fn cluster(self, urls: &[String]) -> Result<Redis, Error> {
         let layout = Layout::cluster(&self.prefix)?;
-        let cluster = super::cluster::Cluster::discover(self.dialers(urls)?).await?;
-        finish(Topology::Cluster(cluster), layout).await
+        let supervisor = Supervisor::default();
+        let cluster = super::transport::Cluster::discover(self.configs(urls)?, &supervisor).await?;
+        self.finish(Router::new(Topology::Cluster(cluster), supervisor), layout).await
     }
 
     /// As [`Redis::sentinel`].
     #[cfg(feature = "redis-sentinel")]
     pub async fn sentinel(self, urls: &[String], name: &str) -> Result<Redis, Error> {
         let layout = Layout::single(&self.prefix)?;
-        let sentinels = self.dialers(urls)?;
-        let primary = self.dialer(self.primary_url.as_ref().unwrap_or(&urls[0]))?;
-        let sentinel = super::sentinel::Sentinel::discover(sentinels, name, primary).await?;
-        finish(Topology::Sentinel(sentinel), layout).await
+        let sentinels = self.configs(urls)?;
+        let primary = self.config(self.primary_url.as_ref().unwrap_or(&urls[0]))?.primary_only();
+        let supervisor = Supervisor::default();
+        let sentinel =
+            super::transport::Sentinel::discover(sentinels, name, primary, &supervisor).await?;
+        self.finish(Router::new(Topology::Sentinel(sentinel), supervisor), layout).await
     }
 
-    fn dialer(&self, url: &str) -> Result<Dialer, Error> {
+    async fn finish(&self, router: Router, layout: Layout) -> Result<Redis, Error> {
+        if layout.buckets() == 1 {
+            checks::standalone_primary(&router).await?;
+        }
+        checks::version(&router, &layout).await?;
+        if !self.allow_eviction {
+            checks::no_eviction(&router).await?;
+        }
+        checks::same_layout(&router, &layout).await?;
+        Ok(Redis::new(Commands::new(router, layout)))
+    }
+
+    fn config(&self, url: &str) -> Result<ConnectionConfig, Error> {
         #[cfg(feature = "redis-tls")]
-        return Dialer::new(url, self.timeout)?.trusting(self.root_certificate.clone());
+        return ConnectionConfig::new(url, self.timeout)?.trusting(self.root_certificate.clone());
         #[cfg(not(feature = "redis-tls"))]
-        Dialer::new(url, self.timeout)
+        ConnectionConfig::new(url, self.timeout)
     }
 
     #[cfg(any(feature = "redis-cluster", feature = "redis-sentinel"))]
-    fn dialers(&self, urls: &[String]) -> Result<Vec<Dialer>, Error> {
+    fn configs(&self, urls: &[String]) -> Result<Vec<ConnectionConfig>, Error> {
         if urls.is_empty() {
             return Err(Error::invalid_setting("the list of Redis URLs is empty"));
         }
-        urls.iter().map(|url| self.dialer(url)).collect()
+        urls.iter().map(|url| self.config(url)).collect()
     }
-}
-
-async fn finish(topology: Topology, layout: Layout) -> Result<Redis, Error> {
-    let server = Server {
-        link: Link::new(topology),
-        layout,
-        hints: Hints::new(),
-        claims: Default::default(),
-    };
-    server.check().await?;
-    Ok(Redis(Arc::new(server)))
 }
 
 impl fmt::Debug for RedisBuilder {
@@ -116,6 +175,7 @@ impl fmt::Debug for RedisBuilder {
         f.debug_struct("RedisBuilder")
             .field("prefix", &self.prefix)
             .field("timeout", &self.timeout)
+            .field("allow_eviction", &self.allow_eviction)
             .finish_non_exhaustive()
     }
 }

@@ -1,9 +1,9 @@
 use redis::FromRedisValue;
 
 use super::{
+    commands::reply::Reply,
+    events::log::{Fields, Position, event},
     layout::Layout,
-    script::Reply,
-    subscribe::{Fields, Position, event},
 };
 
 /// Any reply decodes or is an error, and any key comes back out of its value key.

@@ -5,18 +5,16 @@ use std::io::Write;
 use ahash::HashMap;
 use redis::{RedisWrite, ToRedisArgs};
 
-use crate::protocol::{Error, Key};
-
-/// How many groups the keys of a Cluster are spread over. Each lives in one slot.
 #[cfg(feature = "redis-cluster")]
-pub(super) const BUCKETS: usize = 64;
+use super::buckets::{self, BUCKETS};
+use crate::protocol::{Error, Key};
 
 /// The name of a key, in parts, so that it is written straight into a command.
 #[derive(Clone, Copy)]
-pub(super) struct Name<'a>([&'a [u8]; 4]);
+pub(crate) struct Name<'a>([&'a [u8]; 4]);
 
 impl Name<'_> {
-    pub(super) fn to_vec(self) -> Vec<u8> {
+    pub(crate) fn to_vec(self) -> Vec<u8> {
         self.0.concat()
     }
 }
@@ -30,8 +28,8 @@ impl ToRedisArgs for Name<'_> {
     }
 }
 
-pub(super) struct Layout {
-    pub(super) prefix: String,
+pub(crate) struct Layout {
+    pub(crate) prefix: String,
     /// The prefix of our own keys. It does not start with `prefix`, so no user's key can be one.
     sibling: String,
     /// The hash tag of each bucket. A single server has one bucket, with no tag.
@@ -39,7 +37,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn single(prefix: &str) -> Result<Self, Error> {
+    pub(crate) fn single(prefix: &str) -> Result<Self, Error> {
         let Some((at, last)) = prefix.char_indices().next_back() else {
             return Err(Error::invalid_setting("the Redis prefix must not be empty"));
         };
@@ -50,22 +48,23 @@ impl Layout {
 
     /// The server looks only at a key's first tag, so braces in a user's key do not matter.
     #[cfg(feature = "redis-cluster")]
-    pub(super) fn cluster(prefix: &str) -> Result<Self, Error> {
-        static TAGS: std::sync::LazyLock<Vec<String>> = std::sync::LazyLock::new(find_tags);
+    pub(crate) fn cluster(prefix: &str) -> Result<Self, Error> {
+        static TAGS: std::sync::LazyLock<Vec<String>> =
+            std::sync::LazyLock::new(buckets::find_tags);
         if prefix.contains(['{', '}']) {
             return Err(Error::invalid_setting("a prefix on Redis Cluster must not hold braces"));
         }
         Ok(Self { tags: TAGS.clone(), ..Self::single(prefix)? })
     }
 
-    pub(super) fn buckets(&self) -> usize {
+    pub(crate) fn buckets(&self) -> usize {
         self.tags.len()
     }
 
-    pub(super) fn bucket(&self, key: &[u8]) -> usize {
+    pub(crate) fn bucket(&self, key: &[u8]) -> usize {
         match self.tags.len() {
             #[cfg(feature = "redis-cluster")]
-            BUCKETS => crc16(key) % BUCKETS,
+            BUCKETS => buckets::bucket_of(key),
             _ => {
                 let _ = key;
                 0
@@ -73,27 +72,27 @@ impl Layout {
         }
     }
 
-    pub(super) fn by_bucket<'k>(&self, keys: &'k [Key]) -> HashMap<usize, Vec<&'k Key>> {
+    pub(crate) fn by_bucket<'k>(&self, keys: &'k [Key]) -> HashMap<usize, Vec<&'k Key>> {
         let mut buckets: HashMap<_, Vec<_>> = HashMap::default();
         keys.iter().for_each(|key| buckets.entry(self.bucket(key)).or_default().push(key));
         buckets
     }
 
-    pub(super) fn value_key<'a>(&'a self, bucket: usize, key: &'a [u8]) -> Name<'a> {
+    pub(crate) fn value_key<'a>(&'a self, bucket: usize, key: &'a [u8]) -> Name<'a> {
         Name([self.prefix.as_bytes(), self.tags[bucket].as_bytes(), b"", key])
     }
 
     /// The length of what precedes the user's key in a value key.
-    pub(super) fn lead(&self, bucket: usize) -> usize {
+    pub(crate) fn prefix_len(&self, bucket: usize) -> usize {
         self.prefix.len() + self.tags[bucket].len()
     }
 
-    pub(super) fn own_key<'a>(&'a self, bucket: usize, kind: &'a str, name: &'a [u8]) -> Name<'a> {
+    pub(crate) fn own_key<'a>(&'a self, bucket: usize, kind: &'a str, name: &'a [u8]) -> Name<'a> {
         Name([self.sibling.as_bytes(), self.tags[bucket].as_bytes(), kind.as_bytes(), name])
     }
 
     /// The user's key in a value key, or `None` if that is not one of ours.
-    pub(super) fn user_key(&self, stored: &[u8]) -> Option<Key> {
+    pub(crate) fn user_key(&self, stored: &[u8]) -> Option<Key> {
         let rest = stored.strip_prefix(self.prefix.as_bytes())?;
         if self.buckets() == 1 {
             return Some(Key::new(rest));
@@ -103,7 +102,7 @@ impl Layout {
     }
 
     /// A `SCAN` pattern for the value keys whose user's key starts with `start`.
-    pub(super) fn pattern(&self, start: &[u8]) -> Vec<u8> {
+    pub(crate) fn pattern(&self, start: &[u8]) -> Vec<u8> {
         let escape = |text: &[u8]| {
             let escaped = text.iter().flat_map(|&byte| {
                 b"*?[]\\".contains(&byte).then_some(b'\\').into_iter().chain([byte])
@@ -113,28 +112,4 @@ impl Layout {
         let tag: &[u8] = if self.buckets() == 1 { b"" } else { b"{*}" };
         [&escape(self.prefix.as_bytes()), tag, &escape(start), b"*"].concat()
     }
-}
-
-#[cfg(feature = "redis-cluster")]
-fn crc16(bytes: &[u8]) -> usize {
-    crc16::State::<crc16::XMODEM>::calculate(bytes).into()
-}
-
-/// Each tag is the smallest number that hashes to its bucket's slot.
-#[cfg(feature = "redis-cluster")]
-fn find_tags() -> Vec<String> {
-    use super::cluster::{SLOTS, slot_of};
-    let (mut tags, mut found) = (vec![String::new(); BUCKETS], 0);
-    for number in (0_u32..).map(|number| number.to_string()) {
-        let slot = crc16(number.as_bytes()) % SLOTS;
-        let bucket = slot / (SLOTS / BUCKETS);
-        if slot == slot_of(bucket) && tags[bucket].is_empty() {
-            tags[bucket] = format!("{{{number}}}");
-            found += 1;
-        }
-        if found == BUCKETS {
-            break;
-        }
-    }
-    tags
 }

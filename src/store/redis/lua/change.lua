@@ -29,8 +29,9 @@ local function log(entry, deadline)
   redis.call('HSET', SETTINGS, 'head', id)
 end
 
--- Reports an entry that has expired. Every script does this first: a write would wipe out the event.
-local function settle(entry)
+-- Deletes and reports an entry that has expired.
+-- Every script does this first: a write would wipe out the event.
+local function reclaim(entry)
   if entry.live then return false end
   -- The server would serve it through the millisecond of its deadline, after we called it missing.
   if entry.exists then redis.call('UNLINK', entry.key) end
@@ -46,40 +47,41 @@ local function remove(entry)
   untrack(entry)
 end
 
--- Reads `after until idle` from ARGV, as a lifespan that starts now.
-local function terms(index)
+-- Reads `after until idle` from ARGV, as a lifespan that starts now. Its first deadline is no later
+-- than `latest`.
+local function terms(index, latest)
   local cap = math.min(now + ARGV[index], tonumber(ARGV[index + 1]), NEVER)
   local idle = tonumber(ARGV[index + 2])
-  if now + idle >= cap then return { deadline = cap, idle = 0, cap = cap } end
-  return { deadline = now + idle, idle = idle, cap = cap }
+  local deadline = math.min(now + idle, cap, latest)
+  return { deadline = deadline, idle = deadline < cap and idle or 0, cap = cap }
 end
 
 -- Reads a staged expiry from ARGV: the latest first deadline, the terms for a fresh value, and with
 -- `Keep`, the terms that bound the lifespan which is taken over.
 local function staged(index, entry)
-  local life = terms(index + 1)
+  local latest = tonumber(ARGV[index])
+  local lifespan = terms(index + 1, latest)
   if ARGV[index + 4] and entry.live then
-    life = terms(index + 4)
-    if life.idle == 0 or (entry.idle > 0 and entry.idle < life.idle) then life.idle = entry.idle end
-    life.deadline, life.cap = math.min(life.deadline, entry.deadline), math.min(life.cap, entry.cap)
+    lifespan = terms(index + 4, latest)
+    if lifespan.idle == 0 or (entry.idle > 0 and entry.idle < lifespan.idle) then lifespan.idle = entry.idle end
+    lifespan.deadline, lifespan.cap = math.min(lifespan.deadline, entry.deadline), math.min(lifespan.cap, entry.cap)
   end
-  life.deadline = math.min(life.deadline, tonumber(ARGV[index]))
-  return life
+  return lifespan
 end
 
 -- The expiry comes last: on Redis 7.0 time passes in a script, so it may delete the key at once.
-local function set_lifespan(entry, life, value)
-  entry.deadline, entry.idle, entry.cap = life.deadline, life.idle, life.cap
-  if entry.type == 'hash' and life.idle > 0 then
-    redis.call('HSET', entry.key, 'idle', int(life.idle), 'cap', int(life.cap))
+local function set_lifespan(entry, lifespan, value)
+  entry.deadline, entry.idle, entry.cap = lifespan.deadline, lifespan.idle, lifespan.cap
+  if entry.type == 'hash' and lifespan.idle > 0 then
+    redis.call('HSET', entry.key, 'idle', int(lifespan.idle), 'cap', int(lifespan.cap))
   elseif entry.type == 'hash' and not entry.foreign then
     redis.call('HDEL', entry.key, 'idle', 'cap')
   end
   track(entry, value)
-  if life.deadline >= NEVER then
+  if lifespan.deadline >= NEVER then
     redis.call('PERSIST', entry.key)
   else
-    redis.call('PEXPIREAT', entry.key, int(life.deadline))
+    redis.call('PEXPIREAT', entry.key, int(lifespan.deadline))
   end
 end
 
@@ -92,19 +94,19 @@ local function renew(entry)
 end
 
 -- A value is its own bytes, unless it needs more than the server's expiry or looks like an envelope.
-local function put(entry, value, boxed, life)
+local function put(entry, value, boxed, lifespan)
   entry.id, entry.foreign = nil, false
-  if boxed or life.idle > 0 then
+  if boxed or lifespan.idle > 0 then
     entry.type = 'hash'
     redis.call('UNLINK', entry.key)
     redis.call('HSET', entry.key, 'format', '1', 'value', value)
     if boxed then redis.call('HSET', entry.key, 'boxed', '1') end
-    return set_lifespan(entry, life, value)
-  elseif life.deadline >= NEVER then
+    return set_lifespan(entry, lifespan, value)
+  elseif lifespan.deadline >= NEVER then
     redis.call('SET', entry.key, value)
   else
-    redis.call('SET', entry.key, value, 'PXAT', int(life.deadline))
+    redis.call('SET', entry.key, value, 'PXAT', int(lifespan.deadline))
   end
-  entry.deadline = life.deadline
+  entry.deadline = lifespan.deadline
   track(entry, value)
 end

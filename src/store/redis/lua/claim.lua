@@ -10,8 +10,8 @@ end
 
 local reported = 0
 for index = 4, #KEYS, 2 do
-  local entry = look(index)
-  if settle(entry) then
+  local entry = entry_at(index)
+  if reclaim(entry) then
     reported = reported + 1
   elseif entry.live and entry.deadline ~= (tonumber(redis.call('ZSCORE', DUE, entry.name)) or NEVER) then
     -- Someone who does not track it has written it. A false event would do harm, so it starts over.

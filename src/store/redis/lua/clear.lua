@@ -1,5 +1,5 @@
 for index = 4, #KEYS, 2 do
-  local entry = look(index)
-  settle(entry)
+  local entry = entry_at(index)
+  reclaim(entry)
   if entry.live then remove(entry) end
 end

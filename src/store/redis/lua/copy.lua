@@ -1,12 +1,12 @@
 -- ARGV[3]: '1' to remove the source.
-local source, target = inspect(look(4)), look(6)
-local foreign = envelope(source)
-if foreign then return foreign end
-settle(source)
+local source, target = inspect(entry_at(4)), inspect(entry_at(6))
+local retry = retry_reply(source) or target.move and reply(MOVING, target)
+if retry then return retry end
+reclaim(source)
 if not source.live then return reply(NO) end
 if source.key == target.key then return reply(YES) end
 
-settle(target)
+reclaim(target)
 remove(target)
 if ARGV[3] == '1' then
   redis.call('RENAME', source.key, target.key)
@@ -14,5 +14,5 @@ if ARGV[3] == '1' then
 else
   redis.call('COPY', source.key, target.key)
 end
-track(inspect(look(6)))
+track(inspect(entry_at(6)))
 return reply(YES)

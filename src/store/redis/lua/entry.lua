@@ -5,7 +5,7 @@
 -- ARGV[2]: '1' if the client has made sure that the value is no envelope.
 local DUE, LOG, SETTINGS = KEYS[1], KEYS[2], KEYS[3]
 local NEVER = 253402300800000
-local NO, YES, MAYBE_ENVELOPE, TOO_LARGE = 0, 1, 2, 3
+local NO, YES, MAYBE_ENVELOPE, TOO_LARGE, MOVING = 0, 1, 2, 3, 4
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -16,7 +16,8 @@ local function int(number)
   return string.format('%d', number)
 end
 
-local function look(index)
+-- The entry whose value key is KEYS[index], with its deadline and whether it is live.
+local function entry_at(index)
   local key = KEYS[index]
   local entry = { key = key, shadow = KEYS[index + 1], name = key:sub(ARGV[1] + 1), idle = 0 }
   local deadline = redis.call('PEXPIRETIME', key)
@@ -32,11 +33,11 @@ local function inspect(entry)
   if not entry.live then return entry end
   entry.type = redis.call('TYPE', entry.key).ok
   if entry.type == 'hash' then
-    local format, idle, cap, id, size, boxed =
-      unpack(redis.call('HMGET', entry.key, 'format', 'idle', 'cap', 'id', 'size', 'boxed'))
+    local format, idle, cap, id, size, boxed, move =
+      unpack(redis.call('HMGET', entry.key, 'format', 'idle', 'cap', 'id', 'size', 'boxed', 'move'))
     entry.foreign = format ~= '1' or not (idle and cap or id and size or boxed)
     if not entry.foreign then
-      entry.id, entry.size, entry.boxed = id, tonumber(size), boxed
+      entry.id, entry.size, entry.boxed, entry.move = id, tonumber(size), boxed, move
       -- Another program's PERSIST ends the renewals too.
       if idle and entry.deadline < NEVER then entry.idle, entry.cap = tonumber(idle), tonumber(cap) end
     end
@@ -59,13 +60,14 @@ local function payload(entry)
 end
 
 local function reply(status, entry, value)
-  local life = entry and entry.live and entry or { deadline = 0, idle = 0, cap = 0 }
-  return { status, events and 1 or 0, now, life.deadline, life.idle, life.cap,
-    value or false, life.id or false, life.size or 0 }
+  local lifespan = entry and entry.live and entry or { deadline = 0, idle = 0, cap = 0 }
+  return { status, events and 1 or 0, now, lifespan.deadline, lifespan.idle, lifespan.cap,
+    value or false, lifespan.id or false, lifespan.size or 0,
+    lifespan.move and { lifespan.name, lifespan.move } or false }
 end
 
 -- The bytes of a string that another program may have stored with its deadline inside.
-local function suspect(entry)
+local function maybe_envelope(entry)
   if ARGV[2] == '1' or entry.type ~= 'string' then return end
   local head = redis.call('GETRANGE', entry.key, 0, 63)
   -- Most JSON is ruled out by the name of its first field, without reading the rest.
@@ -76,10 +78,20 @@ local function suspect(entry)
   return (head:byte() == 255 or value:find('@unikvs', 1, true)) and value
 end
 
--- Such a string is for the client to convert.
-local function envelope(entry)
-  local value = suspect(entry)
+-- The reply that asks the client to convert a possible envelope, and then to call again.
+local function envelope_reply(entry)
+  local value = maybe_envelope(entry)
   return value and reply(MAYBE_ENVELOPE, entry, value)
+end
+
+-- The same for a write, which also needs the client to end any move of the entry to another slot.
+local function retry_reply(entry)
+  return entry.move and reply(MOVING, entry) or envelope_reply(entry)
+end
+
+-- The value, unless it is a stream of more than `longest` bytes.
+local function short_payload(entry, longest)
+  return (not entry.id or entry.size <= tonumber(longest)) and payload(entry)
 end
 
 local function holds(entry, guard, expected)

@@ -31,11 +31,11 @@ end
 if not lease then return { 0, 2, false } end
 
 for _ = 1, 100 do
-  local lapsed = redis.call('XPENDING', LOG, group, 'IDLE', lease, '-', '+', 1)[1]
-  if lapsed then
-    local event = redis.call('XCLAIM', LOG, group, 'member', 0, lapsed[1])[1]
+  local overdue = redis.call('XPENDING', LOG, group, 'IDLE', lease, '-', '+', 1)[1]
+  if overdue then
+    local event = redis.call('XCLAIM', LOG, group, 'member', 0, overdue[1])[1]
     if event then return { lost, 2, event } end
-    redis.call('XACK', LOG, group, lapsed[1])
+    redis.call('XACK', LOG, group, overdue[1])
     lose(1)
   else
     local read = redis.call('XREADGROUP', 'GROUP', group, 'member', 'COUNT', 1, 'STREAMS', LOG, '>')

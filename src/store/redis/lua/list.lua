@@ -1,6 +1,7 @@
 local statuses = {}
 for index = 4, #KEYS, 2 do
-  local entry = inspect(look(index))
-  statuses[#statuses + 1] = suspect(entry) and MAYBE_ENVELOPE or entry.live and YES or NO
+  local entry = inspect(entry_at(index))
+  statuses[#statuses + 1] = maybe_envelope(entry) and MAYBE_ENVELOPE
+    or entry.move and MOVING or entry.live and YES or NO
 end
 return { now, statuses }

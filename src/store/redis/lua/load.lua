@@ -1,11 +1,11 @@
 -- ARGV[3]: the longest stream to give whole, or nothing to give no value.
 -- ARGV[4]: '1' to renew an idle deadline.
-local entry = inspect(look(4))
-settle(entry)
+local entry = inspect(entry_at(4))
+reclaim(entry)
 if not entry.live then return reply(NO) end
-local foreign = envelope(entry)
-if foreign then return foreign end
+local retry = envelope_reply(entry)
+if retry then return retry end
 
-local value = ARGV[3] and (not entry.id or entry.size <= tonumber(ARGV[3])) and payload(entry)
+local value = ARGV[3] and short_payload(entry, ARGV[3])
 if ARGV[4] == '1' then renew(entry) end
 return reply(YES, entry, value)

@@ -1,3 +1,3 @@
 -- Stands in for `change.lua` on a server that takes no writes.
-local function settle() end
+local function reclaim() end
 local function renew() end

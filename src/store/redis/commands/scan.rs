@@ -7,17 +7,15 @@ use bytes::Bytes;
 use futures_core::Stream;
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 
-use super::{
-    Server,
-    failure::{Effect, partly_done},
-    node::Node,
-    script::{self, Status},
+use super::{executor::Commands, reply::Status, script};
+use crate::{
+    protocol::{Error, Key, Listing, Timestamp, Value},
+    store::redis::transport::{Effect, Node, partly_done},
 };
-use crate::protocol::{Error, Key, Listing, Timestamp, Value};
 
-impl Server {
+impl Commands {
     /// `SCAN` may give a key twice, so the keys seen are held in memory.
-    pub(super) fn keys(self: Arc<Self>, prefix: Key) -> Listing {
+    pub(crate) fn keys(self: Arc<Self>, prefix: Key) -> Listing {
         let mut seen = HashSet::default();
         let pages =
             Arc::clone(&self).scan(prefix).and_then(move |page| Arc::clone(&self).live(page));
@@ -36,7 +34,7 @@ impl Server {
     /// `SCAN` knows nothing of the deadline in another program's envelope.
     async fn live_in(&self, bucket: usize, keys: &[&Key]) -> Result<Vec<Key>, Error> {
         let (now, statuses): (u64, Vec<Status>) =
-            self.run(self.invocation(&script::LIST, bucket, keys, None, false)).await?;
+            self.run(self.invocation(&script::LIST, bucket, keys, &[], false)).await?;
         let mut live = Vec::new();
         for (&key, status) in keys.iter().zip(statuses) {
             let is_live = match status {
@@ -44,6 +42,7 @@ impl Server {
                     let lifespan = stored.and_then(|stored| Value::from(stored).open().lifespan);
                     lifespan.is_some_and(|lifespan| !lifespan.is_over(Timestamp::from_millis(now)))
                 }),
+                Status::Moving => self.ttl(key).await?.is_some(),
                 status => status == Status::Yes,
             };
             live.extend(is_live.then(|| key.clone()));
@@ -51,9 +50,9 @@ impl Server {
         Ok(live)
     }
 
-    pub(super) async fn clear(self: &Arc<Self>, prefix: Key) -> Result<(), Error> {
+    pub(crate) async fn clear(self: &Arc<Self>, prefix: Key) -> Result<(), Error> {
         let clear = |bucket, keys: &[&Key]| {
-            self.run::<()>(self.invocation(&script::CLEAR, bucket, keys, None, true))
+            self.run::<()>(self.invocation(&script::CLEAR, bucket, keys, &[], true))
         };
         let mut pages = Arc::clone(self).scan(prefix).boxed();
         let mut begun = false;
@@ -71,21 +70,21 @@ impl Server {
     /// Pages of the user's keys that start with `prefix`. A page may be empty.
     ///
     /// A bucket may move to a node that has been scanned, so it scans again until none has moved.
-    pub(super) fn scan(
+    pub(crate) fn scan(
         self: Arc<Self>,
         prefix: Key,
     ) -> impl Stream<Item = Result<Vec<Key>, Error>> + Send {
         let rounds = stream::try_unfold(Vec::new(), move |scanned: Vec<Arc<Node>>| {
-            let (server, prefix) = (Arc::clone(&self), prefix.clone());
+            let (commands, prefix) = (Arc::clone(&self), prefix.clone());
             async move {
-                let owners = server.owners().await?;
+                let owners = commands.owners().await?;
                 if owners.iter().map(Arc::as_ptr).eq(scanned.iter().map(Arc::as_ptr)) {
                     return Ok::<_, Error>(None);
                 }
                 let mut seen = HashSet::default();
                 let nodes = owners.iter().filter(|node| seen.insert(Arc::as_ptr(node).addr()));
                 let scans: Vec<_> = nodes
-                    .map(|node| Arc::clone(&server).scan_node(Arc::clone(node), prefix.clone()))
+                    .map(|node| Arc::clone(&commands).scan_node(Arc::clone(node), prefix.clone()))
                     .collect();
                 Ok(Some((stream::iter(scans).flatten(), owners)))
             }
@@ -101,11 +100,11 @@ impl Server {
             let probe = |bucket| {
                 let [one, other] =
                     [b"1", b"2"].map(|name| self.layout.own_key(bucket, "none:", name));
-                self.link.query::<()>(bucket, ("EXISTS", one, other), Effect::Repeatable)
+                self.router.query::<()>(bucket, ("EXISTS", one, other), Effect::Repeatable)
             };
             try_join_all(buckets.clone().map(probe)).await?;
         }
-        Ok(buckets.map(|bucket| self.link.node(bucket)).collect())
+        Ok(buckets.map(|bucket| self.router.node(bucket)).collect())
     }
 
     /// A cursor means nothing to another server, so on a new connection the scan starts over.
@@ -114,18 +113,19 @@ impl Server {
         node: Arc<Node>,
         prefix: Key,
     ) -> impl Stream<Item = Result<Vec<Key>, Error>> + Send {
-        stream::try_unfold(Some((0_u64, node.lines_opened())), move |place| {
-            let (server, node, prefix) = (Arc::clone(&self), Arc::clone(&node), prefix.clone());
+        stream::try_unfold(Some((0_u64, node.connections_opened())), move |place| {
+            let (commands, node, prefix) = (Arc::clone(&self), Arc::clone(&node), prefix.clone());
             async move {
-                let Some((cursor, line)) = place else { return Ok(None) };
-                let scan = ("SCAN", cursor, "MATCH", server.layout.pattern(&prefix), "COUNT", 500);
+                let Some((cursor, connection)) = place else { return Ok(None) };
+                let scan =
+                    ("SCAN", cursor, "MATCH", commands.layout.pattern(&prefix), "COUNT", 500);
                 let (cursor, page): (u64, Vec<Bytes>) =
-                    server.link.read_from(Arc::clone(&node), scan).await?;
-                let next = match node.lines_opened() {
-                    current if current != line => Some((0, current)),
-                    _ => (cursor != 0).then_some((cursor, line)),
+                    commands.router.read_from(Arc::clone(&node), scan).await?;
+                let next = match node.connections_opened() {
+                    current if current != connection => Some((0, current)),
+                    _ => (cursor != 0).then_some((cursor, connection)),
                 };
-                let keys = page.iter().filter_map(|stored| server.layout.user_key(stored));
+                let keys = page.iter().filter_map(|stored| commands.layout.user_key(stored));
                 let keys = keys.filter(|key| key.starts_with(&prefix)).collect();
                 Ok(Some((keys, next)))
             }

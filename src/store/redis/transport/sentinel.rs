@@ -1,31 +1,44 @@
 //! Which server the Sentinels name as the primary.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::RwLock;
 use tokio::time::{sleep, timeout};
 
-use super::{dialer::Dialer, node::Node};
-use crate::{protocol::Error, sync::Background};
+use super::{connection_config::ConnectionConfig, node::Node};
+use crate::{
+    protocol::Error,
+    sync::{Background, Supervisor},
+};
 
 /// An old primary goes on acknowledging writes, which are then lost. So waiting for an error is not
 /// enough, and the Sentinels are asked this often.
 const POLL: Duration = Duration::from_millis(100);
 
-pub(super) struct Sentinel {
+pub(crate) struct Sentinel {
     sentinels: Vec<Node>,
     name: String,
     /// With the epoch in which it was chosen. A Sentinel that lags behind names an older one.
     primary: RwLock<(u64, Arc<Node>)>,
     watcher: Background,
+    /// Set when the watcher restarts: a failover may have happened while no runtime ran it.
+    stale: Arc<AtomicBool>,
 }
 
 impl Sentinel {
-    pub(super) async fn discover(
-        sentinels: Vec<Dialer>,
+    pub(crate) async fn discover(
+        sentinels: Vec<ConnectionConfig>,
         name: &str,
-        primary: Dialer,
+        primary: ConnectionConfig,
+        supervisor: &Supervisor,
     ) -> Result<Arc<Self>, Error> {
         let sentinel = Arc::new(Self {
             sentinels: sentinels
@@ -35,31 +48,49 @@ impl Sentinel {
             name: name.into(),
             primary: RwLock::new((0, Arc::new(Node::new(primary)))),
             watcher: Background::default(),
+            stale: Arc::default(),
+        });
+        let (weak, stale) = (Arc::downgrade(&sentinel), Arc::clone(&sentinel.stale));
+        sentinel.watcher.start(supervisor, move || {
+            stale.store(true, Ordering::Relaxed);
+            Self::watch(weak.clone())
         });
         sentinel.refresh().await?;
-        let weak = Arc::downgrade(&sentinel);
-        sentinel.watcher.start(async move {
-            loop {
-                sleep(POLL).await;
-                let Some(sentinel) = weak.upgrade() else { return };
-                let _ = sentinel.refresh().await;
-            }
-        });
         Ok(sentinel)
     }
 
-    pub(super) fn primary(&self) -> Arc<Node> {
+    async fn watch(sentinel: Weak<Self>) {
+        loop {
+            sleep(POLL).await;
+            let Some(sentinel) = sentinel.upgrade() else { return };
+            let _ = sentinel.refresh().await;
+        }
+    }
+
+    /// Whether the Sentinels must be asked before [`Self::primary`] is believed.
+    pub(crate) fn is_stale(&self) -> bool {
+        self.stale.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn primary(&self) -> Arc<Node> {
         Arc::clone(&self.primary.read().1)
     }
 
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         self.watcher.stop();
-        self.sentinels.iter().for_each(Node::hang_up);
-        self.primary().hang_up();
+        self.sentinels.iter().for_each(Node::disconnect);
+        self.primary().disconnect();
     }
 
-    /// Asks all Sentinels. Once one has answered, the others get only a moment.
-    async fn refresh(&self) -> Result<(), Error> {
+    /// If no Sentinel answers, the last known primary stays.
+    pub(crate) async fn refresh(&self) -> Result<(), Error> {
+        let outcome = self.ask_all().await;
+        self.stale.store(false, Ordering::Relaxed);
+        outcome
+    }
+
+    /// Once one Sentinel has answered, the others get only a moment.
+    async fn ask_all(&self) -> Result<(), Error> {
         let mut answers: FuturesUnordered<_> =
             self.sentinels.iter().map(|sentinel| self.ask(sentinel)).collect();
         let (mut first, mut heard) = (Err(Error::store("no Sentinel answered")), 1);
@@ -78,9 +109,9 @@ impl Sentinel {
         let (epoch, host, port) = newest;
         let mut primary = self.primary.write();
         if epoch >= primary.0 || all_answered {
-            let dialer = primary.1.dialer.at(&host, port);
-            if dialer.address() != primary.1.dialer.address() {
-                primary.1 = Arc::new(Node::new(dialer));
+            let config = primary.1.config.at(&host, port);
+            if config.address() != primary.1.config.address() {
+                primary.1 = Arc::new(Node::new(config));
             }
             primary.0 = epoch;
         }

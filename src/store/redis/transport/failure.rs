@@ -4,47 +4,50 @@ use redis::{ErrorKind, FromRedisValue, RedisError};
 
 use crate::protocol::{Cause, Error};
 
-pub(super) const TOO_OLD: &str = "the server must be Redis 7.0 or later, or Valkey";
+pub(crate) const TOO_OLD: &str = "the server must be Redis 7.0 or later, or Valkey";
 
-pub(super) type Answer = Result<redis::Value, Failure>;
+pub(crate) type CommandResult = Result<redis::Value, Failure>;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Effect {
+pub(crate) enum Effect {
     /// Running it twice does no harm.
     Repeatable,
     /// It must not run twice, so a lost reply leaves its outcome unknown.
     Write,
 }
 
-pub(super) enum Failure {
+#[derive(Clone)]
+pub(crate) enum Failure {
     /// There was no connection to send it on.
     NotSent(RedisError),
     /// The server answered with an error.
     Refused(RedisError),
     /// It was sent, and no answer came.
     Lost(RedisError),
+    /// The server is a replica, so the command was not sent, or its reply is not to be believed.
+    Replica,
     Closed,
 }
 
 impl Failure {
-    pub(super) fn code(&self) -> Option<&str> {
+    pub(crate) fn code(&self) -> Option<&str> {
         match self {
             Self::Refused(error) => error.code(),
             _ => None,
         }
     }
 
-    pub(super) fn is_unknown_command(&self) -> bool {
+    pub(crate) fn is_unknown_command(&self) -> bool {
         matches!(self, Self::Refused(error) if says(error, "unknown command"))
     }
 
     /// Whether the server takes no writes, because it cannot save them or lacks its replicas.
-    pub(super) fn blocks_writes(&self) -> bool {
+    pub(crate) fn blocks_writes(&self) -> bool {
         matches!(self.code(), Some("MISCONF" | "NOREPLICAS"))
     }
 
     /// Whether the command was not run, and may well be in a moment or on another node.
-    pub(super) fn is_passing(&self) -> bool {
+    pub(crate) fn is_transient(&self) -> bool {
         const CODES: [&str; 8] = [
             "MOVED",
             "ASK",
@@ -56,23 +59,25 @@ impl Failure {
             "BUSY",
         ];
         match self {
+            Self::Replica => true,
             Self::NotSent(error) => error.is_io_error() && !error.is_timeout(),
             _ => self.code().is_some_and(|code| CODES.contains(&code)),
         }
     }
 
     /// A server that has let a whole time-out pass is not waited for again.
-    pub(super) fn allows_retry(&self, effect: Effect) -> bool {
+    pub(crate) fn allows_retry(&self, effect: Effect) -> bool {
         match self {
             Self::Lost(error) => effect == Effect::Repeatable && !error.is_timeout(),
-            _ => self.is_passing(),
+            _ => self.is_transient(),
         }
     }
 
-    pub(super) fn into_error(self, effect: Effect) -> Error {
-        let unavailable = self.is_passing() || self.blocks_writes();
+    pub(crate) fn into_error(self, effect: Effect) -> Error {
+        let unavailable = self.is_transient() || self.blocks_writes();
         match self {
             Self::Closed => Error::Closed,
+            Self::Replica => Error::Unavailable(Cause::new("the Redis server is a replica")),
             Self::Lost(error) if effect == Effect::Write => Error::OutcomeUnknown(describe(&error)),
             Self::NotSent(error) if let Some(what) = wrong_setting(&error) => {
                 Error::invalid_setting(what)
@@ -90,7 +95,7 @@ impl Failure {
     }
 }
 
-pub(super) fn parse<T: FromRedisValue>(answer: Answer, effect: Effect) -> Result<T, Error> {
+pub(crate) fn parse<T: FromRedisValue>(answer: CommandResult, effect: Effect) -> Result<T, Error> {
     // The parser's message would quote the reply.
     T::from_redis_value(answer.map_err(|failure| failure.into_error(effect))?)
         .map_err(|_| Error::store("Redis gave a reply of an unexpected shape"))
@@ -116,7 +121,7 @@ fn says(error: &RedisError, text: &str) -> bool {
 }
 
 /// For the failure of a later step of a write, which must not claim that nothing was changed.
-pub(super) fn partly_done(error: Error) -> Error {
+pub(crate) fn partly_done(error: Error) -> Error {
     match error {
         Error::Unavailable(cause) => Error::OutcomeUnknown(cause),
         error if error.changed_nothing() => Error::store(error),

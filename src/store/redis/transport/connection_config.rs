@@ -4,20 +4,26 @@ use std::time::Duration;
 
 use redis::{
     AsyncConnectionConfig, Client, ConnectionInfo, IntoConnectionInfo, ProtocolVersion, PushInfo,
-    RedisResult, aio::MultiplexedConnection, io::tcp::TcpSettings,
+    aio::MultiplexedConnection, io::tcp::TcpSettings,
 };
 use tokio::sync::Semaphore;
 
+use super::{
+    failure::Failure,
+    role::{is_replica, role_query},
+};
 use crate::protocol::Error;
 
 #[derive(Clone)]
-pub(super) struct Dialer {
+pub(crate) struct ConnectionConfig {
     info: ConnectionInfo,
     timeout: Duration,
+    /// Whether the server must be asked for its role. A Cluster's nodes and Sentinels need not.
+    pub(super) checks_role: bool,
 }
 
-impl Dialer {
-    pub(super) fn new(url: &str, timeout: Duration) -> Result<Self, Error> {
+impl ConnectionConfig {
+    pub(crate) fn new(url: &str, timeout: Duration) -> Result<Self, Error> {
         // The parser's message is kept out, as it may quote the password.
         let info = url.trim().into_connection_info().map_err(|_| {
             Error::invalid_setting(
@@ -30,11 +36,16 @@ impl Dialer {
         let info = info
             .set_redis_settings(settings)
             .set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        Ok(Self { info, timeout })
+        Ok(Self { info, timeout, checks_role: false })
+    }
+
+    /// The same settings, for a server that must not be a replica.
+    pub(crate) fn primary_only(self) -> Self {
+        Self { checks_role: true, ..self }
     }
 
     #[cfg(feature = "redis-tls")]
-    pub(super) fn trusting(mut self, root_cert: Option<Vec<u8>>) -> Result<Self, Error> {
+    pub(crate) fn trusting(mut self, root_cert: Option<Vec<u8>>) -> Result<Self, Error> {
         if !matches!(self.info.addr(), redis::ConnectionAddr::TcpTls { .. }) {
             return match root_cert {
                 None => Ok(self),
@@ -59,7 +70,7 @@ impl Dialer {
 
     /// The same settings, for another address. An empty host stands for this one's.
     #[cfg(any(feature = "redis-cluster", feature = "redis-sentinel"))]
-    pub(super) fn at(&self, new_host: &str, new_port: u16) -> Self {
+    pub(crate) fn at(&self, new_host: &str, new_port: u16) -> Self {
         use redis::ConnectionAddr::{Tcp, TcpTls};
         let mut address = self.info.addr().clone();
         match &mut address {
@@ -76,23 +87,23 @@ impl Dialer {
 
     /// A Sentinel has no databases to select.
     #[cfg(feature = "redis-sentinel")]
-    pub(super) fn without_database(self) -> Self {
+    pub(crate) fn without_database(self) -> Self {
         let settings = self.info.redis_settings().clone().set_db(0);
         Self { info: self.info.set_redis_settings(settings), ..self }
     }
 
-    pub(super) fn database(&self) -> i64 {
+    pub(crate) fn database(&self) -> i64 {
         self.info.redis_settings().db()
     }
 
-    pub(super) fn address(&self) -> String {
+    pub(crate) fn address(&self) -> String {
         self.info.addr().to_string()
     }
 
-    pub(super) async fn dial(
+    pub(crate) async fn connect(
         &self,
         on_push: impl Fn(PushInfo) + Send + Sync + 'static,
-    ) -> RedisResult<MultiplexedConnection> {
+    ) -> Result<MultiplexedConnection, Failure> {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(self.timeout))
             .set_response_timeout(Some(self.timeout))
@@ -102,6 +113,15 @@ impl Dialer {
                 on_push(push);
                 Ok::<_, ()>(())
             });
-        Client::open(self.info.clone())?.get_multiplexed_async_connection_with_config(&config).await
+        let client = Client::open(self.info.clone()).map_err(Failure::NotSent)?;
+        let connecting = client.get_multiplexed_async_connection_with_config(&config);
+        let mut connection = connecting.await.map_err(Failure::NotSent)?;
+        if self.checks_role {
+            let hello = connection.send_packed_command(&role_query()).await;
+            if is_replica(&hello.map_err(Failure::NotSent)?) {
+                return Err(Failure::Replica);
+            }
+        }
+        Ok(connection)
     }
 }

@@ -9,23 +9,25 @@ use tokio::runtime::Handle;
 use uuid::Uuid;
 
 use super::{
-    Server,
-    failure::Effect,
+    executor::Commands,
     script::{self, Invocation},
 };
-use crate::protocol::{Blob, ByteStream, Error, Key, Value};
+use crate::{
+    protocol::{Blob, ByteStream, Error, Key, Value},
+    store::redis::transport::Effect,
+};
 
 /// The size of every chunk but the last. It leaves room for the server's header within 256 KiB.
 const CHUNK: usize = (256 << 10) - 64;
 /// A stream up to this size is read in one step, so an overwrite cannot fail its download.
-pub(super) const WHOLE_STREAM: u64 = 1 << 20;
+pub(crate) const WHOLE_STREAM: u64 = 1 << 20;
 /// How long an upload may go without a chunk. This also ends one that a crash left behind.
 const STALL_MILLIS: u64 = 3_600_000;
 const CHUNKS_IN_FLIGHT: usize = 4;
 
 /// A hash of chunks on the server.
-pub(super) struct Chunks {
-    server: Arc<Server>,
+pub(crate) struct Chunks {
+    commands: Arc<Commands>,
     bucket: usize,
     key: Vec<u8>,
     id: u128,
@@ -41,16 +43,16 @@ enum Source {
 }
 
 impl Chunks {
-    pub(super) fn key(&self) -> &[u8] {
+    pub(crate) fn key(&self) -> &[u8] {
         &self.key
     }
 
     /// The chunks, and the format, the id and the size.
-    pub(super) fn fields(&self) -> u64 {
+    pub(crate) fn fields(&self) -> u64 {
         self.size.div_ceil(CHUNK as u64) + 3
     }
 
-    pub(super) fn into_value(self) -> Value {
+    pub(crate) fn into_value(self) -> Value {
         Value::stream(Arc::new(self), None)
     }
 
@@ -59,7 +61,7 @@ impl Chunks {
     }
 
     async fn read(self: Arc<Self>, index: u64) -> Result<Bytes, Error> {
-        let read = self.server.link.read(self.bucket, ("HMGET", &self.key, "id", index));
+        let read = self.commands.router.read(self.bucket, ("HMGET", &self.key, "id", index));
         let fields: Option<(Option<String>, Option<Bytes>)> = read.await?;
         match fields {
             Some((Some(id), Some(chunk))) if id == format!("{:032x}", self.id) => Ok(chunk),
@@ -90,17 +92,17 @@ impl Blob for Chunks {
 impl Drop for Chunks {
     fn drop(&mut self) {
         if let (Source::Upload, Ok(runtime)) = (&self.source, Handle::try_current()) {
-            let (server, bucket) = (Arc::clone(&self.server), self.bucket);
+            let (commands, bucket) = (Arc::clone(&self.commands), self.bucket);
             let unlink = ("UNLINK", std::mem::take(&mut self.key));
             runtime.spawn(async move {
-                drop(server.link.send(bucket, &unlink, Effect::Repeatable).await)
+                drop(commands.router.send(bucket, &unlink, Effect::Repeatable).await)
             });
         }
     }
 }
 
-impl Server {
-    pub(super) async fn upload(
+impl Commands {
+    pub(crate) async fn upload(
         self: &Arc<Self>,
         key: &Key,
         body: ByteStream,
@@ -109,7 +111,7 @@ impl Server {
         let name = format!("{id:032x}");
         let key = self.layout.own_key(bucket, "upload:", name.as_bytes()).to_vec();
         let mut upload =
-            Chunks { server: Arc::clone(self), bucket, key, id, size: 0, source: Source::Upload };
+            Chunks { commands: Arc::clone(self), bucket, key, id, size: 0, source: Source::Upload };
 
         let writes = rechunked(body).enumerate().map(|(index, chunk)| {
             let write = chunk
@@ -127,14 +129,14 @@ impl Server {
     }
 
     /// The upload to commit under `key`: `stream` itself if it is one, or else a copy of it.
-    pub(super) async fn upload_for(
+    pub(crate) async fn upload_for(
         self: &Arc<Self>,
         key: &Key,
         stream: Value,
     ) -> Result<Arc<Chunks>, Error> {
         let fits = |chunks: &Arc<Chunks>| {
             matches!(chunks.source, Source::Upload)
-                && Arc::ptr_eq(&chunks.server, self)
+                && Arc::ptr_eq(&chunks.commands, self)
                 && chunks.bucket == self.layout.bucket(key)
         };
         match stream.blob::<Chunks>().filter(fits) {
@@ -143,7 +145,7 @@ impl Server {
         }
     }
 
-    pub(super) fn download(
+    pub(crate) fn download(
         self: &Arc<Self>,
         key: &Key,
         id: &str,
@@ -154,7 +156,7 @@ impl Server {
         let bucket = self.layout.bucket(key);
         let key = self.layout.value_key(bucket, key).to_vec();
         Ok(Chunks {
-            server: Arc::clone(self),
+            commands: Arc::clone(self),
             bucket,
             key,
             id,

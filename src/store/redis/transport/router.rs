@@ -10,18 +10,20 @@ use std::{
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use redis::{FromRedisValue, ToRedisArgs};
-use tokio::time::sleep;
 
 use super::{
-    failure::{Answer, Effect, Failure, parse},
+    failure::{CommandResult, Effect, Failure, parse},
     node::Node,
 };
-use crate::protocol::Error;
+use crate::{
+    protocol::Error,
+    sync::{Supervisor, portable_sleep},
+};
 
 /// How long the pauses between the tries of one command may add up to.
-const PATIENCE: Duration = Duration::from_secs(1);
+const RETRY_BUDGET: Duration = Duration::from_secs(1);
 
-pub(super) enum Topology {
+pub(crate) enum Topology {
     Single(Arc<Node>),
     #[cfg(feature = "redis-cluster")]
     Cluster(Arc<super::cluster::Cluster>),
@@ -29,24 +31,31 @@ pub(super) enum Topology {
     Sentinel(Arc<super::sentinel::Sentinel>),
 }
 
-pub(super) struct Link {
+pub(crate) struct Router {
     topology: Topology,
     closed: AtomicBool,
+    /// Has all background tasks of the store. Each command resumes those that were interrupted.
+    pub(crate) supervisor: Supervisor,
 }
 
-impl Link {
-    pub(super) fn new(topology: Topology) -> Self {
-        Self { topology, closed: AtomicBool::new(false) }
+impl Router {
+    pub(crate) fn new(topology: Topology, supervisor: Supervisor) -> Self {
+        Self { topology, closed: AtomicBool::new(false), supervisor }
+    }
+
+    /// Whether the user named the one server, so that no failover can make another the primary.
+    pub(crate) fn is_single(&self) -> bool {
+        matches!(self.topology, Topology::Single(_))
     }
 
     fn is_closed(&self) -> bool {
         self.closed.load(Ordering::Relaxed)
     }
 
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         self.closed.store(true, Ordering::Relaxed);
         match &self.topology {
-            Topology::Single(node) => node.hang_up(),
+            Topology::Single(node) => node.disconnect(),
             #[cfg(feature = "redis-cluster")]
             Topology::Cluster(cluster) => cluster.close(),
             #[cfg(feature = "redis-sentinel")]
@@ -55,7 +64,7 @@ impl Link {
     }
 
     #[cfg_attr(not(feature = "redis-cluster"), expect(unused_variables))]
-    pub(super) fn node(&self, bucket: usize) -> Arc<Node> {
+    pub(crate) fn node(&self, bucket: usize) -> Arc<Node> {
         match &self.topology {
             Topology::Single(node) => Arc::clone(node),
             #[cfg(feature = "redis-cluster")]
@@ -66,7 +75,7 @@ impl Link {
     }
 
     /// Every node that may hold keys.
-    pub(super) async fn primaries(&self) -> Result<Vec<Arc<Node>>, Error> {
+    pub(crate) async fn primaries(&self) -> Result<Vec<Arc<Node>>, Error> {
         match &self.topology {
             _ if self.is_closed() => Err(Error::Closed),
             #[cfg(feature = "redis-cluster")]
@@ -75,43 +84,43 @@ impl Link {
         }
     }
 
-    pub(super) async fn query<T: FromRedisValue>(
+    pub(crate) async fn query<T: FromRedisValue>(
         &self,
         bucket: usize,
-        words: impl ToRedisArgs,
+        args: impl ToRedisArgs,
         effect: Effect,
     ) -> Result<T, Error> {
-        parse(self.send(bucket, &words, effect).await, effect)
+        parse(self.send(bucket, &args, effect).await, effect)
     }
 
     /// Reads one key. `None` if it is of a type that the command is not for.
-    pub(super) async fn read<T: FromRedisValue>(
+    pub(crate) async fn read<T: FromRedisValue>(
         &self,
         bucket: usize,
-        words: impl ToRedisArgs,
+        args: impl ToRedisArgs,
     ) -> Result<Option<T>, Error> {
-        match self.send(bucket, &words, Effect::Repeatable).await {
+        match self.send(bucket, &args, Effect::Repeatable).await {
             Err(failure) if failure.code() == Some("WRONGTYPE") => Ok(None),
             answer => parse(answer, Effect::Repeatable).map(Some),
         }
     }
 
     /// Reads from `node`, whichever buckets it has.
-    pub(super) async fn read_from<T: FromRedisValue>(
+    pub(crate) async fn read_from<T: FromRedisValue>(
         &self,
         node: Arc<Node>,
-        words: impl ToRedisArgs,
+        args: impl ToRedisArgs,
     ) -> Result<T, Error> {
-        parse(self.send_to(node, None, &words, Effect::Repeatable).await, Effect::Repeatable)
+        parse(self.send_to(node, None, &args, Effect::Repeatable).await, Effect::Repeatable)
     }
 
-    pub(super) fn send(
+    pub(crate) fn send(
         &self,
         bucket: usize,
-        words: &impl ToRedisArgs,
+        args: &impl ToRedisArgs,
         effect: Effect,
-    ) -> impl Future<Output = Answer> {
-        self.send_to(self.node(bucket), Some(bucket), words, effect)
+    ) -> impl Future<Output = CommandResult> {
+        self.send_to(self.node(bucket), Some(bucket), args, effect)
     }
 
     /// With a `bucket`, later tries follow that to other nodes.
@@ -119,15 +128,24 @@ impl Link {
         &self,
         node: Arc<Node>,
         bucket: Option<usize>,
-        words: &impl ToRedisArgs,
+        args: &impl ToRedisArgs,
         effect: Effect,
-    ) -> Answer {
+    ) -> CommandResult {
         if self.is_closed() {
             return Err(Failure::Closed);
         }
-        let answer = node.send(words, false).await;
+        self.supervisor.resume();
+        #[cfg(feature = "redis-sentinel")]
+        let node = match (&self.topology, bucket) {
+            (Topology::Sentinel(sentinel), Some(_)) if sentinel.is_stale() => {
+                let _ = Box::pin(sentinel.refresh()).await;
+                sentinel.primary()
+            }
+            _ => node,
+        };
+        let answer = node.send(args, false).await;
         match answer {
-            Err(failure) => Box::pin(self.recover(node, bucket, words, effect, failure)).await,
+            Err(failure) => Box::pin(self.recover(node, bucket, args, effect, failure)).await,
             reply => reply,
         }
     }
@@ -136,14 +154,14 @@ impl Link {
         &self,
         mut node: Arc<Node>,
         bucket: Option<usize>,
-        words: &impl ToRedisArgs,
+        args: &impl ToRedisArgs,
         effect: Effect,
         mut failure: Failure,
-    ) -> Answer {
+    ) -> CommandResult {
         let mut pauses = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(2))
             .with_max_delay(Duration::from_millis(100))
-            .with_total_delay(Some(PATIENCE))
+            .with_total_delay(Some(RETRY_BUDGET))
             .without_max_times()
             .with_jitter()
             .build();
@@ -161,10 +179,11 @@ impl Link {
                 return Err(failure);
             };
             if redirect.is_none() {
-                sleep(pause).await;
+                portable_sleep(pause).await;
             }
+            self.supervisor.resume();
             node = redirect.or_else(|| bucket.map(|bucket| self.node(bucket))).unwrap_or(node);
-            failure = match node.send(words, failure.code() == Some("ASK")).await {
+            failure = match node.send(args, failure.code() == Some("ASK")).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };

@@ -1,4 +1,4 @@
-//! An expiry, in the words of a script or of a plain `SET`.
+//! An expiry, as the arguments of a script or of a plain `SET`.
 
 use std::time::SystemTime;
 
@@ -7,13 +7,13 @@ use redis::{RedisWrite, ToRedisArgs};
 use crate::protocol::{Error, Expiry, Extensions, Lifespan, Staged, Terms, Timestamp};
 
 #[derive(Clone, Copy)]
-pub(super) struct Life {
+pub(crate) struct ExpiryArgs {
     first_deadline: Timestamp,
     staged: Staged,
 }
 
-impl Life {
-    pub(super) fn of(extensions: &Extensions) -> Result<Self, Error> {
+impl ExpiryArgs {
+    pub(crate) fn of(extensions: &Extensions) -> Result<Self, Error> {
         let staged = match extensions.staged() {
             Some(staged) => staged,
             None => Staged::new(extensions.expiry()?, Expiry::Never, Terms::NEVER),
@@ -21,19 +21,20 @@ impl Life {
         Ok(Self { first_deadline: Timestamp::NEVER, staged })
     }
 
-    pub(super) fn exactly(lifespan: Lifespan) -> Self {
+    /// Reproduces `lifespan`, whenever the write arrives.
+    pub(crate) fn exactly(lifespan: Lifespan) -> Self {
         let idle = if lifespan.is_idle() { lifespan.idle } else { Terms::UNBOUNDED };
         let fresh = Terms { until: lifespan.cap, idle, ..Terms::NEVER };
         Self { first_deadline: lifespan.deadline(), staged: Staged { fresh, kept: None } }
     }
 
     /// The same, unless the value that it replaces would have ended sooner.
-    pub(super) fn or_sooner(self) -> Self {
+    pub(crate) fn or_sooner(self) -> Self {
         Self { staged: Staged { kept: Some(self.staged.fresh), ..self.staged }, ..self }
     }
 
     /// The option of a plain `SET` that says the same, if there is one.
-    pub(super) fn native(self) -> Option<Option<(&'static str, u64)>> {
+    pub(crate) fn native(self) -> Option<Option<(&'static str, u64)>> {
         const CENTURY: u64 = 100 * 365 * 86_400_000;
         let Staged { fresh: Terms { after, until, idle: Terms::UNBOUNDED }, kept: None } =
             self.staged
@@ -53,7 +54,7 @@ impl Life {
 }
 
 /// As `staged` in `change.lua` reads it.
-impl ToRedisArgs for Life {
+impl ToRedisArgs for ExpiryArgs {
     fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
         let terms = [self.staged.fresh].into_iter().chain(self.staged.kept);
         let numbers = terms.flat_map(|terms| [terms.after, terms.until.as_millis(), terms.idle]);

@@ -3,7 +3,12 @@
 //! redis-rs's Cluster client sends a write again after a lost reply, and with its retries off it no
 //! longer follows redirects. With only a few fixed slots to follow, this does the routing instead.
 
-use std::{iter, ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{
+    iter,
+    ops::RangeInclusive,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use ahash::HashMap;
 use futures_util::{StreamExt, stream::FuturesUnordered};
@@ -14,29 +19,27 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{dialer::Dialer, failure::Failure, layout::BUCKETS, node::Node};
-use crate::{protocol::Error, sync::Background};
+use super::{connection_config::ConnectionConfig, failure::Failure, node::Node};
+use crate::{
+    protocol::Error,
+    store::redis::buckets::{BUCKETS, slot_of},
+    sync::{Background, Supervisor},
+};
 
-pub(super) const SLOTS: usize = 16_384;
 /// How often the map is read even when nothing fails, as when a primary hangs and is replaced.
 const REFRESH: Duration = Duration::from_secs(1);
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 /// How long one node has to give the map before all others are asked.
 const HEAD_START: Duration = Duration::from_millis(100);
 
-/// The slots are evenly spaced, so that any even split of them is an even split of the buckets.
-pub(super) fn slot_of(bucket: usize) -> usize {
-    (2 * bucket + 1) * SLOTS / BUCKETS / 2
-}
-
-/// Some slots, and who has them.
+/// A run of slots, and the nodes that have them.
 struct Range {
     slots: RangeInclusive<usize>,
     primary: Arc<Node>,
     replicas: Vec<Arc<Node>>,
 }
 
-pub(super) struct Cluster {
+pub(crate) struct Cluster {
     seeds: Vec<Arc<Node>>,
     /// The nodes in the map and those that redirects have named since, by address. Replicas count,
     /// as only they may be left to tell of a failover.
@@ -47,7 +50,10 @@ pub(super) struct Cluster {
 }
 
 impl Cluster {
-    pub(super) async fn discover(seeds: Vec<Dialer>) -> Result<Arc<Self>, Error> {
+    pub(crate) async fn discover(
+        seeds: Vec<ConnectionConfig>,
+        supervisor: &Supervisor,
+    ) -> Result<Arc<Self>, Error> {
         let seeds: Vec<_> = seeds.into_iter().map(|seed| Arc::new(Node::new(seed))).collect();
         let cluster = Arc::new(Self {
             owners: RwLock::new(seeds.iter().cycle().take(BUCKETS).cloned().collect()),
@@ -58,29 +64,31 @@ impl Cluster {
         });
         cluster.refresh().await?;
         let (weak, stale) = (Arc::downgrade(&cluster), Arc::clone(&cluster.stale));
-        cluster.watcher.start(async move {
-            loop {
-                sleep(MIN_PAUSE).await;
-                let _ = timeout(REFRESH, stale.notified()).await;
-                let Some(cluster) = weak.upgrade() else { return };
-                let _ = cluster.refresh().await;
-            }
-        });
+        cluster.watcher.start(supervisor, move || Self::watch(weak.clone(), Arc::clone(&stale)));
         Ok(cluster)
     }
 
-    pub(super) fn owner(&self, bucket: usize) -> Arc<Node> {
+    async fn watch(cluster: Weak<Self>, stale: Arc<Notify>) {
+        loop {
+            sleep(MIN_PAUSE).await;
+            let _ = timeout(REFRESH, stale.notified()).await;
+            let Some(cluster) = cluster.upgrade() else { return };
+            let _ = cluster.refresh().await;
+        }
+    }
+
+    pub(crate) fn owner(&self, bucket: usize) -> Arc<Node> {
         Arc::clone(&self.owners.read()[bucket])
     }
 
     /// The node that `failure` says to try. Any failure but a refusal is a reason to read the map again.
-    pub(super) fn redirect(
+    pub(crate) fn redirect(
         &self,
         bucket: usize,
         from: &Node,
         failure: &Failure,
     ) -> Option<Arc<Node>> {
-        if failure.code().is_none() || failure.is_passing() {
+        if failure.code().is_none() || failure.is_transient() {
             self.stale.notify_one();
         }
         let Failure::Refused(error) = failure else { return None };
@@ -93,7 +101,7 @@ impl Cluster {
     }
 
     /// Reads the map from the first node that answers, and gives the primaries.
-    pub(super) async fn refresh(&self) -> Result<Vec<Arc<Node>>, Error> {
+    pub(crate) async fn refresh(&self) -> Result<Vec<Arc<Node>>, Error> {
         let mut known: Vec<_> = self.known.lock().values().cloned().collect();
         fastrand::shuffle(&mut known);
         let mut failed = Error::store("no node of the Cluster is known");
@@ -115,9 +123,9 @@ impl Cluster {
         Err(failed)
     }
 
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         self.watcher.stop();
-        self.known.lock().values().chain(&self.seeds).for_each(|node| node.hang_up());
+        self.known.lock().values().chain(&self.seeds).for_each(|node| node.disconnect());
     }
 
     async fn read_map(&self, node: &Node) -> Result<Vec<Range>, Error> {
@@ -157,16 +165,16 @@ impl Cluster {
     }
 
     fn node_at(&self, named_by: &Node, host: &str, port: u16) -> Arc<Node> {
-        let dialer = named_by.dialer.at(host, port);
+        let config = named_by.config.at(host, port);
         Arc::clone(
             self.known
                 .lock()
-                .entry(dialer.address())
-                .or_insert_with(|| Arc::new(Node::new(dialer))),
+                .entry(config.address())
+                .or_insert_with(|| Arc::new(Node::new(config))),
         )
     }
 }
 
 fn by_address<'a>(nodes: impl Iterator<Item = &'a Arc<Node>>) -> HashMap<String, Arc<Node>> {
-    nodes.map(|node| (node.dialer.address(), Arc::clone(node))).collect()
+    nodes.map(|node| (node.config.address(), Arc::clone(node))).collect()
 }

@@ -20,20 +20,25 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval_at, sleep, timeout},
 };
 
-use super::{Server, failure::Effect, hints::Hints, script, subscribe::Position};
+use super::log::Position;
 use crate::{
     protocol::{Error, Events, Key},
+    store::redis::{
+        commands::{Commands, FastPaths, script},
+        transport::Effect,
+    },
     sync::Background,
     telemetry::Counter,
 };
 
-/// How long the first claim waits for a subscriber, who would miss what lapsed while no instance ran.
+/// How long the first claim waits for a subscriber, who would miss what expired while no instance ran.
 const GRACE: Duration = Duration::from_millis(200);
 /// Every this many polls, the log is trimmed.
 const TRIM_EVERY: u64 = 20;
 
-#[derive(Default)]
-pub(super) struct Claims {
+/// Polls the due sets, and has the server log an event for each entry that has expired.
+pub(crate) struct Claimer {
+    pub(super) commands: Arc<Commands>,
     settings: Mutex<Option<Events>>,
     /// The last event of each bucket. Empty until events start, and once the store is closed.
     pub(super) heads: watch::Sender<Vec<Position>>,
@@ -42,6 +47,7 @@ pub(super) struct Claims {
     backfill: Background,
 }
 
+/// What a claim does besides reporting entries.
 #[derive(Clone, Copy, PartialEq)]
 enum Extra {
     Nothing,
@@ -50,40 +56,45 @@ enum Extra {
     Trim,
 }
 
-impl Claims {
-    pub(super) fn close(&self) {
+impl Claimer {
+    pub(crate) fn new(commands: Arc<Commands>) -> Self {
+        Self {
+            commands,
+            settings: Mutex::default(),
+            heads: watch::Sender::default(),
+            subscribed: watch::Sender::default(),
+            poller: Background::default(),
+            backfill: Background::default(),
+        }
+    }
+
+    pub(crate) fn close(&self) {
         self.poller.stop();
         self.backfill.stop();
         self.heads.send_replace(Vec::new());
     }
-}
 
-impl Server {
-    pub(super) async fn start_events(self: &Arc<Self>, settings: Events) -> Result<(), Error> {
-        let buckets = self.layout.buckets();
-        *self.claims.settings.lock() = Some(settings);
-        self.claims.heads.send_modify(|heads| heads.resize(buckets, Position::default()));
+    pub(crate) async fn start(self: &Arc<Self>, settings: Events) -> Result<(), Error> {
+        let buckets = self.commands.layout.buckets();
+        *self.settings.lock() = Some(settings);
+        self.heads.send_modify(|heads| heads.resize(buckets, Position::default()));
         try_join_all((0..buckets).map(|bucket| self.claim(bucket, &[], Extra::Configure))).await?;
-        self.hints.note_events(true, self.hints.now());
+        self.commands.fast_paths.note_events(true, self.commands.fast_paths.now());
 
-        let (server, mut subscribed) = (Arc::downgrade(self), self.claims.subscribed.subscribe());
-        self.claims.poller.start(async move {
-            let _ = timeout(GRACE, subscribed.wait_for(|&subscribed| subscribed)).await.is_ok();
-            // All buckets poll at the same moment, so that their commands share packets.
-            let (start, period) =
-                (Instant::now(), Duration::from_millis(if buckets == 1 { 25 } else { 50 }));
-            join_all((0..buckets).map(|bucket| poll(&server, bucket, start, period))).await;
+        let (claimer, subscribed) = (Arc::downgrade(self), self.subscribed.subscribe());
+        self.poller.start(&self.commands.router.supervisor, move || {
+            poll_all(claimer.clone(), subscribed.clone(), buckets)
         });
         Ok(())
     }
 
     /// Reports all that is due, and says how much that was.
-    pub(super) async fn sweep(self: &Arc<Self>) -> Result<u64, Error> {
-        if self.claims.settings.lock().is_none() {
+    pub(crate) async fn sweep(self: &Arc<Self>) -> Result<u64, Error> {
+        if self.settings.lock().is_none() {
             return Ok(0);
         }
         let counts = try_join_all(
-            (0..self.layout.buckets()).map(|bucket| self.drain(bucket, Extra::Nothing)),
+            (0..self.commands.layout.buckets()).map(|bucket| self.drain(bucket, Extra::Nothing)),
         );
         Ok(counts.await?.into_iter().sum())
     }
@@ -104,17 +115,18 @@ impl Server {
         keys: &[&Key],
         extra: Extra,
     ) -> Result<(u64, Vec<Key>), Error> {
-        let settings = self.claims.settings.lock().ok_or(Error::EventsOff)?;
+        let settings = self.settings.lock().ok_or(Error::EventsOff)?;
         let call = self
-            .invocation(&script::CLAIM, bucket, keys, None, true)
+            .commands
+            .invocation(&script::CLAIM, bucket, keys, &[], true)
             .arg(if settings.shadow_copies { "values" } else { "keys" })
             .arg(settings.retention)
-            .arg(settings.capacity.div_ceil(self.layout.buckets() as u64))
+            .arg(settings.capacity.div_ceil(self.commands.layout.buckets() as u64))
             .arg(extra == Extra::Configure)
             .arg((extra == Extra::Trim).then_some(Events::LINGER_MILLIS));
         let (reported, head, scanned, due): (u64, Position, bool, Vec<Bytes>) =
-            self.run(call).await?;
-        self.claims.heads.send_if_modified(|heads| {
+            self.commands.run(call).await?;
+        self.heads.send_if_modified(|heads| {
             heads.get_mut(bucket).is_some_and(|known| std::mem::replace(known, head) != head)
         });
         if !scanned {
@@ -125,19 +137,22 @@ impl Server {
     }
 
     fn start_backfill(self: &Arc<Self>) {
-        let server = Arc::downgrade(self);
-        self.claims.backfill.start(async move {
-            if let Err(error) = backfill(&server).await {
-                tracing::debug!(%error, "the keys from before events were on are not all tracked yet");
-                sleep(Duration::from_secs(1)).await;
+        let claimer = Arc::downgrade(self);
+        self.backfill.start(&self.commands.router.supervisor, move || {
+            let claimer = claimer.clone();
+            async move {
+                if let Err(error) = backfill(&claimer).await {
+                    tracing::debug!(%error, "the keys from before events were on are not all tracked yet");
+                    sleep(Duration::from_secs(1)).await;
+                }
             }
         });
     }
 
     async fn track_all(self: Arc<Self>) -> Result<(), Error> {
-        let mut pages = pin!(Arc::clone(&self).scan(Key::default()));
+        let mut pages = pin!(Arc::clone(&self.commands).scan(Key::default()));
         while let Some(page) = pages.try_next().await? {
-            let buckets = self.layout.by_bucket(&page);
+            let buckets = self.commands.layout.by_bucket(&page);
             try_join_all(
                 buckets.iter().map(|(&bucket, keys)| self.claim(bucket, keys, Extra::Nothing)),
             )
@@ -149,34 +164,42 @@ impl Server {
 
 /// Tracks the keys that were written while events were off. The second scan finds what other
 /// instances wrote before they learned that events are on.
-async fn backfill(server: &Weak<Server>) -> Result<(), Error> {
-    let upgrade = || server.upgrade().ok_or(Error::Closed);
+async fn backfill(claimer: &Weak<Claimer>) -> Result<(), Error> {
+    let upgrade = || claimer.upgrade().ok_or(Error::Closed);
     upgrade()?.track_all().await?;
-    sleep(Duration::from_millis(Hints::TRUST_MILLIS + 100)).await;
+    sleep(Duration::from_millis(FastPaths::TRUST_MILLIS + 100)).await;
     upgrade()?.track_all().await?;
-    let server = upgrade()?;
-    for bucket in 0..server.layout.buckets() {
-        let done = ("HSET", server.layout.own_key(bucket, "settings", b""), "scanned", 1);
-        server.link.query::<()>(bucket, done, Effect::Repeatable).await?;
+    let commands = Arc::clone(&upgrade()?.commands);
+    for bucket in 0..commands.layout.buckets() {
+        let done = ("HSET", commands.layout.own_key(bucket, "settings", b""), "scanned", 1);
+        commands.router.query::<()>(bucket, done, Effect::Repeatable).await?;
     }
     Ok(())
 }
 
-async fn poll(server: &Weak<Server>, bucket: usize, start: Instant, period: Duration) {
+async fn poll_all(claimer: Weak<Claimer>, mut subscribed: watch::Receiver<bool>, buckets: usize) {
+    let _ = timeout(GRACE, subscribed.wait_for(|&subscribed| subscribed)).await.is_ok();
+    // All buckets poll at the same moment, so that their commands share packets.
+    let (start, period) =
+        (Instant::now(), Duration::from_millis(if buckets == 1 { 25 } else { 50 }));
+    join_all((0..buckets).map(|bucket| poll(&claimer, bucket, start, period))).await;
+}
+
+async fn poll(claimer: &Weak<Claimer>, bucket: usize, start: Instant, period: Duration) {
     let mut ticks = interval_at(start, period);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     let mut failing = false;
     for count in 0_u64.. {
         ticks.tick().await;
-        let Some(server) = server.upgrade() else { return };
-        let drained = server
+        let Some(claimer) = claimer.upgrade() else { return };
+        let drained = claimer
             .drain(bucket, if count % TRIM_EVERY == 0 { Extra::Trim } else { Extra::Nothing })
             .await;
         if let (Err(error), false) = (&drained, failing) {
             tracing::warn!(%error, bucket, "claiming expired entries failed, and will be tried again");
         }
         failing = drained.is_err();
-        drop(server);
+        drop(claimer);
         if failing {
             sleep(10 * period).await;
         }

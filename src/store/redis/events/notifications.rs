@@ -2,27 +2,28 @@
 
 use std::{
     collections::HashMap,
-    fmt,
+    fmt, mem,
+    pin::pin,
     sync::{Arc, Weak},
     time::Duration,
 };
 
 use futures_core::future::BoxFuture;
-use futures_util::{FutureExt, future::try_join_all, stream};
+use futures_util::{
+    FutureExt,
+    future::{Either, select, try_join_all},
+    stream,
+};
 use redis::{FromRedisValue, PushInfo, PushKind, ToRedisArgs, aio::MultiplexedConnection};
 use tokio::{
     sync::broadcast::{self, error::RecvError},
     time::sleep,
 };
 
-use super::{
-    Redis, Server,
-    failure::{Effect, Failure, parse},
-    node::Node,
-};
 use crate::{
     protocol::{Error, Expirations, Key},
-    sync::Background,
+    store::redis::transport::{Effect, Failure, Node, Router, is_replica, parse, role_query},
+    sync::{Background, Supervisor, portable_sleep},
     telemetry::events_lost,
 };
 
@@ -30,25 +31,19 @@ const PARAMETER: &str = "notify-keyspace-events";
 const BACKLOG: usize = 1 << 16;
 const HEARTBEAT: Duration = Duration::from_millis(250);
 
-/// A subscription to keyspace notifications, yet to be awaited. See [`Redis::notifications`].
+/// A subscription to keyspace notifications, yet to be awaited. See
+/// [`Redis::notifications`](crate::store::Redis::notifications).
 #[must_use = "nothing is subscribed until this is awaited"]
 pub struct Notifications {
-    server: Arc<Server>,
+    router: Arc<Router>,
     flags: String,
 }
 
-impl Redis {
-    /// The full name of each key of the database that the server reclaims, whoever wrote it.
-    ///
-    /// This is best effort. A notification has no value, comes only when the server gets round to
-    /// the key, and is lost while there is no connection, which the stream then reports with
-    /// [`Error::EventsLost`]. For your own keys, use [`Kv::expirations`](crate::Kv::expirations).
-    pub fn notifications(&self) -> Notifications {
-        Notifications { server: Arc::clone(&self.0), flags: "Ex".into() }
-    }
-}
-
 impl Notifications {
+    pub(crate) fn new(router: Arc<Router>) -> Self {
+        Self { router, flags: "Ex".into() }
+    }
+
     /// What to set the server's `notify-keyspace-events` to if that is empty. The default is `Ex`.
     /// With `""`, no `CONFIG` is sent at all, as ElastiCache needs.
     pub fn flags(self, flags: impl Into<String>) -> Self {
@@ -67,17 +62,14 @@ impl IntoFuture for Notifications {
             }
             let (sender, receiver) = broadcast::channel(BACKLOG);
             let listener =
-                Listener { server: Arc::downgrade(&self.server), flags: self.flags, sender };
-            let lines = listener.connect().await?;
-            let task = Background::default();
-            task.start(listener.keep_connected(lines));
-            Ok(Expirations::new(stream::unfold((receiver, task), |(mut receiver, task)| async {
-                let item = match receiver.recv().await {
-                    Ok(item) => item,
-                    Err(RecvError::Lagged(count)) => Err(events_lost(Some(count))),
-                    Err(RecvError::Closed) => return None,
-                };
-                Some((item, (receiver, task)))
+                Listener { router: Arc::downgrade(&self.router), flags: self.flags, sender };
+            let mut first = listener.connect().await?;
+            let (task, supervisor) = (Background::default(), self.router.supervisor.clone());
+            // A restart has no connections, so it reconnects and reports the gap.
+            task.start(&supervisor, move || listener.clone().keep_connected(mem::take(&mut first)));
+            let inbox = Inbox { receiver, supervisor, _listener: task };
+            Ok(Expirations::new(stream::unfold(inbox, |mut inbox| async {
+                Some((inbox.next().await?, inbox))
             })))
         }
         .boxed()
@@ -99,9 +91,9 @@ fn check_flags(flags: &str, whose: &str) -> Result<(), Error> {
     )))
 }
 
-async fn config<T: FromRedisValue>(node: &Node, words: impl ToRedisArgs) -> Result<T, Error> {
-    match node.send(&("CONFIG", words), false).await {
-        Err(failure @ Failure::Refused(_)) if !failure.is_passing() => {
+async fn config<T: FromRedisValue>(node: &Node, args: impl ToRedisArgs) -> Result<T, Error> {
+    match node.send(&("CONFIG", args), false).await {
+        Err(failure @ Failure::Refused(_)) if !failure.is_transient() => {
             Err(Error::invalid_setting(format!(
                 "the server refused CONFIG, or the flags: set {PARAMETER} to `Ex` there yourself, \
                  and pass `.flags(\"\")`"
@@ -111,21 +103,47 @@ async fn config<T: FromRedisValue>(node: &Node, words: impl ToRedisArgs) -> Resu
     }
 }
 
+/// The subscriber's end of the notifications.
+struct Inbox {
+    receiver: broadcast::Receiver<Result<Key, Error>>,
+    supervisor: Supervisor,
+    _listener: Background,
+}
+
+impl Inbox {
+    async fn next(&mut self) -> Option<Result<Key, Error>> {
+        loop {
+            // The listener's runtime may have shut down, and a waiting subscriber sends no command.
+            self.supervisor.resume();
+            match select(pin!(self.receiver.recv()), pin!(portable_sleep(HEARTBEAT))).await {
+                Either::Left((Ok(item), _)) => return Some(item),
+                Either::Left((Err(RecvError::Lagged(count)), _)) => {
+                    return Some(Err(events_lost(Some(count))));
+                }
+                Either::Left((Err(RecvError::Closed), _)) => return None,
+                Either::Right(_) => {}
+            }
+        }
+    }
+}
+
+/// Keeps a subscribed connection to each primary, and forwards what they push.
+#[derive(Clone)]
 struct Listener {
-    server: Weak<Server>,
+    router: Weak<Router>,
     flags: String,
     sender: broadcast::Sender<Result<Key, Error>>,
 }
 
 /// A subscribed connection to each primary, by address.
-type Lines = HashMap<String, MultiplexedConnection>;
+type Connections = HashMap<String, MultiplexedConnection>;
 
 impl Listener {
     async fn primaries(&self) -> Result<Vec<Arc<Node>>, Error> {
-        self.server.upgrade().ok_or(Error::Closed)?.link.primaries().await
+        self.router.upgrade().ok_or(Error::Closed)?.primaries().await
     }
 
-    async fn connect(&self) -> Result<Lines, Error> {
+    async fn connect(&self) -> Result<Connections, Error> {
         let nodes = self.primaries().await?;
         Ok(try_join_all(nodes.iter().map(|node| self.listen(node))).await?.into_iter().collect())
     }
@@ -142,14 +160,14 @@ impl Listener {
                 let _ = sender.send(Ok(key.into()));
             }
         };
-        let mut line = node
-            .dialer
-            .dial(on_push)
+        let mut connection = node
+            .config
+            .connect(on_push)
             .await
-            .map_err(|error| Failure::NotSent(error).into_error(Effect::Repeatable))?;
-        let channel = format!("__keyevent@{}__:expired", node.dialer.database());
-        match line.subscribe(&channel).await {
-            Ok(()) => Ok((node.dialer.address(), line)),
+            .map_err(|failure| failure.into_error(Effect::Repeatable))?;
+        let channel = format!("__keyevent@{}__:expired", node.config.database());
+        match connection.subscribe(&channel).await {
+            Ok(()) => Ok((node.config.address(), connection)),
             Err(error) if matches!(error.code(), Some("NOPERM" | "ERR")) => {
                 Err(Error::invalid_setting(format!(
                     "the Redis user needs `+subscribe` and `&{channel}`"
@@ -167,20 +185,20 @@ impl Listener {
         }
     }
 
-    async fn keep_connected(self, mut lines: Lines) {
+    async fn keep_connected(self, mut connections: Connections) {
         loop {
-            while self.is_whole(&mut lines).await {
+            while self.is_healthy(&mut connections).await {
                 sleep(HEARTBEAT).await;
             }
-            lines.clear();
-            let mut told = false;
-            while lines.is_empty() {
+            connections.clear();
+            let mut reported = false;
+            while connections.is_empty() {
                 match self.connect().await {
-                    Ok(connected) => lines = connected,
+                    Ok(connected) => connections = connected,
                     Err(Error::Closed) => return,
                     Err(error) => {
                         if !matches!(error, Error::Unavailable(_))
-                            && !std::mem::replace(&mut told, true)
+                            && !mem::replace(&mut reported, true)
                         {
                             let _ = self.sender.send(Err(error));
                         }
@@ -192,13 +210,15 @@ impl Listener {
         }
     }
 
-    /// Whether each primary has a line that answers.
-    async fn is_whole(&self, lines: &mut Lines) -> bool {
+    /// Whether each primary has a connection that answers.
+    async fn is_healthy(&self, connections: &mut Connections) -> bool {
         let Ok(nodes) = self.primaries().await else { return false };
-        let ping = redis::cmd("PING");
-        nodes.iter().all(|node| lines.contains_key(&node.dialer.address()))
-            && try_join_all(lines.values_mut().map(|line| line.send_packed_command(&ping)))
-                .await
-                .is_ok()
+        let hello = role_query();
+        nodes.iter().all(|node| connections.contains_key(&node.config.address()))
+            && try_join_all(
+                connections.values_mut().map(|connection| connection.send_packed_command(&hello)),
+            )
+            .await
+            .is_ok_and(|replies| !replies.iter().any(is_replica))
     }
 }

@@ -1,11 +1,11 @@
-//! What recent replies suggest about which way to send the next command.
+//! Whether the next get or set should be a native command or a script, going by recent replies.
 
 use std::{
     sync::atomic::{AtomicBool, AtomicU64, Ordering},
     time::Instant,
 };
 
-pub(super) struct Hints {
+pub(crate) struct FastPaths {
     start: Instant,
     /// Until when, in milliseconds from `start`, the prefix is taken to have events off.
     events_off_until: AtomicU64,
@@ -13,11 +13,11 @@ pub(super) struct Hints {
     idle_values: AtomicBool,
 }
 
-impl Hints {
+impl FastPaths {
     /// For how long a plain `SET` is trusted. Then one write goes by script, and finds out again.
-    pub(super) const TRUST_MILLIS: u64 = 1000;
+    pub(crate) const TRUST_MILLIS: u64 = 1000;
 
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             start: Instant::now(),
             events_off_until: AtomicU64::new(0),
@@ -26,25 +26,25 @@ impl Hints {
     }
 
     /// Milliseconds from `start`.
-    pub(super) fn now(&self) -> u64 {
+    pub(crate) fn now(&self) -> u64 {
         self.start.elapsed().as_millis() as u64
     }
 
     /// The trust counts from when the server was `asked`, since its reply may be seen much later.
-    pub(super) fn note_events(&self, on: bool, asked: u64) {
+    pub(crate) fn note_events(&self, on: bool, asked: u64) {
         let until = if on { 0 } else { asked + Self::TRUST_MILLIS };
         self.events_off_until.store(until, Ordering::Relaxed);
     }
 
-    pub(super) fn events_are_off(&self) -> bool {
+    pub(crate) fn events_are_off(&self) -> bool {
         self.now() < self.events_off_until.load(Ordering::Relaxed)
     }
 
-    pub(super) fn note_idle(&self, idle: bool) {
+    pub(crate) fn note_idle(&self, idle: bool) {
         self.idle_values.store(idle, Ordering::Relaxed);
     }
 
-    pub(super) fn values_are_idle(&self) -> bool {
+    pub(crate) fn values_are_idle(&self) -> bool {
         self.idle_values.load(Ordering::Relaxed)
     }
 }

@@ -1,0 +1,78 @@
+//! Runs a script on entries, and again after clearing what the script cannot deal with alone.
+
+use std::{ops::Range, time::Duration};
+
+use bytes::Bytes;
+
+use super::{
+    executor::Commands,
+    expiry_args::ExpiryArgs,
+    move_ticket::{Ticket, TicketState},
+    reply::{Reply, Status},
+    script::{self, Invocation, Script},
+};
+use crate::{
+    protocol::{Error, Key, Lifespan, Value},
+    sync::portable_sleep,
+};
+
+/// How long a write lets a move of its key go on before it cancels that. It is random, so that two
+/// opposite moves do not keep cancelling each other.
+const MOVE_GRACE_MILLIS: Range<u64> = 2..30;
+
+impl Commands {
+    /// Runs a script on `keys`, the first of which it may read.
+    ///
+    /// If that holds an envelope, as `@unikvs/ttl` stores them, it is first made a native value. If
+    /// a key is being moved to another slot, that move is first completed or cancelled.
+    pub(super) async fn on_keys(
+        &self,
+        script: &'static Script,
+        keys: &[&Key],
+        extra_keys: &[&[u8]],
+        args: impl Fn(Invocation) -> Invocation,
+    ) -> Result<Reply, Error> {
+        let bucket = self.layout.bucket(keys[0]);
+        let (mut not_envelope, mut awaited_move) = (false, None);
+        loop {
+            let asked = self.fast_paths.now();
+            let call = args(self.invocation(script, bucket, keys, extra_keys, not_envelope));
+            let mut reply: Reply = self.run(call).await?;
+            if reply.status == Status::MaybeEnvelope {
+                match reply.value.filter(Value::is_envelope) {
+                    Some(stored) => self.convert(bucket, keys[0], stored).await?,
+                    None => not_envelope = true,
+                }
+                continue;
+            }
+            self.fast_paths.note_events(reply.events_on, asked);
+            let Some((source, mark)) = reply.mark.take() else { return Ok(reply) };
+            let ticket = Ticket::from_mark(self, &mark)?;
+            if reply.status != Status::Moving {
+                // A read leaves a pending move alone: until it is done, the source has the value.
+                if Box::pin(ticket.state(self)).await? == TicketState::Pending {
+                    return Ok(reply);
+                }
+            } else if awaited_move.as_ref() != Some(&mark) {
+                awaited_move = Some(mark);
+                portable_sleep(Duration::from_millis(fastrand::u64(MOVE_GRACE_MILLIS))).await;
+                continue;
+            }
+            Box::pin(ticket.resolve(self, &source)).await?;
+        }
+    }
+
+    /// Makes an envelope a native value, if `key` still holds it.
+    async fn convert(&self, bucket: usize, key: &Key, stored: Bytes) -> Result<(), Error> {
+        let opened = Value::from(stored.clone()).open();
+        let expiry = ExpiryArgs::exactly(opened.lifespan.unwrap_or(Lifespan::FOREVER)).or_sooner();
+        let (form, payload) = plain_form(opened.payload.into_bytes()?);
+        let call = self.invocation(&script::CONVERT, bucket, &[key], &[], true);
+        self.run(call.arg(("equals", &stored[..], form, &payload[..], expiry))).await
+    }
+}
+
+/// How `set.lua` is to store `bytes`.
+pub(super) fn plain_form(bytes: Bytes) -> (&'static str, Bytes) {
+    (if Value::is_envelope(&bytes) { "boxed" } else { "plain" }, bytes)
+}

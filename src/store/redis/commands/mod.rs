@@ -1,0 +1,15 @@
+//! The operations on entries, as native commands and as scripts.
+
+mod copy;
+mod entry_scripts;
+mod executor;
+mod expiry_args;
+mod fast_paths;
+mod move_ticket;
+pub(super) mod reply;
+mod scan;
+pub(super) mod script;
+mod streams;
+mod values;
+
+pub(super) use self::{executor::Commands, fast_paths::FastPaths};

@@ -1,0 +1,21 @@
+-- Marks the source of a move to another slot, and gives its value. The mark is a field of the value,
+-- so a plain SET removes it, and a plain GET fails and falls back on a script that sees it.
+--
+-- ARGV[3]: the longest stream to give whole. ARGV[4]: the mark.
+local entry = inspect(entry_at(4))
+-- This call is repeated if its reply was lost.
+if entry.move == ARGV[4] then entry.move = nil end
+local retry = retry_reply(entry)
+if retry then return retry end
+reclaim(entry)
+if not entry.live then return reply(NO) end
+
+local value = short_payload(entry, ARGV[3])
+if entry.type == 'string' then
+  redis.call('UNLINK', entry.key)
+  redis.call('HSET', entry.key, 'format', '1', 'value', value, 'boxed', 'move', 'move', ARGV[4])
+  if entry.deadline < NEVER then redis.call('PEXPIREAT', entry.key, int(entry.deadline)) end
+else
+  redis.call('HSET', entry.key, 'move', ARGV[4])
+end
+return reply(YES, entry, value)

@@ -1,0 +1,139 @@
+//! The store as a tower service: each request goes to the commands or to the events.
+
+use std::{
+    fmt,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures_core::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
+use tower_service::Service;
+
+use super::{
+    commands::Commands,
+    events::{Claimer, Notifications, subscribe},
+};
+use crate::protocol::{Capabilities, Error, Op, Request, Response};
+
+/// A store on Redis 7.0 or later, or on Valkey, for an app that runs as several instances.
+///
+/// A value with a fixed deadline is its own bytes under the prefix and its key, with the server's
+/// own expiry. Every operation is atomic on the server and uses the server's clock. The store
+/// reconnects by itself, and never sends a write twice: after a lost reply the caller gets
+/// [`Error::OutcomeUnknown`]. `docs/redis.md` has the rest.
+///
+/// ```no_run
+/// use std::time::Duration;
+/// use tower::Layer;
+/// use tower_ttl::{Kv, TtlLayer, store::Redis};
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
+/// let redis = Redis::builder().prefix("shop:").connect("redis://127.0.0.1").await?;
+/// let kv = Kv::new(TtlLayer::new(Duration::from_secs(3600)).layer(redis));
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Redis(Arc<Parts>);
+
+/// What the clones of a store share.
+struct Parts {
+    commands: Arc<Commands>,
+    claimer: Arc<Claimer>,
+}
+
+impl Redis {
+    pub(super) fn new(commands: Commands) -> Self {
+        let commands = Arc::new(commands);
+        let claimer = Arc::new(Claimer::new(Arc::clone(&commands)));
+        Self(Arc::new(Parts { commands, claimer }))
+    }
+
+    /// The full name of each key of the database that the server reclaims, whoever wrote it.
+    ///
+    /// This is best effort. A notification has no value, comes only when the server gets round to
+    /// the key, and is lost while there is no connection, which the stream then reports with
+    /// [`Error::EventsLost`]. For your own keys, use [`Kv::expirations`](crate::Kv::expirations).
+    pub fn notifications(&self) -> Notifications {
+        Notifications::new(Arc::clone(&self.0.commands.router))
+    }
+}
+
+impl Parts {
+    async fn serve(self: Arc<Self>, request: Request) -> Result<Response, Error> {
+        let Request { op, extensions } = request;
+        let Self { commands, claimer } = &*self;
+        Ok(match op {
+            Op::Has { key } => {
+                commands.ttl(&key).await?.map_or(Response::Missing, |_| Response::Present)
+            }
+            Op::Ttl { key } => {
+                commands.ttl(&key).await?.map_or(Response::Missing, Response::Remaining)
+            }
+            Op::Load { key, renew } => commands
+                .load(&key, renew)
+                .await?
+                .map_or(Response::Missing, |entry| Response::Entry(Box::new(entry))),
+            Op::Take { key } => Response::found(commands.take(&key).await?),
+            Op::Delete { key, guard } => Response::written(commands.delete(&key, &guard).await?),
+            Op::Expire { key, guard } => {
+                Response::written(commands.expire(&key, &guard, &extensions).await?)
+            }
+            Op::Copy { from, to } => Response::written(commands.copy(&from, &to, false).await?),
+            Op::Move { from, to } => Response::written(commands.copy(&from, &to, true).await?),
+            Op::Upload { key, body } => {
+                Response::Value(commands.upload(&key, body).await?.into_value())
+            }
+            Op::Keys { prefix } => Response::Keys(Arc::clone(commands).keys(prefix)),
+            Op::Clear { prefix } => {
+                commands.clear(prefix).await.map(|()| Response::written(true))?
+            }
+            Op::Sweep => Response::Swept(claimer.sweep().await?),
+            Op::StartEvents(settings) => claimer.start(settings).await.map(|()| Response::Done)?,
+            Op::Subscribe(subscription) => {
+                Response::Events(subscribe(claimer, *subscription).await?)
+            }
+            Op::Close => {
+                claimer.close();
+                commands.router.close();
+                Response::Done
+            }
+            Op::Hello(_) => Response::Capabilities(Box::new(Capabilities::complete())),
+            _ => Response::Unsupported,
+        })
+    }
+}
+
+impl Service<Request> for Redis {
+    type Response = Response;
+    type Error = Error;
+    type Future = BoxFuture<'static, Result<Response, Error>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request) -> Self::Future {
+        if let Err(error) = request.op.check_limits() {
+            return std::future::ready(Err(error)).boxed();
+        }
+        let commands = || Arc::clone(&self.0.commands);
+        // The two common operations get small futures of their own.
+        match request.op {
+            Op::Get { key } => commands().get(key).map_ok(Response::found).boxed(),
+            Op::Set { key, value, guard } => commands()
+                .set(key, value, guard, request.extensions)
+                .map_ok(Response::written)
+                .boxed(),
+            _ => Arc::clone(&self.0).serve(request).boxed(),
+        }
+    }
+}
+
+impl fmt::Debug for Redis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Redis")
+            .field("prefix", &self.0.commands.layout.prefix)
+            .finish_non_exhaustive()
+    }
+}
