@@ -85,6 +85,7 @@ async fn on_the_systems_clock_a_read_renews_by_no_more_than_the_idle_time() -> C
     let kv = Kv::new(TtlLayer::new(idle(600)).layer(Memory::new()));
     kv.set("a", "x").await?;
     kv.require("a").await?;
-    assert!(left(&kv, "a").await? <= Some(secs(600)));
+    let left = left(&kv, "a").await?.expect("the value still expires");
+    assert!(secs(540) < left && left <= secs(600), "{left:?}");
     Ok(())
 }

@@ -26,6 +26,7 @@ mod stacked_layers;
 mod stacks;
 mod sweeper;
 mod sweeps;
+mod time_rules;
 mod untyped_expiries;
 
 #[path = "../../examples/tiny_store.rs"]

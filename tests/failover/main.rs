@@ -4,6 +4,7 @@
 mod cluster;
 mod load;
 mod lost_replies;
+mod model;
 mod moves;
 mod outages;
 mod rig;

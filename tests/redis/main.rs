@@ -6,6 +6,7 @@ mod conformance;
 mod events;
 mod events_across_instances;
 mod format;
+mod model;
 mod native;
 mod notifications;
 mod other_programs;
@@ -18,5 +19,6 @@ mod servers;
 mod streams;
 #[path = "../support/redis/mod.rs"]
 mod support;
+mod time_rules;
 #[cfg(feature = "redis-tls")]
 mod tls;

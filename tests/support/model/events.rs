@@ -7,11 +7,13 @@ use std::{
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use tower_ttl::{Expirations, Expired, Kv, testing::ManualClock};
+use tokio::time::timeout;
+use tower_ttl::{Expirations, Expired, Kv};
 
 use super::{
     call::{Call, KEYS, epoch_millis},
     state::Model,
+    targets::Targets,
 };
 
 const LAST: &str = "the last event";
@@ -31,8 +33,13 @@ pub(super) struct Lapses {
 }
 
 impl Lapses {
-    pub(super) async fn subscribe(&mut self, kv: &Kv) {
-        self.subscriptions.push(kv.expirations().await.unwrap());
+    pub(super) async fn subscribe(&mut self, kv: &Kv, targets: &Targets) {
+        if !targets.is_server() {
+            self.subscriptions.push(kv.expirations().await.unwrap());
+        } else if self.subscriptions.is_empty() {
+            // A server has one log for all services, and keeps it through a day only for a group.
+            self.subscriptions.push(kv.expirations().group("model").await.unwrap());
+        }
     }
 
     pub(super) fn observe(&mut self, call: &Call) {
@@ -55,16 +62,20 @@ impl Lapses {
     }
 
     /// Needs all that is due to have been swept.
-    pub(super) async fn check(mut self, kv: &Kv, clock: &ManualClock) {
+    pub(super) async fn check(mut self, kv: &Kv, targets: &Targets) {
         kv.set(LAST, "").ttl(Duration::from_millis(1)).await.unwrap();
-        clock.advance(Duration::from_millis(1));
+        targets.clock().advance(Duration::from_millis(1));
         kv.sweep().await.unwrap();
         for mut events in std::mem::take(&mut self.subscriptions) {
             // After a failed delete, the next service reports the entry again.
             let mut unseen = self.possible.clone();
-            while let Some(event) = events.next().await.transpose().unwrap()
-                && event.key().as_bytes() != LAST.as_bytes()
-            {
+            let mut saw_last = false;
+            while let Some(event) = self.next(&mut events, saw_last, targets).await {
+                event.ack().await.unwrap();
+                if event.key().as_bytes() == LAST.as_bytes() {
+                    saw_last = true;
+                    continue;
+                }
                 let fits = |lapse: &Lapse| self.describes(&event, lapse);
                 let Some((_, left)) = unseen.iter_mut().find(|(it, left)| fits(it) && **left > 0)
                 else {
@@ -75,6 +86,25 @@ impl Lapses {
             }
         }
         assert!(self.certain.is_empty(), "these made no event: {:?}", self.certain);
+    }
+
+    /// `None` once no more events are to come.
+    async fn next(
+        &self,
+        events: &mut Expirations,
+        saw_last: bool,
+        targets: &Targets,
+    ) -> Option<Expired> {
+        let event = match (saw_last, targets.is_server()) {
+            (false, _) => events.next().await,
+            (true, false) => None,
+            // A Cluster has a log for each bucket, so the last event can overtake others.
+            (true, true) => {
+                let millis = if self.certain.is_empty() { 100 } else { 30_000 };
+                timeout(Duration::from_millis(millis), events.next()).await.ok()?
+            }
+        };
+        event.transpose().unwrap()
     }
 
     fn describes(&self, event: &Expired, (key, deadline, value): &Lapse) -> bool {

@@ -9,6 +9,7 @@ mod events;
 mod generate;
 mod rules;
 mod run;
+pub(crate) mod server_clock;
 mod state;
 mod targets;
 

@@ -57,12 +57,13 @@ impl<S: Store> Run<S> {
         if lapses.is_some() {
             layer = layer.events(Events::on_startup().retention(Duration::MAX));
         }
-        let model = Model::new(rules, targets.len() > 1, targets.any_is_durable().await);
+        let durable = targets.is_server() || targets.any_is_durable().await;
+        let model = Model::new(rules, targets.len() > 1, durable);
         let listing = targets.all_list_keys().await;
         let service = layer.layer(store);
         let kv = Kv::new(service.clone());
         if let Some(lapses) = &mut lapses {
-            lapses.subscribe(&kv).await;
+            lapses.subscribe(&kv, &targets).await;
         }
         Self { layer, service, kv, targets, listing, generator, model, lapses, log }
     }
@@ -79,7 +80,7 @@ impl<S: Store> Run<S> {
             self.call(&Call::Get(key)).await;
         }
         if let Some(lapses) = self.lapses.take() {
-            lapses.check(&self.kv, &self.targets.clock()).await;
+            lapses.check(&self.kv, &self.targets).await;
         }
     }
 
@@ -90,6 +91,9 @@ impl<S: Store> Run<S> {
             Step::Call(call) => _ = self.call(&call).await,
             Step::Faulted(call, outage) => self.call_during(&call, outage).await,
             Step::Dropped(call, polls) => self.call_and_drop(&call, polls).await,
+            // A real server reclaims the expired keys that it scans. One on a test's clock cannot,
+            // so a step back would revive them.
+            Step::SetClock(now) if self.targets.is_server() && now < self.model.rules.now => {}
             Step::SetClock(now) => {
                 self.targets.clock().set(time_at(now));
                 if let Some(lapses) = &mut self.lapses {
@@ -110,7 +114,7 @@ impl<S: Store> Run<S> {
     async fn call_during(&mut self, call: &Call, outage: Outage) {
         let fault = self.targets.begin(outage);
         let result = call.make(&self.kv).await;
-        self.targets.settle().await;
+        self.targets.wait_until_idle().await;
         let ending = match result {
             _ if fault.hits() == 0 => Ending::Answered(unfaulted(result)),
             Ok(answer) => Ending::Survived(answer),
@@ -132,13 +136,17 @@ impl<S: Store> Run<S> {
             Ending::Unknown
         };
         let ending = ending.await;
-        self.targets.settle().await;
+        self.targets.wait_until_idle().await;
         self.observe(call, &ending);
     }
 
     /// After a sweep, whatever a target still holds must be live.
     async fn sweep(&mut self) {
         self.call(&Call::Sweep).await;
+        if self.targets.is_server() {
+            // It shows no expired entry, and looking would renew an idle one.
+            return;
+        }
         for key in KEYS {
             if self.targets.any_holds(key).await {
                 let live = self.call(&Call::Has(key)).await;
@@ -148,11 +156,11 @@ impl<S: Store> Run<S> {
     }
 
     async fn restart(&mut self) {
-        self.targets.settle().await;
+        self.targets.wait_until_idle().await;
         self.service = self.layer.layer(self.service.get_ref().clone());
         self.kv = Kv::new(self.service.clone());
         if let Some(lapses) = &mut self.lapses {
-            lapses.subscribe(&self.kv).await;
+            lapses.subscribe(&self.kv, &self.targets).await;
         }
         if !self.listing {
             // Only a read can restore a record. These reach the first target and the last.

@@ -28,12 +28,20 @@ pub(crate) struct Targets {
     yields: u64,
     /// Each call in flight holds a clone.
     in_flight: Arc<()>,
+    /// Whether the target is a server that expires entries and keeps their events itself.
+    is_server: bool,
 }
 
 impl Targets {
     pub(super) fn new(seed: u64) -> Self {
         let clock = ManualClock::new(time_at(1_800_000_000_000));
-        Self { clock, all: Vec::new(), yields: seed % 3, in_flight: Arc::default() }
+        Self {
+            clock,
+            all: Vec::new(),
+            yields: seed % 3,
+            in_flight: Arc::default(),
+            is_server: false,
+        }
     }
 
     /// The clock, for the layers inside a fanout.
@@ -65,6 +73,27 @@ impl Targets {
         target
     }
 
+    /// Registers a store whose server expires entries itself, by [`Self::clock`].
+    #[allow(dead_code, reason = "only the programs that start servers use it")]
+    pub(crate) fn add_server<S: Store>(&mut self, store: S) -> impl Store + use<S> {
+        self.is_server = true;
+        let in_flight = Arc::downgrade(&self.in_flight);
+        // A server runs a command whose caller has gone, so the history must wait for that too.
+        self.add(service_fn(move |request| {
+            let (store, in_flight) = (store.clone(), in_flight.upgrade());
+            let call = tokio::spawn(async move {
+                let answer = store.oneshot(request).await;
+                drop(in_flight);
+                answer.map_err(|error| Error::from(Into::<BoxError>::into(error)))
+            });
+            async { call.await.expect("the store does not panic") }
+        }))
+    }
+
+    pub(super) fn is_server(&self) -> bool {
+        self.is_server
+    }
+
     pub(super) fn len(&self) -> usize {
         self.all.len()
     }
@@ -80,7 +109,7 @@ impl Targets {
     }
 
     /// Waits for the work that a dropped call or a new service has left running.
-    pub(super) async fn settle(&self) {
+    pub(super) async fn wait_until_idle(&self) {
         let mut quiet = 0;
         while quiet < QUIET_TURNS {
             yield_now().await;

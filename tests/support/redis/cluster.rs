@@ -56,12 +56,20 @@ impl Cluster {
         Self::join((0..primaries).map(|_| start_node()).collect())
     }
 
-    /// Each node names its proxy's port as its own, so that clients keep to the proxies.
     pub(crate) async fn behind_proxies(primaries: usize) -> (Self, Vec<Proxy>) {
+        Self::behind(primaries, Proxy::start, Proxy::port).await
+    }
+
+    /// Each node names its proxy's port as its own, so that clients keep to the proxies.
+    pub(crate) async fn behind<P>(
+        primaries: usize,
+        start_proxy: impl AsyncFn(&Server) -> P,
+        port: impl Fn(&P) -> u16,
+    ) -> (Self, Vec<P>) {
         let (nodes, mut proxies) = (Vec::from_iter((0..primaries).map(|_| start_node())), vec![]);
         for node in &nodes {
-            let proxy = Proxy::start(node).await;
-            node.run(("CONFIG", "SET", "cluster-announce-port", proxy.port()));
+            let proxy = start_proxy(node).await;
+            node.run(("CONFIG", "SET", "cluster-announce-port", port(&proxy)));
             proxies.push(proxy);
         }
         (Self::join(nodes), proxies)
