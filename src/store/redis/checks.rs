@@ -8,7 +8,7 @@ use super::{
 };
 use crate::protocol::Error;
 
-/// A node of a Cluster would serve the keys of its own slots, and fail only on the others.
+/// Refuses a replica, a Sentinel, and a Cluster's node, which would serve only its own slots.
 pub(super) async fn standalone_primary(router: &Router) -> Result<(), Error> {
     let hello = match router.send(0, &("HELLO", 3), Repeatable).await {
         Err(Failure::Replica) if router.is_single() => {
@@ -55,11 +55,11 @@ pub(super) async fn version(router: &Router, layout: &Layout) -> Result<(), Erro
     }
 }
 
-/// No instance may have laid the prefix out differently.
+/// Refuses a prefix that another instance has spread over a different number of buckets.
 pub(super) async fn same_layout(router: &Router, layout: &Layout) -> Result<(), Error> {
     let (key, buckets) = (layout.own_key(0, "layout", b""), layout.buckets());
     let ours = format!("1 buckets={buckets}");
-    // It is read first, as a full server refuses even a write that would change nothing.
+    // The record is read first: a full server refuses even a write that would change nothing.
     let mut found: Option<String> = router.query(0, ("GET", key), Repeatable).await?;
     // One server has only one way to lay keys out, so it needs no record.
     if found.is_none() && buckets > 1 {

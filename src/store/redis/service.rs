@@ -21,7 +21,8 @@ use crate::protocol::{Capabilities, Error, Op, Request, Response};
 /// A value with a fixed deadline is its own bytes under the prefix and its key, with the server's
 /// own expiry. Every operation is atomic on the server and uses the server's clock. The store
 /// reconnects by itself, and never sends a write twice: after a lost reply the caller gets
-/// [`Error::OutcomeUnknown`]. `docs/redis.md` has the rest.
+/// [`Error::OutcomeUnknown`]. Connecting refuses a replica, and a server that
+/// [evicts keys](crate::store::RedisBuilder::allow_eviction).
 ///
 /// ```no_run
 /// use std::time::Duration;

@@ -28,12 +28,12 @@ impl ExpiryArgs {
         Self { first_deadline: lifespan.deadline(), staged: Staged { fresh, kept: None } }
     }
 
-    /// The same, unless the value that it replaces would have ended sooner.
+    /// This expiry, or that of the value which is replaced if that ends sooner.
     pub(crate) fn or_sooner(self) -> Self {
         Self { staged: Staged { kept: Some(self.staged.fresh), ..self.staged }, ..self }
     }
 
-    /// The option of a plain `SET` that says the same, if there is one.
+    /// The option of a plain `SET` for this expiry, if there is one.
     pub(crate) fn native(self) -> Option<Option<(&'static str, u64)>> {
         const CENTURY: u64 = 100 * 365 * 86_400_000;
         let Staged { fresh: Terms { after, until, idle: Terms::UNBOUNDED }, kept: None } =
@@ -53,7 +53,7 @@ impl ExpiryArgs {
     }
 }
 
-/// As `staged` in `change.lua` reads it.
+/// The arguments that `staged` in `change.lua` reads.
 impl ToRedisArgs for ExpiryArgs {
     fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
         let terms = [self.staged.fresh].into_iter().chain(self.staged.kept);

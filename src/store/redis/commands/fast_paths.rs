@@ -30,7 +30,7 @@ impl FastPaths {
         self.start.elapsed().as_millis() as u64
     }
 
-    /// The trust counts from when the server was `asked`, since its reply may be seen much later.
+    /// Records whether events are `on`, as of when the server was `asked`: its reply may be seen late.
     pub(crate) fn note_events(&self, on: bool, asked: u64) {
         let until = if on { 0 } else { asked + Self::TRUST_MILLIS };
         self.events_off_until.store(until, Ordering::Relaxed);

@@ -36,9 +36,9 @@ pub(crate) struct Chunks {
 }
 
 enum Source {
-    /// Not committed, so it is removed when this is dropped.
+    /// An upload that is not committed. Its hash is deleted when the `Chunks` is dropped.
     Upload,
-    /// Under a value key. A small one has been read already.
+    /// A stream under a value key, with its bytes if it is small enough to have been read whole.
     Stored(Option<Bytes>),
 }
 
@@ -47,7 +47,7 @@ impl Chunks {
         &self.key
     }
 
-    /// The chunks, and the format, the id and the size.
+    /// How many fields the hash has: the chunks, and the format, the id and the size.
     pub(crate) fn fields(&self) -> u64 {
         self.size.div_ceil(CHUNK as u64) + 3
     }

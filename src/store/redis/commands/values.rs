@@ -19,7 +19,7 @@ use crate::{
     store::redis::transport::Effect,
 };
 
-/// The value of a plain `SET`. It makes room for the options too, which would else move it again.
+/// The value of a plain `SET`. It reserves room for the options too, to spare a second copy.
 struct Payload(Bytes);
 
 impl ToRedisArgs for Payload {

@@ -33,7 +33,7 @@ use crate::{
 
 /// How long the first claim waits for a subscriber, who would miss what expired while no instance ran.
 const GRACE: Duration = Duration::from_millis(200);
-/// Every this many polls, the log is trimmed.
+/// How many polls there are to each trim of the log.
 const TRIM_EVERY: u64 = 20;
 
 /// Polls the due sets, and has the server log an event for each entry that has expired.
@@ -88,7 +88,7 @@ impl Claimer {
         Ok(())
     }
 
-    /// Reports all that is due, and says how much that was.
+    /// Logs an event for each expired entry, and gives their number.
     pub(crate) async fn sweep(self: &Arc<Self>) -> Result<u64, Error> {
         if self.settings.lock().is_none() {
             return Ok(0);
@@ -99,7 +99,8 @@ impl Claimer {
         Ok(counts.await?.into_iter().sum())
     }
 
-    /// A script must be told its keys, so each call names those for the next.
+    /// Claims until nothing in `bucket` is due. A script must be told its keys, so each reply names
+    /// the keys for the next call.
     async fn drain(self: &Arc<Self>, bucket: usize, extra: Extra) -> Result<u64, Error> {
         let (mut total, mut due) = self.claim(bucket, &[], extra).await?;
         while !due.is_empty() {

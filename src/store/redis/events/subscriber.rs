@@ -49,7 +49,7 @@ struct Reader {
     heads: watch::Receiver<Vec<Position>>,
     subscription: Subscription,
     cursors: Vec<Cursor>,
-    /// The buckets take turns.
+    /// The bucket that was read last, so that the buckets take turns.
     last: usize,
     /// How many events to read next, going by the size of the last ones.
     page: usize,
@@ -102,7 +102,7 @@ impl Reader {
             Err(Error::Closed) => None,
             Err(error) => {
                 portable_sleep(PAUSE).await;
-                // The log waits through an outage, so there is nothing to tell.
+                // The log waits through an outage, so the subscriber gets no error for one.
                 Some(Vec::from_iter(
                     (!matches!(error, Error::Unavailable(_))).then_some(Err(error)),
                 ))

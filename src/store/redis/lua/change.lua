@@ -4,7 +4,7 @@ local function untrack(entry)
   if events and redis.call('ZREM', DUE, entry.name) == 1 then redis.call('UNLINK', entry.shadow) end
 end
 
--- Without `value`, an existing shadow is taken to be right.
+-- Puts the entry in the due set, and writes its shadow. Without `value`, an existing shadow stays.
 local function track(entry, value)
   if not events then return end
   if entry.deadline >= NEVER then return untrack(entry) end
@@ -17,7 +17,8 @@ local function track(entry, value)
   end
 end
 
--- An id is the time and then a count, so the log can be trimmed by age and a gap can be measured.
+-- Appends the entry's event to the log.
+-- Its id is the time and then a count, so the log can be trimmed by age and a gap can be measured.
 -- The capacity applies here, since an instance with events off adds events and never trims.
 local function log(entry, deadline)
   local last, capacity = unpack(redis.call('HMGET', SETTINGS, 'head', 'capacity'))
@@ -33,7 +34,7 @@ end
 -- Every script does this first: a write would wipe out the event.
 local function reclaim(entry)
   if entry.live then return false end
-  -- The server would serve it through the millisecond of its deadline, after we called it missing.
+  -- The server would still serve the key in the millisecond of its deadline.
   if entry.exists then redis.call('UNLINK', entry.key) end
   local due = events and tonumber(redis.call('ZSCORE', DUE, entry.name))
   if not due then return false end
@@ -63,13 +64,16 @@ local function staged(index, entry)
   local lifespan = terms(index + 1, latest)
   if ARGV[index + 4] and entry.live then
     lifespan = terms(index + 4, latest)
-    if lifespan.idle == 0 or (entry.idle > 0 and entry.idle < lifespan.idle) then lifespan.idle = entry.idle end
-    lifespan.deadline, lifespan.cap = math.min(lifespan.deadline, entry.deadline), math.min(lifespan.cap, entry.cap)
+    if lifespan.idle == 0 or (entry.idle > 0 and entry.idle < lifespan.idle) then
+      lifespan.idle = entry.idle
+    end
+    lifespan.deadline = math.min(lifespan.deadline, entry.deadline)
+    lifespan.cap = math.min(lifespan.cap, entry.cap)
   end
   return lifespan
 end
 
--- The expiry comes last: on Redis 7.0 time passes in a script, so it may delete the key at once.
+-- The key's expiry is set last: on Redis 7.0 time passes in a script, so the key may go at once.
 local function set_lifespan(entry, lifespan, value)
   entry.deadline, entry.idle, entry.cap = lifespan.deadline, lifespan.idle, lifespan.cap
   if entry.type == 'hash' and lifespan.idle > 0 then
@@ -85,6 +89,7 @@ local function set_lifespan(entry, lifespan, value)
   end
 end
 
+-- Moves an idle deadline after a read, unless it would gain under 1% of the idle time.
 local function renew(entry)
   local renewed = math.min(now + entry.idle, entry.cap)
   if entry.idle == 0 or (renewed - entry.deadline) * 100 < entry.idle then return end

@@ -14,7 +14,7 @@ for index = 4, #KEYS, 2 do
   if reclaim(entry) then
     reported = reported + 1
   elseif entry.live and entry.deadline ~= (tonumber(redis.call('ZSCORE', DUE, entry.name)) or NEVER) then
-    -- Someone who does not track it has written it. A false event would do harm, so it starts over.
+    -- A client that does not track keys has written this one, so its shadow may be out of date.
     redis.call('UNLINK', entry.shadow)
     track(inspect(entry))
   end

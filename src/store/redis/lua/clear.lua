@@ -1,3 +1,4 @@
+-- Deletes each entry.
 for index = 4, #KEYS, 2 do
   local entry = entry_at(index)
   reclaim(entry)

@@ -1,3 +1,4 @@
+-- Copies or moves an entry within one slot.
 -- ARGV[3]: '1' to remove the source.
 local source, target = inspect(entry_at(4)), inspect(entry_at(6))
 local retry = retry_reply(source) or target.move and reply(MOVING, target)

@@ -59,11 +59,11 @@ local function payload(entry)
   return table.concat(chunks)
 end
 
+-- What `Reply` in `commands/reply.rs` parses.
 local function reply(status, entry, value)
-  local lifespan = entry and entry.live and entry or { deadline = 0, idle = 0, cap = 0 }
-  return { status, events and 1 or 0, now, lifespan.deadline, lifespan.idle, lifespan.cap,
-    value or false, lifespan.id or false, lifespan.size or 0,
-    lifespan.move and { lifespan.name, lifespan.move } or false }
+  local live = entry and entry.live and entry or { deadline = 0, idle = 0, cap = 0 }
+  return { status, events and 1 or 0, now, live.deadline, live.idle, live.cap, value or false,
+    live.id or false, live.size or 0, live.move and { live.name, live.move } or false }
 end
 
 -- The bytes of a string that another program may have stored with its deadline inside.
@@ -94,6 +94,7 @@ local function short_payload(entry, longest)
   return (not entry.id or entry.size <= tonumber(longest)) and payload(entry)
 end
 
+-- Whether the entry meets the condition of a write.
 local function holds(entry, guard, expected)
   if guard == 'always' then return true end
   if guard == 'absent' then return not entry.live end

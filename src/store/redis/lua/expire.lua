@@ -1,3 +1,4 @@
+-- Replaces a live entry's expiry, if its guard holds.
 -- ARGV[3..4]: the guard. ARGV[5..]: the staged expiry.
 local entry = inspect(entry_at(4))
 local retry = retry_reply(entry)

@@ -25,7 +25,7 @@ if not last then
   local first = redis.call('XRANGE', LOG, '-', '+', 'COUNT', 1)[1]
   last = first and string.format('%s-%d', first[1]:match('%d+'), count(first[1]) - 1) or head
   redis.call('XGROUP', 'CREATE', LOG, group, last, 'MKSTREAM')
-  -- A member has joined it before, so the server has lost it.
+  -- A member that asks for a lease has joined the group before, so the server has lost the group.
   lose(-1)
 end
 if not lease then return { 0, 2, false } end

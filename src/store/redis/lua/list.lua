@@ -1,3 +1,4 @@
+-- Says of each entry whether it is live.
 local statuses = {}
 for index = 4, #KEYS, 2 do
   local entry = inspect(entry_at(index))

@@ -1,3 +1,4 @@
+-- Writes a value, if its guard holds.
 -- ARGV[3..4]: the guard. ARGV[5]: 'plain', 'boxed' or 'upload'. ARGV[6]: the value, or how many
 -- fields the upload in KEYS[6] should have. ARGV[7..]: the staged expiry.
 -- A move from another slot gives its ticket as one more key.

@@ -1,3 +1,4 @@
+-- Deletes an entry if its guard holds, and may give its value.
 -- ARGV[3..4]: the guard. ARGV[5]: the longest value to give, or nothing for a plain delete.
 local entry = inspect(entry_at(4))
 local retry = retry_reply(entry)

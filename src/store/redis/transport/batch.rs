@@ -76,7 +76,7 @@ impl Batch {
         }
         let replies =
             async move { connection.send_packed_commands(&pipeline, 0, pipeline.len()).await };
-        // The first poll hands it over, which tokio's budget must not put off.
+        // The first poll queues the batch, which tokio's budget must not put off.
         let mut replies = maybe_done(unconstrained(replies).boxed());
         let _ = replies.poll_unpin(cx);
         Self { callers, checks_role, replies }

@@ -10,19 +10,19 @@ pub(crate) type CommandResult = Result<redis::Value, Failure>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Effect {
-    /// Running it twice does no harm.
+    /// Running the command twice does no harm.
     Repeatable,
-    /// It must not run twice, so a lost reply leaves its outcome unknown.
+    /// The command must not run twice, so a lost reply leaves its outcome unknown.
     Write,
 }
 
 #[derive(Clone)]
 pub(crate) enum Failure {
-    /// There was no connection to send it on.
+    /// There was no connection to send the command on.
     NotSent(RedisError),
     /// The server answered with an error.
     Refused(RedisError),
-    /// It was sent, and no answer came.
+    /// The command was sent, and no reply came.
     Lost(RedisError),
     /// The server is a replica, so the command was not sent, or its reply is not to be believed.
     Replica,
@@ -65,7 +65,7 @@ impl Failure {
         }
     }
 
-    /// A server that has let a whole time-out pass is not waited for again.
+    /// Whether the command may be sent again. Never after a time-out, which would double the wait.
     pub(crate) fn allows_retry(&self, effect: Effect) -> bool {
         match self {
             Self::Lost(error) => effect == Effect::Repeatable && !error.is_timeout(),

@@ -60,7 +60,7 @@ impl Node {
         parse(self.send(&args, false).await, Effect::Repeatable)
     }
 
-    /// While this stays the same, all answers come from one server process.
+    /// While this count stays the same, all replies come from one server process.
     pub(crate) fn connections_opened(&self) -> u64 {
         self.connections_opened.load(Ordering::Relaxed)
     }

@@ -58,10 +58,11 @@ async fn reject_all(mut queue: UnboundedReceiver<Job>, failure: Failure) {
     }
 }
 
+/// The state of one open connection.
 struct Driver {
     connection: MultiplexedConnection,
     disconnected: UnboundedReceiver<()>,
-    /// Sent, and not yet answered. Replies and time-outs come in this order.
+    /// The batches that await their replies. Replies and time-outs come in this order.
     batches: VecDeque<Batch>,
     /// How many callers `batches` have.
     waiting: usize,
@@ -74,7 +75,7 @@ struct Driver {
 }
 
 impl Driver {
-    /// Ready once no more is to be sent.
+    /// Sends queued jobs and hands out replies. Ready once the connection is to be given up.
     fn poll(
         &mut self,
         cx: &mut Context<'_>,

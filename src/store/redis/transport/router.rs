@@ -123,7 +123,7 @@ impl Router {
         self.send_to(self.node(bucket), Some(bucket), args, effect)
     }
 
-    /// With a `bucket`, later tries follow that to other nodes.
+    /// Sends to `node`. With a `bucket`, retries go to whichever node then has that bucket.
     async fn send_to(
         &self,
         node: Arc<Node>,

@@ -26,7 +26,7 @@ const POLL: Duration = Duration::from_millis(100);
 pub(crate) struct Sentinel {
     sentinels: Vec<Node>,
     name: String,
-    /// With the epoch in which it was chosen. A Sentinel that lags behind names an older one.
+    /// The primary, and the epoch in which it was chosen. A lagging Sentinel names an older epoch.
     primary: RwLock<(u64, Arc<Node>)>,
     watcher: Background,
     /// Set when the watcher restarts: a failover may have happened while no runtime ran it.
@@ -104,7 +104,7 @@ impl Sentinel {
             heard += usize::from(answer.is_ok());
             newest = answer.ok().filter(|answer| answer.0 > newest.0).unwrap_or(newest);
         }
-        // If all name an older epoch, they have been set up anew. One that is down may know better.
+        // An older epoch is believed only from all Sentinels, which have then been set up anew.
         let all_answered = heard == self.sentinels.len();
         let (epoch, host, port) = newest;
         let mut primary = self.primary.write();
