@@ -14,6 +14,9 @@ pub(crate) enum Counter {
     Swept,
     LostEvents,
     PartialWrites,
+    LoadStoreFailures,
+    LoadStoreSkips,
+    LoadUndecodable,
 }
 
 impl Counter {
@@ -27,6 +30,9 @@ impl Counter {
             Self::Swept => metrics::counter!("tower_ttl_swept_total"),
             Self::LostEvents => metrics::counter!("tower_ttl_lost_events_total"),
             Self::PartialWrites => metrics::counter!("tower_ttl_partial_writes_total"),
+            Self::LoadStoreFailures => metrics::counter!("tower_ttl_load_store_failures_total"),
+            Self::LoadStoreSkips => metrics::counter!("tower_ttl_load_store_skips_total"),
+            Self::LoadUndecodable => metrics::counter!("tower_ttl_load_undecodable_total"),
         }
         .increment(count);
         let _ = count;

@@ -4,14 +4,15 @@
 
 mod call;
 mod dispatch;
-mod flights;
 mod get;
+pub(crate) mod json;
 mod keys;
 mod keyspace;
 mod kv;
 mod load;
 mod send;
 mod subscribe;
+mod with_ttl;
 mod writes;
 
 pub use call::Call;

@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use super::{
     Kv,
     dispatch::{Answer, PerThread},
-    flights::Flights,
+    load::{Breaker, Flights},
 };
 use crate::{
     protocol::{
@@ -22,19 +22,30 @@ use crate::{
 pub(super) struct Stack<D: ?Sized> {
     capabilities: OnceLock<Capabilities>,
     flights: Flights,
+    breaker: Breaker,
     service: D,
 }
 
 impl<S: Store> Stack<PerThread<S>> {
     pub(super) fn new(service: S) -> Self {
         let service = PerThread::new(service);
-        Self { capabilities: OnceLock::new(), flights: Flights::default(), service }
+        Self {
+            capabilities: OnceLock::new(),
+            flights: Flights::default(),
+            breaker: Breaker::default(),
+            service,
+        }
     }
 }
 
 impl Kv {
     pub(super) fn flights(&self) -> &Flights {
         &self.0.flights
+    }
+
+    #[inline]
+    pub(super) fn breaker(&self) -> &Breaker {
+        &self.0.breaker
     }
 
     #[inline(always)]

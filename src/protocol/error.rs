@@ -66,6 +66,9 @@ pub enum Error {
     /// The loader of a `get_or_load` failed. `downcast_ref` gives its own error.
     #[error("the loader failed: {0}")]
     Load(#[source] Cause),
+    /// A loader called `get_or_load` for its own key, directly or through the loaders of other keys.
+    #[error("a loader waits for its own key")]
+    LoadCycle,
     /// Stored data cannot be read as what it should be. It is left as it is.
     #[error("stored data is damaged: {what}")]
     Damaged {
@@ -89,7 +92,7 @@ pub enum Error {
         /// What is wrong with it.
         reason: Box<str>,
     },
-    /// A value cannot be written as JSON. Nothing was changed.
+    /// A value cannot be written as JSON that reads back equal. Nothing was changed.
     #[error("a value for the keyspace `{keyspace}` does not encode: {reason}")]
     Encode {
         /// The keyspace's name.

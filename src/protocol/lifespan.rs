@@ -1,6 +1,6 @@
 use std::time::{Duration, SystemTime};
 
-use super::Timestamp;
+use super::{Expiry, Timestamp};
 
 /// What is stored beside a value to say when it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,10 +103,17 @@ impl Remaining {
         self.lifespan.deadline.to_system_time()
     }
 
+    /// The expiry that ends a value at exactly this deadline: [`Expiry::At`], or [`Expiry::Never`]
+    /// if the value is permanent. For an idle value it is the present deadline, which reads no
+    /// longer move. [`Keyspaced`](crate::Keyspaced) has an example.
+    pub fn expiry(&self) -> Expiry {
+        self.expires_at().map_or(Expiry::Never, Expiry::At)
+    }
+
     /// The time left in whole seconds, or -1 if the value is permanent.
     ///
     /// It rounds up, so each time that it is saved back, the value gains up to a second. Save with
-    /// [`Expiry::Keep`](super::Expiry::Keep) to leave the deadline as it is.
+    /// [`expiry`](Self::expiry) to leave the deadline as it is.
     pub fn signed_secs(&self) -> i64 {
         self.left().map_or(-1, |left| left.as_millis().div_ceil(1000) as i64)
     }

@@ -1,7 +1,6 @@
 use std::{borrow::Cow, collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
@@ -12,7 +11,7 @@ use tower_sessions_core::{
 };
 
 use crate::{
-    client::Kv,
+    client::{Kv, json},
     protocol::{Error, Guard, Key, Op, Request, Response, Timestamp},
 };
 
@@ -35,6 +34,9 @@ const REMEMBERED: usize = 8192;
 /// `Session::clear` and `Session::remove` only change the data, and of
 /// concurrent requests the last to save wins. Do not combine this store with `CachingSessionStore`,
 /// whose saves bring a deleted session back into its cache.
+///
+/// A record that does not decode counts as no session, and is logged. Data that would not load
+/// again, such as a value nested more than 125 deep, is refused when it is saved.
 ///
 /// ```
 /// use std::time::Duration;
@@ -69,6 +71,16 @@ struct Stored<'a> {
     /// In epoch nanoseconds.
     expires: i128,
     data: Cow<'a, HashMap<String, serde_json::Value>>,
+}
+
+impl Stored<'_> {
+    fn expiry_date(&self) -> Option<OffsetDateTime> {
+        OffsetDateTime::from_unix_timestamp_nanos(self.expires).ok()
+    }
+
+    fn is_valid(&self) -> bool {
+        self.format == FORMAT && self.expiry_date().is_some()
+    }
 }
 
 impl KvSessionStore {
@@ -119,13 +131,12 @@ impl KvSessionStore {
     async fn read(&self, id: &Id) -> Result<Option<Stored<'static>>> {
         let found = self.send(Request::get(self.key(id))).await?;
         let Some(value) = found.into_value().map_err(backend)? else { return Ok(None) };
-        let json = value.read().await.map_err(backend)?;
-        // serde's message could quote the session.
-        let stored = serde_json::from_slice::<Stored<'_>>(&json)
-            .ok()
-            .filter(|stored| stored.format == FORMAT);
-        let stored = stored
-            .ok_or_else(|| StoreError::Decode(format!("not a session of format {FORMAT}")))?;
+        let bytes = value.read().await.map_err(backend)?;
+        let Some(stored) = json::decode(&bytes).ok().filter(Stored::is_valid) else {
+            // An error would also fail `cycle_id`, and so keep this browser from logging in.
+            tracing::warn!("a session record does not decode, and counts as no session");
+            return Ok(None);
+        };
         if let Some((cap, created)) = self.cap.as_ref().zip(stored.created) {
             cap.created.insert(*id, created);
         }
@@ -142,10 +153,7 @@ impl KvSessionStore {
             expires: record.expiry_date.unix_timestamp_nanos(),
             data: Cow::Borrowed(&record.data),
         };
-        let mut json = Vec::with_capacity(512);
-        serde_json::to_writer(&mut json, &stored)
-            .map_err(|error| StoreError::Encode(error.to_string()))?;
-        let value = Bytes::from(json.into_boxed_slice()).into();
+        let value = json::encode(&stored).map_err(StoreError::Encode)?.into();
         let set = Request::from(Op::Set { key: self.key(&record.id), value, guard });
         // The TTL is relative, so it is right whatever a server's clock says.
         self.send(set.ttl(self.left(&stored, now))).await?.into_committed().map_err(backend)
@@ -173,9 +181,12 @@ impl SessionStore for KvSessionStore {
 
     async fn load(&self, id: &Id) -> Result<Option<Record>> {
         let Some(stored) = self.read(id).await? else { return Ok(None) };
-        let expiry_date = OffsetDateTime::from_unix_timestamp_nanos(stored.expires);
-        let expiry_date = expiry_date.map_err(|error| StoreError::Decode(error.to_string()))?;
-        Ok(Some(Record { id: *id, data: stored.data.into_owned(), expiry_date }))
+        let expiry_date = stored.expiry_date();
+        Ok(expiry_date.map(|expiry_date| Record {
+            id: *id,
+            data: stored.data.into_owned(),
+            expiry_date,
+        }))
     }
 
     async fn delete(&self, id: &Id) -> Result<()> {

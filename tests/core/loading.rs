@@ -124,10 +124,11 @@ async fn an_error_reaches_every_waiter_as_its_own_type_and_is_not_cached() -> Ch
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failing_store_is_an_error_and_not_a_reason_to_load() {
+async fn to_a_strict_caller_a_failing_store_is_an_error_and_not_a_reason_to_load() {
     let Rig { kv, store, .. } = Rig::new().await;
     let _outage = store.fail(gets);
-    assert!(matches!(Caller::start(&kv).await.finish("v").await, Err(Error::Store(_))));
+    let strict = kv.get_or_load("k", || async { Ok("v") }).strict().await;
+    assert!(matches!(strict, Err(Error::Store(_))));
     assert!(store.get_ref().is_empty());
 }
 
@@ -200,7 +201,7 @@ async fn writes_behind_a_stalled_loaded_value_are_busy_after_ten_seconds() -> Ch
     let start = Instant::now();
     assert!(matches!(kv.delete("k").await, Err(Error::Busy)));
     assert!(matches!(kv.clear().await, Err(Error::Busy)));
-    assert!(matches!(Caller::start(&kv).await.finish("newer").await, Err(Error::Busy)));
+    assert_eq!(Caller::start(&kv).await.finish("newer").await?, "newer");
     assert_eq!(start.elapsed().as_secs(), 30);
     drop(slow);
     assert!(kv.delete("k").await?);

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use serde_json::json;
 use tower::{Layer, service_fn};
 use tower_sessions::{
-    SessionStore,
+    Session, SessionStore,
     session::{Id, Record},
     session_store::Error as StoreError,
 };
@@ -143,14 +144,39 @@ async fn sessions_are_reclaimed_under_their_prefix_with_no_deletion_task() -> Ch
 }
 
 #[tokio::test]
-async fn foreign_data_and_a_failing_store_are_errors_that_quote_nothing() -> Checked {
+async fn a_record_that_does_not_decode_is_no_session_and_lets_its_browser_log_in() -> Checked {
     let (store, kv, _, record) = rig();
-    for foreign in [r#"{"format":"ada"}"#.into(), FIXTURE.replace(r#""format":1"#, r#""format":2"#)]
-    {
+    let far_off = format!(r#"{{"format":1,"expires":{},"data":{{}}}}"#, i128::MAX);
+    for foreign in ["?".into(), FIXTURE.replace(r#""format":1"#, r#""format":2"#), far_off] {
         kv.set(key(&record), foreign).await?;
-        let loaded = store.load(&record.id).await;
-        assert!(matches!(loaded, Err(StoreError::Decode(reason)) if !reason.contains("ada")));
+        assert_eq!(store.load(&record.id).await?, None);
+        let session = Session::new(Some(record.id), store.clone().into(), None);
+        session.cycle_id().await?;
+        session.insert("user", "ada").await?;
+        session.set_expiry(Some(tower_sessions::Expiry::AtDateTime(record.expiry_date)));
+        session.save().await?;
+        assert_eq!(store.load(&session.id().unwrap()).await?.unwrap().data, record.data);
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn data_that_would_not_load_is_refused_and_the_session_stays() -> Checked {
+    let (store, _, _, mut record) = rig();
+    let nested = |depth| (0..depth).fold(json!(1), |inner, _| json!([inner]));
+    record.data.insert("deep".into(), nested(125));
+    store.create(&mut record).await?;
+    for value in [nested(126), json!({ "$serde_json::private::RawValue": "1" })] {
+        let changed = Record { data: [("deep".into(), value)].into(), ..record.clone() };
+        assert!(matches!(store.save(&changed).await, Err(StoreError::Encode(_))));
+        assert_eq!(store.load(&record.id).await?.as_ref(), Some(&record));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_failing_store_is_an_error() -> Checked {
+    let (.., record) = rig();
     let faulty = Faulty::new(Memory::new());
     let _outage = faulty.fail(|_| true);
     let loaded = KvSessionStore::new(clocked(faulty).0).load(&record.id).await;

@@ -193,3 +193,28 @@ fn a_failed_request_is_logged_without_its_key_or_value() {
     });
     assert_eq!(seen.lines_with("WARN"), 2, "{}", seen.log);
 }
+
+#[test]
+fn what_a_load_or_a_session_goes_on_after_is_reported() {
+    use tower_sessions::{SessionStore, session::Id};
+    let seen = watch(async {
+        let store = Faulty::new(Memory::new());
+        let (kv, _) = clocked(store.clone());
+        kv.set(format!("session:{}", Id(1)), "secret").await?;
+        tower_ttl::web::KvSessionStore::new(kv.clone()).load(&Id(1)).await?;
+        kv.set("numbers:secret", r#""secret""#).await?;
+        kv.keyspace_named::<u8>("numbers")?.get_or_load("secret", || async { Ok(1) }).await?;
+        let outage = store.fail(|_| true);
+        for _ in 0..10 {
+            kv.get_or_load("secret", || async { Ok("secret") }).await?;
+        }
+        drop(outage);
+        kv.get_or_load("secret", || async { Ok("secret") }).await?;
+        Ok(())
+    });
+    let counts = ["undecodable", "store_failures", "store_skips"];
+    assert_eq!(counts.map(|name| seen.metric(&format!("load_{name}_total"))), [1.0, 3.0, 8.0]);
+    let lines =
+        ["no session", "loaded again", "without the store", "no longer wait", "answers again"];
+    assert_eq!(lines.map(|text| seen.lines_with(text)), [1, 1, 3, 1, 1], "{}", seen.log);
+}

@@ -4,6 +4,8 @@ use crate::protocol::{Expiry, Remaining};
 
 /// Gives a type its keyspace and its expiry.
 ///
+/// This `Hold` carries its deadline, so loading and saving it leaves that exactly where it was.
+///
 /// ```
 /// use std::time::Duration;
 /// use serde::{Deserialize, Serialize};
@@ -13,24 +15,29 @@ use crate::protocol::{Expiry, Remaining};
 /// #[derive(Serialize, Deserialize)]
 /// struct Hold {
 ///     customer: String,
-///     seconds: i64,
+///     #[serde(skip)]
+///     expiry: Option<Expiry>,
 /// }
 ///
 /// impl Keyspaced for Hold {
 ///     const KEYSPACE: &str = "hold";
+///     const TTL: Option<Expiry> = Some(Expiry::After(Duration::from_secs(600)));
 ///     const ON_LOAD: Option<fn(&mut Self, Remaining)> =
-///         Some(|hold, remaining| hold.seconds = remaining.signed_secs());
+///         Some(|hold, remaining| hold.expiry = Some(remaining.expiry()));
 ///
 ///     fn ttl(&self) -> Option<Expiry> {
-///         Some(Expiry::from_signed_secs(self.seconds))
+///         self.expiry
 ///     }
 /// }
 ///
 /// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
 /// let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
 /// let holds = kv.keyspace::<Hold>()?;
-/// holds.set("14C", &Hold { customer: "ada".into(), seconds: 600 }).await?;
-/// assert!(holds.require("14C").await?.seconds > 590);
+/// holds.set("14C", &Hold { customer: "ada".into(), expiry: None }).await?;
+///
+/// let hold = holds.require("14C").await?;
+/// holds.set("14C", &hold).await?;
+/// assert_eq!(holds.require("14C").await?.expiry, hold.expiry);
 /// # Ok(()) }
 /// ```
 pub trait Keyspaced: Serialize + DeserializeOwned {

@@ -1,7 +1,7 @@
-use std::fmt;
+use std::{fmt, pin::pin, time::Duration};
 
 use futures_core::future::BoxFuture;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::maybe_done};
 use serde::{Serialize, de::DeserializeOwned};
 use tower::BoxError;
 
@@ -10,7 +10,7 @@ use super::{
     json::{decode, encode},
 };
 use crate::{
-    client::load::{LoadOptions, load_error},
+    client::load::{LoadOptions, Miss, load_error},
     protocol::{Error, Expiry, Key},
 };
 
@@ -25,6 +25,9 @@ pub struct TypedLoad<'a, T, F> {
 
 impl<T: Serialize + DeserializeOwned> Keyspace<T> {
     /// As [`Kv::get_or_load`](crate::Kv::get_or_load).
+    ///
+    /// A stored value that does not decode is loaded again and replaced. A loaded value that does
+    /// not encode cannot be stored or shared, so each caller gets it from its own loader.
     pub fn get_or_load<F, Fut>(&self, id: impl AsRef<str>, loader: F) -> TypedLoad<'_, T, F>
     where
         F: FnOnce() -> Fut,
@@ -47,6 +50,19 @@ impl<T, F> TypedLoad<'_, T, F> {
         self.options.jitter = share;
         self
     }
+
+    /// As [`Load::strict`](crate::client::Load::strict). It also gives [`Error::Decode`] and
+    /// [`Error::Encode`].
+    pub fn strict(mut self) -> Self {
+        self.options.strict = true;
+        self
+    }
+
+    /// As [`Load::timeout`](crate::client::Load::timeout).
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.options.timeout = Some(limit);
+        self
+    }
 }
 
 impl<'a, T, F, Fut> IntoFuture for TypedLoad<'a, T, F>
@@ -59,24 +75,61 @@ where
     type IntoFuture = BoxFuture<'a, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { keyspace, key, options, loader } = self;
         async move {
-            if let Some(value) = keyspace.get_key(&key).await? {
-                return Ok(value);
+            let (kv, mut read_error) = (&self.keyspace.kv, None);
+            if !kv.skips_read(&self.key, &self.options) {
+                let found = self.keyspace.get_key(&self.key).await;
+                kv.breaker().record(&found);
+                match found {
+                    Ok(Some(value)) => return Ok(value),
+                    missed => read_error = missed.err(),
+                }
             }
-            let load = async {
-                let value = loader().await.map_err(load_error)?;
-                Ok((encode(keyspace.name(), &value)?, keyspace.expiries(&value).1))
-            };
-            let json = keyspace.kv.load_once(key.clone(), options, load).boxed().await?;
-            if keyspace.on_load.is_some()
-                && let Some(value) = keyspace.get_key(&key).await?
-            {
-                return Ok(value);
-            }
-            decode(keyspace.name(), &json)
+            self.load(read_error).boxed().await
         }
         .boxed()
+    }
+}
+
+impl<T, F, Fut> TypedLoad<'_, T, F>
+where
+    T: Serialize + DeserializeOwned + Send,
+    F: FnOnce() -> Fut + Send,
+    Fut: Future<Output = Result<T, BoxError>> + Send,
+{
+    async fn load(self, read_error: Option<Error>) -> Result<T, Error> {
+        let Self { keyspace, key, options, loader } = self;
+        // It runs once, in the flight or after it, and keeps its value in case that does not encode.
+        let mut own = pin!(maybe_done(async { loader().await.map_err(load_error) }));
+        let load = async {
+            own.as_mut().await;
+            match own.as_mut().output_mut() {
+                Some(Ok(value)) => {
+                    Ok((encode(keyspace.name(), value)?, keyspace.expiries(value).1))
+                }
+                Some(Err(error)) => Err(error.clone()),
+                None => unreachable!("the loader has finished"),
+            }
+        };
+        let decodes = |json: &[u8]| decode::<T>(keyspace.name(), json).map(drop);
+        let miss =
+            Miss { kv: &keyspace.kv, key: key.clone(), options, read_error, decodes: &decodes };
+        let loaded = match miss.load(load).await {
+            Err(error @ Error::Encode { .. }) => {
+                options.tolerate(&error)?;
+                options.limit(own.as_mut()).await?;
+                return own.take_output().unwrap_or(Err(error));
+            }
+            loaded => loaded?,
+        };
+        if keyspace.on_load.is_some() && loaded.unstored.is_none() {
+            match keyspace.get_key(&key).await {
+                Ok(Some(value)) => return Ok(value),
+                Ok(None) => {}
+                Err(error) => options.tolerate(&error)?,
+            }
+        }
+        decode(keyspace.name(), &loaded.value)
     }
 }
 

@@ -27,7 +27,9 @@ use crate::protocol::{Error, Expirations, Expiry, Guard, Key, Op, Remaining, Req
 ///
 /// A write's expiry is the first of: the call's, [the value's](Keyspaced::ttl),
 /// [the type's](Keyspaced::TTL), [the settings'](Self::settings), the layer's default. A value that
-/// does not decode gives [`Error::Decode`], and stays where it is.
+/// does not decode gives [`Error::Decode`], and stays where it is, unless
+/// [`get_or_load`](Self::get_or_load) replaces it. A value that would not read back as it was
+/// written, such as a NaN, is refused with [`Error::Encode`].
 pub struct Keyspace<T> {
     kv: Kv,
     /// The name and a colon.
@@ -195,9 +197,7 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
 
     /// The value as the authority has it, as bytes and decoded.
     async fn load(&self, key: &Key, renew: bool) -> Result<Option<(Bytes, T)>, Error> {
-        let load = Op::Load { key: key.clone(), renew };
-        let Some((stored, remaining)) = Call::new(&self.kv, load, Response::into_entry).await?
-        else {
+        let Some((stored, remaining)) = self.kv.entry(key.clone(), renew).await? else {
             return Ok(None);
         };
         let bytes = stored.read().await?;

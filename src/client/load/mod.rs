@@ -1,35 +1,35 @@
 //! Read-through loading.
 
+mod breaker;
+mod cycles;
+mod flights;
+mod miss;
+mod options;
+mod timer;
+
 use std::{
     fmt,
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use bytes::Bytes;
 use futures_core::future::BoxFuture;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use tower::BoxError;
 
-use super::{Get, Kv, flights::Flight, get::read_value};
-use crate::{
-    protocol::{Cause, Error, Expiry, Guard, Key, Op, Request},
-    sync::{Progress, detach},
-};
-
-/// How a loaded value is stored.
-#[derive(Clone, Copy, Default)]
-pub(super) struct LoadOptions {
-    pub(super) expiry: Option<Expiry>,
-    pub(super) jitter: f64,
-}
+pub(super) use self::{breaker::Breaker, flights::Flights, miss::Miss, options::LoadOptions};
+use super::{Get, Kv};
+use crate::protocol::{Cause, Error, Expiry};
 
 /// The future of [`Kv::get_or_load`].
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Load<'a, F> {
     options: LoadOptions,
     get: Get<'a>,
+    /// Whether `get` has been sent.
+    reading: bool,
     loader: Option<F>,
     miss: Option<BoxFuture<'a, Result<Bytes, Error>>>,
 }
@@ -47,6 +47,21 @@ impl<F> Load<'_, F> {
         self.options.jitter = share;
         self
     }
+
+    /// Gives the store's error, where a load would go on without the store. Use it when the source
+    /// cannot bear the traffic that the store keeps from it.
+    pub fn strict(mut self) -> Self {
+        self.options.strict = true;
+        self
+    }
+
+    /// Waits for a loader, this caller's or another's, for at most `limit` after the miss, and then
+    /// gives [`Error::Timeout`]. This caller's loader is then dropped, and all who wait for it get
+    /// that error too. By default there is no limit.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.options.timeout = Some(limit);
+        self
+    }
 }
 
 impl Kv {
@@ -56,6 +71,21 @@ impl Kv {
     /// another takes over. If it fails, all of them get [`Error::Load`] and nothing is stored. A
     /// write during the load wins over it, and so does a delete through this `Kv` or its clones.
     /// A delete elsewhere leaves no trace to find, so the loaded value then stays for its TTL.
+    ///
+    /// If the store fails or refuses the value, the callers still get what was loaded, unless they
+    /// are [`strict`](Load::strict). After three failures in a row they stop waiting for the store,
+    /// until it answers a read in the background.
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Load`], with the loader's own error.
+    /// - [`Error::LoadCycle`] inside a loader that would wait for itself, also through other keys. A
+    ///   wait in a task that the loader spawns is not seen: only a time-out ends that.
+    /// - [`Error::Timeout`] after the [`timeout`](Load::timeout).
+    /// - Those of a call that can never work: a key that is too long, a bad option, a closed store,
+    ///   or a TTL that nothing would enforce.
+    ///
+    /// # Example
     ///
     /// ```
     /// # use std::time::Duration;
@@ -76,63 +106,13 @@ impl Kv {
         V: Into<Bytes>,
     {
         let get = self.get(key);
-        Load { options: LoadOptions::default(), get, loader: Some(loader), miss: None }
-    }
-
-    /// After a miss. `load` gives the value, and the expiry to use if `options` has none.
-    pub(super) async fn load_once(
-        &self,
-        key: Key,
-        options: LoadOptions,
-        load: impl Future<Output = Result<(Bytes, Option<Expiry>), Error>>,
-    ) -> Result<Bytes, Error> {
-        if !(0.0..1.0).contains(&options.jitter) {
-            return Err(Error::invalid_setting(
-                "jitter is a share of the TTL, at least 0 and below 1",
-            ));
+        Load {
+            options: LoadOptions::default(),
+            get,
+            reading: false,
+            loader: Some(loader),
+            miss: None,
         }
-        let seat = self.flights().join(&key);
-        let lead = || async {
-            // An earlier load may have ended since the miss.
-            if let Some(value) = self.get_again(&key).await? {
-                return Ok(value);
-            }
-            let (value, expiry) = load.await?;
-            let set =
-                Op::Set { key: key.clone(), value: value.clone().into(), guard: Guard::Absent };
-            let mut set =
-                options.expiry.or(expiry).into_iter().fold(Request::from(set), Request::ttl);
-            set.extensions.shorten_by(options.jitter * fastrand::f64());
-            if self.store_loaded(key.clone(), set, Arc::clone(&seat.flight)).await? {
-                return Ok(value);
-            }
-            Ok(self.get_again(&key).await?.unwrap_or(value))
-        };
-        seat.flight.result.get_or_init(lead).await.clone()
-    }
-
-    /// A read that the metrics leave out, since the caller's miss has been counted.
-    async fn get_again(&self, key: &Key) -> Result<Option<Bytes>, Error> {
-        let mut get = Request::get(key);
-        get.extensions.mark_observed();
-        read_value(self.dispatch(get)).await
-    }
-
-    async fn store_loaded(
-        &self,
-        key: Key,
-        set: Request,
-        flight: Arc<Flight>,
-    ) -> Result<bool, Error> {
-        // The write outlives its callers, and so must what makes a delete wait for it.
-        let kv = self.clone();
-        let store = async move {
-            let _seat = kv.flights().join(&key);
-            let storing = &kv.flights().storing;
-            let _lock = storing.lock(storing.hash(&key)).await?;
-            Ok(!flight.is_overruled() && kv.vet_and_send(set).await?.into_committed()?)
-        };
-        detach(Progress::committed(), store).await
     }
 }
 
@@ -153,13 +133,21 @@ where
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         if self.miss.is_none() {
-            if let Some(value) = ready!(self.get.poll_unpin(cx))? {
-                return Poll::Ready(Ok(value));
+            let (kv, mut read_error) = (self.get.kv, None);
+            if self.reading || !kv.skips_read(&self.get.key, &self.options) {
+                self.reading = true;
+                let found = ready!(self.get.poll_unpin(cx));
+                kv.breaker().record(&found);
+                match found {
+                    Ok(Some(value)) => return Poll::Ready(Ok(value)),
+                    missed => read_error = missed.err(),
+                }
             }
-            let (kv, key, options) = (self.get.kv, self.get.key.clone(), self.options);
+            let (key, options) = (self.get.key.clone(), self.options);
+            let miss = Miss { kv, key, options, read_error, decodes: &|_| Ok(()) };
             self.miss = self.loader.take().map(|loader| {
                 let load = async { Ok((loader().await.map_err(load_error)?.into(), None)) };
-                kv.load_once(key, options, load).boxed()
+                miss.load(load).map_ok(|loaded| loaded.value).boxed()
             });
         }
         self.miss.as_mut().map_or(Poll::Pending, |miss| miss.poll_unpin(cx))

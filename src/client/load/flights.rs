@@ -10,18 +10,19 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
+use super::cycles::Id;
 use crate::{
     protocol::{Error, Key, Op},
     sync::KeyLocks,
 };
 
 #[derive(Default)]
-pub(super) struct Flights {
+pub(in crate::client) struct Flights {
     /// Lets a write skip the lock while nothing is being loaded.
     count: AtomicUsize,
     by_key: Mutex<HashMap<Key, Joined>>,
     /// Held while a loaded value is being stored, so that no delete can overtake it.
-    pub(super) storing: KeyLocks,
+    pub(in crate::client) storing: KeyLocks,
 }
 
 #[derive(Default)]
@@ -35,8 +36,17 @@ struct Joined {
 #[derive(Default)]
 pub(super) struct Flight {
     /// If the caller that is filling this is dropped or panics, the next one takes over.
-    pub(super) result: OnceCell<Result<Bytes, Error>>,
+    pub(super) result: OnceCell<Result<Loaded, Error>>,
+    pub(super) id: Id,
     overruled: AtomicBool,
+}
+
+/// What a flight gives its callers.
+#[derive(Clone)]
+pub(in crate::client) struct Loaded {
+    pub(in crate::client) value: Bytes,
+    /// Why the value may not be in the store.
+    pub(in crate::client) unstored: Option<Error>,
 }
 
 impl Flight {
@@ -60,13 +70,13 @@ impl Flights {
     }
 
     #[inline]
-    pub(super) fn any(&self) -> bool {
+    pub(in crate::client) fn any(&self) -> bool {
         self.count.load(Ordering::SeqCst) > 0
     }
 
     /// Stops the loads of the keys that `op` changes from storing their values. Gives the hashes of
     /// those that are being stored already, which `op` must wait for.
-    pub(super) fn overrule(&self, op: &Op) -> Vec<u64> {
+    pub(in crate::client) fn overrule(&self, op: &Op) -> Vec<u64> {
         let overrule = |(key, joined): (&Key, &Joined)| {
             joined.flight.overruled.store(true, Ordering::SeqCst);
             Some(self.storing.hash(key)).filter(|&hash| self.storing.try_lock(hash).is_none())
