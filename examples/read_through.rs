@@ -11,9 +11,11 @@ use std::time::Duration;
 use axum::{
     Router,
     extract::{Path, State},
-    response::IntoResponse,
+    http::header::CACHE_CONTROL,
+    response::{IntoResponse, Response},
     routing::get,
 };
+use tokio::time::timeout;
 use tower::{BoxError, Layer};
 use tower_ttl::{
     Error, Kv, TtlLayer,
@@ -37,10 +39,17 @@ pub fn app(kv: Kv) -> Router {
     Router::new().route("/reports/{name}", get(report).delete(forget)).with_state(kv)
 }
 
-async fn report(kv: State<Kv>, Path(name): Path<String>) -> Result<impl IntoResponse, Error> {
-    let report = kv.get_or_load(&name, || async { Ok(compile(&name).await?) }).jitter(0.1).await?;
-    // The remaining time becomes `Cache-Control` and `Expires`.
-    Ok((kv.ttl(&name).await?, report))
+async fn report(kv: State<Kv>, Path(name): Path<String>) -> Result<Response, Error> {
+    let load = kv.get_or_load(&name, || async { Ok(compile(&name).await?) });
+    let report = load.jitter(0.1).timeout(Duration::from_secs(10)).await?;
+    // The remaining time becomes `Cache-Control` and `Expires`. The report is served without it if
+    // the store is failing, or no longer holds this edition.
+    Ok(match timeout(Duration::from_millis(50), kv.get_with_ttl(&name)).await {
+        Ok(Ok(Some((stored, remaining)))) if stored == report => {
+            (remaining, report).into_response()
+        }
+        _ => ([(CACHE_CONTROL, "no-store")], report).into_response(),
+    })
 }
 
 async fn forget(kv: State<Kv>, Path(name): Path<String>) -> Result<(), Error> {

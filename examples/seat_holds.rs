@@ -8,18 +8,27 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use tower::Layer;
-use tower_ttl::{Error, Events, Expiry, Keyspaced, Kv, TtlLayer, store::Memory};
+use tower_ttl::{Error, Events, Expiry, Keyspace, Keyspaced, Kv, TtlLayer, store::Memory};
 
-#[derive(Serialize, Deserialize)]
-struct Hold {
-    customer: String,
+/// A customer's claim on a seat.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    /// Who holds the seat.
+    pub customer: String,
     /// Tells this hold from a later one of the same seat.
-    number: u64,
+    pub number: u64,
 }
 
 impl Keyspaced for Hold {
     const KEYSPACE: &str = "hold";
     const TTL: Option<Expiry> = Some(Expiry::After(Duration::from_millis(300)));
+}
+
+/// Makes `hold` permanent, and gives whether it was still live. Charge only if it was.
+///
+/// The condition matters: once a hold has lapsed, the seat's key may be another customer's.
+pub async fn pay(holds: &Keyspace<Hold>, seat: &str, hold: &Hold) -> Result<bool, Error> {
+    holds.expire(seat, Expiry::Never).if_equals(hold).await
 }
 
 #[tokio::main]
@@ -40,7 +49,7 @@ async fn main() -> Result<(), Error> {
         }
     }
     // A hold that is made permanent in time makes no event.
-    if holds.expire("14C", Expiry::Never).await? {
+    if pay(&holds, "14C", &Hold { customer: "ada".into(), number: 1 }).await? {
         println!("ada has paid for 14C");
     }
 

@@ -14,7 +14,7 @@ use axum::{
     body::Bytes,
     extract::{DefaultBodyLimit, Path, Query, State},
     handler::Handler,
-    http::StatusCode,
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Sse, sse},
     routing::get,
     serve::ListenerExt,
@@ -102,8 +102,10 @@ async fn put_value(
     kv.set(key, body).maybe_ttl(ttl).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-async fn get_value(kv: State<Kv>, Path(key): Path<String>) -> Result<Bytes, Error> {
-    kv.require(key).await
+async fn get_value(kv: State<Kv>, Path(key): Path<String>) -> Result<impl IntoResponse, Error> {
+    let (value, remaining) = kv.get_with_ttl(&key).await?.ok_or_else(|| not_found(key))?;
+    // The remaining time becomes `Cache-Control` and `Expires`.
+    Ok((remaining, value))
 }
 
 async fn put_blob(
@@ -115,8 +117,13 @@ async fn put_blob(
     kv.set_stream(key, body).maybe_ttl(ttl).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-async fn get_blob(kv: State<Kv>, Path(key): Path<String>) -> Result<ByteStream, Error> {
-    kv.stream(&key).await?.ok_or(Error::KeyNotFound { key: key.into() })
+async fn get_blob(kv: State<Kv>, Path(key): Path<String>) -> Result<impl IntoResponse, Error> {
+    let (body, remaining) = kv.stream_with_ttl(&key).await?.ok_or_else(|| not_found(key))?;
+    Ok((remaining, body))
+}
+
+fn not_found(key: String) -> Error {
+    Error::KeyNotFound { key: key.into() }
 }
 
 async fn delete(kv: State<Kv>, Path(key): Path<String>) -> Result<StatusCode, Error> {
@@ -131,6 +138,7 @@ struct Audience {
 async fn events(
     kv: State<Kv>,
     Query(audience): Query<Audience>,
+    headers: HeaderMap,
 ) -> Result<impl IntoResponse, Error> {
     let events = match audience.group {
         Some(group) => kv.expirations().group(group).await?,
@@ -144,7 +152,13 @@ async fn events(
         let event = events.next().await?;
         Some((message(&event), (events, event.ok())))
     });
-    Ok(Sse::new(messages).keep_alive(sse::KeepAlive::default()))
+    // A client that reconnects sends the last id that it saw, so every client gets one at once.
+    let first = if headers.contains_key("last-event-id") {
+        message(&Err(Error::EventsLost { count: None }))
+    } else {
+        Ok(sse::Event::default().id("start"))
+    };
+    Ok(Sse::new(stream::iter([first]).chain(messages)).keep_alive(sse::KeepAlive::default()))
 }
 
 fn message(event: &Result<Expired, Error>) -> Result<sse::Event, axum::Error> {

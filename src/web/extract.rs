@@ -1,4 +1,7 @@
-use std::convert::Infallible;
+use std::{
+    convert::Infallible,
+    time::{Duration, SystemTime},
+};
 
 use axum_core::extract::{FromRequest, FromRequestParts, Request};
 use http::request::Parts;
@@ -9,9 +12,38 @@ use crate::protocol::{ByteStream, Error, Expiry};
 /// Extracts `?ttl=SECONDS` or `?expiresAt=EPOCH_MS`. With both, `ttl` wins, and with neither it is
 /// `None`. Anything but a number is a 400 with the reason.
 ///
-/// The client chooses this, so cap it with [`TtlLayer::max_ttl`](crate::TtlLayer::max_ttl).
+/// The client chooses this, so cap it with [`at_most`](Self::at_most).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ttl(pub Option<Expiry>);
+
+impl Ttl {
+    /// The client's expiry, cut to `max` from now. `None` stays `None`, so the default applies.
+    ///
+    /// Unlike [`TtlLayer::max_ttl`](crate::TtlLayer::max_ttl), this leaves the app's own writes
+    /// alone, such as those with [`Expiry::Never`].
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use tower_ttl::{Error, Kv, web::Ttl};
+    ///
+    /// async fn save(kv: &Kv, ttl: Ttl, note: String) -> Result<(), Error> {
+    ///     kv.set("note", note).maybe_ttl(ttl.at_most(Duration::from_secs(3600))).await
+    /// }
+    /// ```
+    pub fn at_most(self, max: Duration) -> Option<Expiry> {
+        let within =
+            |at: SystemTime| at.duration_since(SystemTime::now()).unwrap_or_default() <= max;
+        Some(match self.0? {
+            Expiry::After(ttl) => Expiry::After(ttl.min(max)),
+            Expiry::At(deadline) if within(deadline) => Expiry::At(deadline),
+            Expiry::At(_) | Expiry::Never => Expiry::After(max),
+            Expiry::Idle { idle, max: cap } => {
+                Expiry::Idle { idle, max: Some(cap.map_or(max, |cap| cap.min(max))) }
+            }
+            Expiry::Keep => Expiry::Keep,
+        })
+    }
+}
 
 impl<S: Sync> FromRequestParts<S> for Ttl {
     type Rejection = Error;

@@ -11,7 +11,7 @@ use crate::protocol::{ByteStream, Error, Remaining};
 
 /// | Status | For |
 /// |---|---|
-/// | 404 | `KeyNotFound` |
+/// | 404 | `KeyNotFound`, also from a loader |
 /// | 400 | `InvalidTtl`, with the reason; `Body` |
 /// | 413 | `TooLarge`, with the limit |
 /// | 503 | `Full`, `Busy`, `Overloaded`, `Unavailable`, `Closed` |
@@ -28,7 +28,7 @@ impl IntoResponse for Error {
             Self::TooLarge { .. } => {
                 return (StatusCode::PAYLOAD_TOO_LARGE, self.to_string()).into_response();
             }
-            Self::KeyNotFound { .. } => StatusCode::NOT_FOUND,
+            error if is_not_found(error) => StatusCode::NOT_FOUND,
             Self::Body(_) if is_over_limit(&self) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Body(_) => StatusCode::BAD_REQUEST,
             Self::Full | Self::Busy | Self::Overloaded | Self::Unavailable(_) | Self::Closed => {
@@ -39,13 +39,20 @@ impl IntoResponse for Error {
         };
         match &self {
             // Its message is the caller's own, and may hold a key.
-            Self::Load(_) => tracing::warn!(%status, "a loader failed"),
+            Self::Load(_) if status.is_server_error() => tracing::warn!(%status, "a loader failed"),
             error if status.is_server_error() => {
                 tracing::warn!(%status, %error, "a request failed")
             }
             _ => {}
         }
         (status, status.canonical_reason().unwrap_or_default()).into_response()
+    }
+}
+
+fn is_not_found(error: &Error) -> bool {
+    match error {
+        Error::Load(cause) => cause.downcast_ref().is_some_and(is_not_found),
+        other => matches!(other, Error::KeyNotFound { .. }),
     }
 }
 
@@ -65,7 +72,7 @@ impl IntoResponse for ByteStream {
 }
 
 /// `Cache-Control: private, max-age=…` and `Expires`, both rounded down so that no cache outlives the
-/// value. A permanent value gets neither.
+/// value. A permanent value gets `Cache-Control: private` alone.
 impl IntoResponseParts for Remaining {
     type Error = Infallible;
 
@@ -76,6 +83,8 @@ impl IntoResponseParts for Remaining {
             for (name, text) in [(header::CACHE_CONTROL, control), (header::EXPIRES, expires)] {
                 parts.headers_mut().extend(HeaderValue::try_from(text).map(|value| (name, value)));
             }
+        } else {
+            parts.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("private"));
         }
         Ok(parts)
     }

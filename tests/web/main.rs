@@ -15,6 +15,7 @@ mod telemetry;
 #[allow(dead_code, unreachable_pub)]
 mod examples {
     pub mod read_through;
+    pub mod seat_holds;
     pub mod server;
     pub mod sessions;
     pub mod tokens;

@@ -1,6 +1,6 @@
 //! Errors, streams and remaining times as responses.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use axum::{
     Router,
@@ -15,6 +15,7 @@ use tower_ttl::{
     ByteStream, Error, Expiry,
     protocol::{Cause, Limit},
     store::Memory,
+    web::Ttl,
 };
 
 use crate::rig::{Checked, Site, clocked, secs};
@@ -22,8 +23,10 @@ use crate::rig::{Checked, Site, clocked, secs};
 #[tokio::test]
 async fn an_error_has_a_fitting_status_and_tells_no_secret() -> Checked {
     let cause = || Cause::new("secret");
+    let missing = || Error::KeyNotFound { key: "secret".into() };
+    let from_loader = |error: Error| Error::Load(Cause::new(error));
     let cases = [
-        (404, vec![Error::KeyNotFound { key: "secret".into() }]),
+        (404, vec![missing(), from_loader(missing()), from_loader(from_loader(missing()))]),
         (400, vec![Error::InvalidTtl { actual: true.into() }, Error::Body(cause())]),
         (413, vec![Error::TooLarge { limit: Limit::Value, max: 1 }]),
         (
@@ -88,8 +91,8 @@ async fn the_remaining_time_becomes_cache_headers_rounded_down() -> Checked {
             end_of_9999.into(),
             vec!["private, max-age=251602300799", "Fri, 31 Dec 9999 23:59:59 GMT"],
         ),
-        (Duration::MAX.into(), vec![]),
-        (Expiry::Never, vec![]),
+        (Duration::MAX.into(), vec!["private"]),
+        (Expiry::Never, vec!["private"]),
     ];
     for (expiry, expected) in cases {
         kv.set("k", "v").ttl(expiry).await?;
@@ -98,4 +101,16 @@ async fn the_remaining_time_becomes_cache_headers_rounded_down() -> Checked {
         assert_eq!(Vec::from_iter(headers.into_iter().flatten()), expected);
     }
     Ok(())
+}
+
+#[test]
+fn a_clients_ttl_is_capped_where_it_is_read() {
+    let (now, cap) = (SystemTime::now(), secs(3600));
+    for long in [secs(3601).into(), (now + secs(7200)).into(), Expiry::Never] {
+        assert_eq!(Ttl(Some(long)).at_most(cap), Some(cap.into()));
+    }
+    for short in [None, Some(secs(5).into()), Some((now + secs(5)).into()), Some(UNIX_EPOCH.into())]
+    {
+        assert_eq!(Ttl(short).at_most(cap), short);
+    }
 }

@@ -159,3 +159,20 @@ async fn a_cut_upload_keeps_the_old_value() -> Checked {
     })
     .await
 }
+
+#[tokio::test]
+async fn no_cache_may_share_a_value_or_outlive_it() -> Checked {
+    on_memory_and_disk(async |site, route| {
+        let control = async |ttl: &str| -> Result<String, tower::BoxError> {
+            site.put(&format!("{route}/k?ttl={ttl}"), "v").await;
+            let response = site.request(&format!("GET {route}/k")).send().await?;
+            Ok(response.headers()["cache-control"].to_str()?.into())
+        };
+        let expiring = control("600").await?;
+        let max_age: u64 = expiring.strip_prefix("private, max-age=").unwrap().parse()?;
+        assert!((540..=600).contains(&max_age));
+        assert_eq!(control("1e15").await?, "private");
+        Ok(())
+    })
+    .await
+}

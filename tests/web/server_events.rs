@@ -74,3 +74,15 @@ async fn bytes_that_are_not_text_come_as_base64() -> Checked {
     assert_eq!([&event["keyBase64"], &event["valueBase64"]], ["/w==", "/gA="]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_client_that_reconnects_is_told_that_it_may_have_missed_events() -> Checked {
+    let (site, _) = serve(Memory::new()).await;
+    for line in ["GET /events", "GET /events?group=g"] {
+        let first = site.request(line).send().await?.chunk().await?.unwrap();
+        let id = str::from_utf8(&first)?.strip_prefix("id:").unwrap().trim();
+        let mut again = site.request(line).header("last-event-id", id).send().await?;
+        assert_eq!(again.chunk().await?.unwrap(), "event: lost\ndata: {\"count\":null}\n\n");
+    }
+    Ok(())
+}

@@ -1,13 +1,18 @@
-//! The examples of tokens and of a read-through cache.
+//! The examples of tokens, of seat holds and of a read-through cache.
 
 use std::collections::HashSet;
 
 use futures_util::future::join_all;
-use tower_ttl::store::Memory;
+use tower::Layer;
+use tower_ttl::{Kv, TtlLayer, protocol::Op, store::Memory, testing::Faulty};
 
 use crate::{
-    examples::{read_through, tokens},
-    rig::{Checked, Site, clocked, secs},
+    examples::{
+        read_through,
+        seat_holds::{Hold, pay},
+        tokens,
+    },
+    rig::{Checked, Site, answer, clocked, secs},
 };
 
 async fn race(site: &Site, line: &str) -> Vec<(u16, String)> {
@@ -52,5 +57,62 @@ async fn a_report_is_compiled_once_until_it_expires_or_is_deleted() -> Checked {
     assert!(editions.insert((200, site.text("GET /reports/r").await)));
     site.text("DELETE /reports/r").await;
     assert!(editions.insert((200, site.text("GET /reports/r").await)));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_report_is_served_while_the_store_is_down() -> Checked {
+    let store = Faulty::new(Memory::new());
+    let _outage = store.fail(|_| true);
+    let site = Site::serve(read_through::app(clocked(store).0)).await;
+    let response = site.request("GET /reports/r").send().await?.error_for_status()?;
+    assert_eq!(response.headers()["cache-control"], "no-store");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_idempotency_key_is_not_replayed_for_another_body() {
+    let site = Site::serve(tokens::app(clocked(Memory::new()).0)).await;
+    for (body, status) in [("tea", 201), ("jam", 422), ("tea", 200)] {
+        assert_eq!(answer(site.request("POST /orders/k").body(body)).await.0, status);
+    }
+}
+
+#[tokio::test]
+async fn a_slow_order_is_not_placed_twice_and_never_overwrites_a_later_claim() -> Checked {
+    let clock = clocked(Memory::new()).1;
+    let way = Faulty::new(TtlLayer::new(secs(60)).clock(clock.clone()).layer(Memory::new()));
+    let site = Site::serve(tokens::app(Kv::new(way.clone()))).await;
+    let mut sets = 0;
+    let slow_answer = way.hold(move |op| {
+        let is_set = matches!(op, Op::Set { .. });
+        sets += usize::from(is_set);
+        is_set && sets == 2
+    });
+    let slow = tokio::spawn(answer(site.request("POST /orders/k")));
+    slow_answer.reached().await;
+    clock.advance(secs(3600));
+    assert_eq!(site.status("POST /orders/k").await, 409);
+    clock.advance(secs(86_400));
+    let (status, later) = site.ask("POST /orders/k").await;
+    drop(slow_answer);
+    assert_eq!((status, slow.await?.0), (201, 201));
+    assert_eq!(site.text("POST /orders/k").await, later);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lapsed_hold_cannot_pay_for_the_next_customers_seat() -> Checked {
+    let (kv, clock) = clocked(Memory::new());
+    let holds = kv.keyspace::<Hold>()?;
+    let [ada, bob] =
+        [("ada", 1), ("bob", 2)].map(|(name, number)| Hold { customer: name.into(), number });
+    holds.set("14C", &ada).await?;
+    clock.advance(secs(1));
+    assert!(holds.set("14C", &bob).if_absent().await?);
+    assert!(!pay(&holds, "14C", &ada).await?);
+    assert!(holds.ttl("14C").await?.unwrap().left().is_some());
+    assert!(pay(&holds, "14C", &bob).await?);
+    assert_eq!(holds.ttl("14C").await?.unwrap().left(), None);
     Ok(())
 }
