@@ -3,14 +3,14 @@
 
 use bytes::Bytes;
 
-use crate::protocol::{Expiry, Lifespan, Staged, Terms, Timestamp, Value};
+use crate::protocol::{Attributes, Expiry, Lifespan, Staged, Terms, Timestamp, Value};
 
 /// A check, with its name and inputs that are worth starting from.
 pub type Target = (&'static str, fn(&[u8]), &'static [&'static [u8]]);
 
 /// Every check.
 pub const TARGETS: &[Target] = &[
-    ("envelope", envelope, &[br#"{"@unikvs/ttl":1,"expiresAt":1800000000000.5,"data": [1,"a"] }"#, b"\xff@ttl\0\x01abcdefgh01234567ABCDEFGH payload"]),
+    ("envelope", envelope, &[br#"{"@unikvs/ttl":1,"expiresAt":1800000000000.5,"data": [1,"a"] }"#, b"\xff@ttl\0\x01abcdefgh01234567ABCDEFGH payload", b"\xff@ttl\0\x02\0\0\0\x17\0versionsdeadline\x01\0\0\0\x01t payload"]),
     ("untyped", untyped, &[br#"{"@unikvs/ttl:ttl":{"ttl":1.5e3,"expiresAt":1800000000000},"ttl":-1}"#, br#"{"@unikvs/ttl:expiresAt":null,"expiresAt":1e300,"idle":"1h 30m"}"#]),
     #[cfg(feature = "disk")]
     ("disk", crate::store::fuzz_disk, &[b"\x02abcdefgh01234567ABCDEFGH0123456789abcdef01234567abcd", b"0123456701234567\0\0\0\x03\x01keyvalue"]),
@@ -24,16 +24,18 @@ pub const TARGETS: &[Target] = &[
 /// Any bytes can be opened, and any bytes round-trip as a payload with any lifespan.
 fn envelope(input: &[u8]) {
     let bytes = Bytes::copy_from_slice(input);
-    let opened = Value::from(bytes.clone()).open();
-    assert!(opened.payload.size() <= input.len() as u64);
+    let (payload, found) = Value::from(bytes.clone()).open();
+    assert!(payload.size() <= input.len() as u64);
 
     let fixed = Lifespan::until(Timestamp::from_millis(input.len() as u64));
     let any = input.last_chunk().copied().map(Lifespan::from_bytes);
-    for lifespan in [Lifespan::FOREVER, fixed].into_iter().chain(opened.lifespan).chain(any) {
-        let stored =
-            Value::expiring(bytes.clone(), lifespan).into_bytes().expect("it is no stream");
-        let opened = Value::from(stored).open();
-        assert_eq!((opened.payload, opened.lifespan), (bytes.clone().into(), Some(lifespan)));
+    let lifespans = [Lifespan::FOREVER, fixed].into_iter().chain(any).map(Attributes::new);
+    for attributes in lifespans.chain(found) {
+        let stored = Value::from(bytes.clone()).with_attributes(attributes.clone());
+        let (payload, opened) = Value::from(stored.into_bytes().expect("it is no stream")).open();
+        let opened = opened.expect("bytes have attributes");
+        assert_eq!((payload, opened.lifespan), (bytes.clone().into(), attributes.lifespan));
+        assert!(opened.labels.tags().eq(attributes.labels.tags()));
     }
 }
 

@@ -39,6 +39,7 @@ mod sync;
 mod telemetry;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod time;
 mod ttl;
 #[cfg(any(feature = "axum", feature = "sessions"))]
 pub mod web;
@@ -49,7 +50,8 @@ pub use self::{
     protocol::{
         ByteStream, Error, Events, Expirations, Expired, Expiry, Key, Remaining, Request, Response,
     },
-    ttl::{Clock, ResponseFuture, TtlLayer, TtlService},
+    time::Clock,
+    ttl::{ResponseFuture, TtlLayer, TtlService},
 };
 
 /// Compiles and runs the code in the manual.

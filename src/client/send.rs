@@ -59,15 +59,19 @@ impl Kv {
 
     #[inline(always)]
     pub(super) fn dispatch(&self, request: Request) -> Answer {
-        let enforced = self.0.capabilities.get().is_some_and(|stack| stack.expiry);
+        let enforced = self.0.capabilities.get().is_some_and(Capabilities::enforces_expiry);
         if enforced && !self.0.flights.any() && !matches!(request.op, Op::Upload { .. }) {
             return self.0.service.dispatch(request);
         }
         self.dispatch_carefully(request)
     }
 
-    /// Sends a request that no public call builds.
-    pub(crate) async fn send(&self, request: Request) -> Result<Response, Error> {
+    /// Sends a request that none of the other calls builds, with the same checks as theirs.
+    ///
+    /// # Errors
+    ///
+    /// Those of the operation.
+    pub async fn send(&self, request: Request) -> Result<Response, Error> {
         self.dispatch(request).wait().await
     }
 
@@ -77,7 +81,7 @@ impl Kv {
         let plain = request.op.guard().is_none_or(Guard::is_always)
             && !request.extensions.has_expiry()
             && !matches!(request.op, Op::Upload { .. });
-        if plain && storing.is_empty() && request.op.is_within_limits() {
+        if plain && storing.is_empty() && request.op.check_limits().is_ok() {
             return self.0.service.dispatch(request);
         }
         let kv = self.clone();
@@ -95,8 +99,8 @@ impl Kv {
     pub(super) async fn vet_and_send(&self, request: Request) -> Result<Response, Error> {
         request.op.check_limits()?;
         request.extensions.expiry()?;
-        let stack = self.greet().await?;
-        if !stack.expiry {
+        let stack = self.capabilities().await?;
+        if !stack.enforces_expiry() {
             request.extensions.refuse_expiry()?;
         }
         if !stack.guards && request.op.guard().is_some_and(|guard| !guard.is_always()) {
@@ -116,7 +120,7 @@ impl Kv {
         body: ByteStream,
         extensions: Extensions,
     ) -> Result<Response, Error> {
-        let value: Value = if self.greet().await?.streams {
+        let value: Value = if self.capabilities().await?.streams {
             let op = Op::Upload { key: key.clone(), body };
             let upload = Request { op, extensions: extensions.clone() };
             self.send_unvetted(upload).await?.into_required()?
@@ -126,12 +130,17 @@ impl Kv {
         self.send(Request { op: Request::set(key, value).op, extensions }).await
     }
 
-    pub(crate) async fn greet(&self) -> Result<&Capabilities, Error> {
+    /// What the stack says of itself. It is asked once.
+    ///
+    /// # Errors
+    ///
+    /// The store's, and then the next call asks again.
+    pub async fn capabilities(&self) -> Result<&Capabilities, Error> {
         if let Some(known) = self.0.capabilities.get() {
             return Ok(known);
         }
         let answer = self.send_unvetted(Op::Hello(Hello::default()).into()).await;
-        let answer = Capabilities::from_answer(answer)?;
+        let answer = Response::read_capabilities(answer)?;
         Ok(self.0.capabilities.get_or_init(|| answer))
     }
 

@@ -1,57 +1,64 @@
+//! A subscriber that is in no group.
+
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use tokio::sync::watch;
 
-use super::log::{EventLog, Head};
+use super::log::{EventLog, Signal, after_failure, expired, misfit};
 use crate::{
-    protocol::{Error, Expirations, Expired, Key},
+    protocol::{Error, Expirations, Expired, Key, LogOp, LogReply, LogSize},
     telemetry::events_lost,
 };
 
-const PAGE: usize = 64;
+const PAGE: LogSize = LogSize { events: 256, bytes: 4 << 20 };
 
 /// Every event from now on whose key starts with `prefix`.
-pub(super) fn listen(log: Arc<EventLog>, prefix: Key) -> Expirations {
-    let head = log.head.subscribe();
-    let slot = log.readers.lock().cursors.insert(head.borrow().next);
-    let pages = stream::unfold(Listener { log, head, slot, prefix }, |mut listener| async {
+pub(super) async fn listen(log: Arc<EventLog>, prefix: Key) -> Result<Expirations, Error> {
+    let status = log.status().await?;
+    let cursor = log.cursors.lock().insert(status.next);
+    let listener = Listener { signal: log.signal(), log, log_id: status.id, cursor, prefix };
+    let pages = stream::unfold(listener, |mut listener| async {
         Some((stream::iter(listener.next_page().await?), listener))
     });
-    Expirations::new(pages.flatten())
+    Ok(Expirations::new(pages.flatten()))
 }
 
-/// A subscriber that is in no group.
 struct Listener {
     log: Arc<EventLog>,
-    head: watch::Receiver<Head>,
-    slot: usize,
+    log_id: u64,
+    signal: Signal,
+    /// Its place among the log's cursors.
+    cursor: usize,
     prefix: Key,
 }
 
 impl Listener {
+    /// The page may be empty. `None` ends the stream.
     async fn next_page(&mut self) -> Option<Vec<Result<Expired, Error>>> {
-        let cursor = self.log.readers.lock().cursors[self.slot];
-        let head = *self.head.wait_for(|head| head.next > cursor || head.closed).await.ok()?;
-        if head.next <= cursor {
-            return None;
-        }
-        let page = match self.log.read(cursor, PAGE).await? {
-            Ok(page) => page,
-            Err(error) => return Some(vec![Err(error)]),
+        tokio::task::coop::consume_budget().await;
+        let (closed, from) = (self.signal.is_closed(), self.log.cursors.lock()[self.cursor]);
+        let read = LogOp::Read { from, prefix: self.prefix.clone(), limit: PAGE };
+        let page = match self.log.call(read).await {
+            Ok(LogReply::Page(page)) => page,
+            other => return after_failure(other.err().unwrap_or_else(misfit)).await,
         };
-        let first = page.first().map_or(head.next, |logged| logged.number);
-        self.log.readers.lock().cursors[self.slot] = first + page.len() as u64;
-        let lost = (first > cursor).then(|| Err(events_lost(Some(first - cursor))));
-        let wanted = page.into_iter().filter(|logged| logged.lapse.key.starts_with(&self.prefix));
-        Some(
-            lost.into_iter().chain(wanted.map(|logged| Ok(self.log.event(logged, None)))).collect(),
-        )
+        self.log.cursors.lock()[self.cursor] = page.next;
+        if page.next == from {
+            if closed {
+                return None;
+            }
+            self.signal.wait().await;
+        }
+        // A log that ends before the cursor has been emptied or put back to an earlier state.
+        let lost = (page.lost > 0 || page.next < from)
+            .then(|| Err(events_lost(Some(page.lost).filter(|&lost| lost > 0))));
+        let events = page.events.into_iter().map(|logged| Ok(expired(self.log_id, logged)));
+        Some(lost.into_iter().chain(events).collect())
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        self.log.readers.lock().cursors.remove(self.slot);
+        self.log.cursors.lock().remove(self.cursor);
     }
 }

@@ -1,62 +1,69 @@
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+//! A service's handle on its event log, wherever that is.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
 
-use ahash::HashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use slab::Slab;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::timeout};
 
-use super::{
-    MemoryArchive,
-    archive::{Archive, Trim},
-    group::Group,
+use super::memory::MemoryLog;
+use crate::protocol::{
+    BoxStore, Error, Expired, Key, LogOp, LogReply, LogSettings, LogStatus, Logged, NewEvent, Op,
+    Response, SharedClock, Timestamp, Value, send,
 };
-use crate::protocol::{Error, Events, Key, Report, Timestamp};
 
-/// How far a log has come.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Head {
-    /// The number that the next event will have.
-    pub(crate) next: u64,
-    pub(crate) closed: bool,
-}
+/// How often a reader looks for events that other services have logged, and for leases that have
+/// ended. It is also the pause after an error.
+pub(super) const POLL: Duration = Duration::from_millis(50);
 
 pub(crate) struct EventLog {
-    pub(super) archive: Arc<dyn Archive>,
-    pub(super) head: watch::Sender<Head>,
-    /// Sets this log's event ids apart from those of other logs.
-    pub(super) id: u64,
+    place: Place,
+    pub(super) clock: SharedClock,
+    /// The settings that this service was given. They win over those in the store.
+    own_settings: RwLock<Option<Arc<LogSettings>>>,
+    stored_settings: RwLock<Option<Arc<LogSettings>>>,
     on: AtomicBool,
-    settings: Mutex<Events>,
-    pub(super) readers: Mutex<Readers>,
+    /// Changes when this service logs an event. It is `true` once the service is closed.
+    closed: watch::Sender<bool>,
+    /// The next event of each subscriber that is in no group. Trimming leaves those.
+    pub(super) cursors: Mutex<Slab<u64>>,
 }
 
-#[derive(Default)]
-pub(super) struct Readers {
-    pub(super) groups: HashMap<Key, Group>,
-    /// The next event of each subscriber that is in no group.
-    pub(super) cursors: Slab<u64>,
+enum Place {
+    Memory(Mutex<MemoryLog>),
+    /// `None` once the service is closed, so that no subscriber keeps the store open.
+    Store(Mutex<Option<BoxStore>>),
 }
 
 impl EventLog {
-    /// A log with groups is on from the start, so that they miss nothing whoever opens the store.
-    pub(crate) fn new(
-        archive: Arc<dyn Archive>,
-        head: watch::Sender<Head>,
-        id: u64,
-        settings: Events,
-        groups: HashMap<Key, Group>,
-    ) -> Self {
-        let on = AtomicBool::new(!groups.is_empty());
-        let readers = Mutex::new(Readers { groups, cursors: Slab::new() });
-        Self { archive, head, id, on, settings: Mutex::new(settings), readers }
+    pub(crate) fn in_memory(clock: SharedClock) -> Self {
+        Self::new(Place::Memory(Mutex::default()), clock)
     }
 
-    pub(crate) fn in_memory(archive: Arc<MemoryArchive>) -> Self {
-        let id = ahash::RandomState::new().hash_one(0);
-        Self::new(archive, watch::Sender::default(), id, Events::off(), HashMap::default())
+    pub(crate) fn in_store(store: BoxStore, clock: SharedClock) -> Self {
+        Self::new(Place::Store(Mutex::new(Some(store))), clock)
+    }
+
+    fn new(place: Place, clock: SharedClock) -> Self {
+        Self {
+            place,
+            clock,
+            own_settings: RwLock::default(),
+            stored_settings: RwLock::default(),
+            on: AtomicBool::new(false),
+            closed: watch::Sender::default(),
+            cursors: Mutex::default(),
+        }
+    }
+
+    pub(super) fn is_in_memory(&self) -> bool {
+        matches!(self.place, Place::Memory(_))
     }
 
     #[inline]
@@ -64,39 +71,111 @@ impl EventLog {
         self.on.load(Ordering::Acquire)
     }
 
-    pub(crate) fn settings(&self) -> Events {
-        *self.settings.lock()
+    /// Whether an entry under `key` makes an event. A write must then find out what it replaces.
+    #[inline]
+    pub(crate) fn covers(&self, key: &Key) -> bool {
+        self.is_on() && self.settings().is_some_and(|settings| settings.covers(key))
     }
 
-    pub(crate) async fn start(&self, settings: Events) -> Result<(), Error> {
-        self.archive.save_settings(settings).await?;
-        *self.settings.lock() = settings;
+    fn settings(&self) -> Option<Arc<LogSettings>> {
+        self.own_settings.read().clone().or_else(|| self.stored_settings.read().clone())
+    }
+
+    /// Turns events on.
+    pub(crate) async fn start(&self, settings: LogSettings) -> Result<(), Error> {
+        self.call(LogOp::Configure(settings.clone())).await?;
+        *self.own_settings.write() = Some(Arc::new(settings));
         self.on.store(true, Ordering::Release);
         Ok(())
     }
 
-    /// Adds an event to `archive`, which must be this log's.
-    pub(crate) fn append(&self, archive: &MemoryArchive, report: Report) {
-        let next = archive.append(report, self.settings().capacity);
-        self.head.send_modify(|head| head.next = head.next.max(next));
+    /// Asks how the log stands. If another service has turned events on, this one now logs them too.
+    pub(crate) async fn status(&self) -> Result<LogStatus, Error> {
+        let LogReply::Status(status) = self.call(LogOp::Status).await? else {
+            return Err(misfit());
+        };
+        if let Some(settings) = &status.settings {
+            *self.stored_settings.write() = Some(Arc::new(settings.clone()));
+            self.on.store(true, Ordering::Release);
+        }
+        Ok(status)
+    }
+
+    /// The event of an entry that has expired, if it makes one.
+    pub(crate) fn event_for(&self, key: &Key, deadline: Timestamp) -> Option<NewEvent> {
+        let settings = self.settings().filter(|settings| settings.covers(key))?;
+        Some(NewEvent { key: key.clone(), deadline, with_value: settings.shadow_copies })
+    }
+
+    /// Logs an expired entry of a plain store. An indexed store does that in its commit.
+    pub(crate) fn append(&self, key: &Key, deadline: Timestamp, payload: Option<&Value>) {
+        if let (Place::Memory(log), true) = (&self.place, self.is_on())
+            && let Some(event) = self.event_for(key, deadline)
+        {
+            let value = payload.filter(|_| event.with_value);
+            let value = value.and_then(|value| value.clone().into_bytes().ok());
+            log.lock().append(event.key, deadline, value, self.clock.now());
+            self.wake_readers();
+        }
+    }
+
+    pub(crate) fn wake_readers(&self) {
+        self.closed.send_modify(|_| {});
     }
 
     /// Ends each subscription, once it has had what it can still read.
     pub(crate) fn close(&self) {
-        self.head.send_modify(|head| head.closed = true);
+        if let Place::Store(store) = &self.place {
+            *store.lock() = None;
+        }
+        self.closed.send_replace(true);
     }
 
-    pub(crate) async fn trim(&self, now: Timestamp) -> Result<(), Error> {
-        let head = self.head.borrow().next;
-        let trim = {
-            let readers = self.readers.lock();
-            let floors: Vec<_> =
-                readers.groups.iter().map(|(name, group)| (name.clone(), group.floor())).collect();
-            let cursors = readers.cursors.iter().map(|(_, &cursor)| cursor);
-            let needed =
-                floors.iter().map(|&(_, floor)| floor).chain(cursors).min().unwrap_or(head);
-            Trim { now, settings: self.settings(), head, needed, floors }
-        };
-        self.archive.trim(trim).await
+    pub(super) fn signal(&self) -> Signal {
+        Signal(self.closed.subscribe())
     }
+
+    pub(super) async fn call(&self, op: LogOp) -> Result<LogReply, Error> {
+        let store = match &self.place {
+            Place::Memory(log) => return Ok(log.lock().answer(op)),
+            Place::Store(store) => store.lock().clone().ok_or(Error::Closed)?,
+        };
+        match send(store, Op::Log(Box::new(op))).await? {
+            Response::Log(reply) => Ok(*reply),
+            other => Err(other.unexpected()),
+        }
+    }
+}
+
+/// Tells a reader when to look at the log again.
+pub(super) struct Signal(watch::Receiver<bool>);
+
+impl Signal {
+    /// Call it before each look at the log, so that [`wait`](Self::wait) misses nothing.
+    pub(super) fn is_closed(&mut self) -> bool {
+        *self.0.borrow_and_update()
+    }
+
+    pub(super) async fn wait(&mut self) {
+        let _ = timeout(POLL, self.0.changed()).await;
+    }
+}
+
+pub(super) fn expired(log_id: u64, logged: Logged) -> Expired {
+    let id = format!("{log_id:016x}-{}", logged.number);
+    Expired::new(id, logged.key, logged.deadline, logged.value)
+}
+
+pub(super) fn misfit() -> Error {
+    Error::store("the answer of its event log does not fit the request")
+}
+
+/// What a subscriber gets after a failed call: nothing more if the store is closed, nothing yet
+/// during an outage, since the log waits through it, and else the error.
+pub(super) async fn after_failure(error: Error) -> Option<Vec<Result<Expired, Error>>> {
+    if matches!(error, Error::Closed) {
+        return None;
+    }
+    tokio::time::sleep(POLL).await;
+    Some(if matches!(error, Error::Unavailable(_)) { Vec::new() } else { vec![Err(error)] })
 }

@@ -1,98 +1,106 @@
-use std::{collections::BTreeSet, sync::Arc};
+//! The member of a group.
 
-use futures_util::{FutureExt, stream};
-use tokio::{sync::watch, time::timeout};
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
 
 use super::{
-    group::Group,
-    log::{EventLog, Head},
-    subscribe::PAUSE,
+    log::{EventLog, Signal, after_failure, expired, misfit},
+    pacing::RepeatPacing,
 };
 use crate::{
-    protocol::{Ack, Error, Expirations, Expired, Key, Subscription, Timestamp},
+    protocol::{
+        Error, Expirations, Expired, Key, LeaseRequest, LogOp, LogReply, Logged, Subscription,
+    },
     telemetry::events_lost,
 };
 
-type Now = Box<dyn Fn() -> Timestamp + Send + Sync>;
+type Batch = Vec<Result<Expired, Error>>;
 
 /// A share of the events of `group`, which is made if it is new.
 pub(super) async fn join(
     log: Arc<EventLog>,
     group: Key,
-    subscription: Subscription,
-    now: Now,
+    subscription: &Subscription,
 ) -> Result<Expirations, Error> {
-    let first = log.archive.first().await?;
-    let new = || Group::new(first, BTreeSet::new());
-    let floor = log.readers.lock().groups.entry(group.clone()).or_insert_with(new).floor();
-    log.archive.save_group(group.clone(), floor, None).await?;
-    let member = Member { head: log.head.subscribe(), log, group, subscription, now };
-    Ok(Expirations::new(stream::unfold(member, |mut member| async {
-        Some((member.next().await?, member))
-    })))
+    log.call(LogOp::Join { group: group.clone() }).await?;
+    let member = Member {
+        log_id: log.status().await?.id,
+        signal: log.signal(),
+        log,
+        group,
+        prefix: subscription.prefix.clone(),
+        lease_millis: subscription.lease_millis(),
+        pacing: RepeatPacing::default(),
+    };
+    let batches = stream::unfold(member, |mut member| async {
+        Some((stream::iter(member.next().await?), member))
+    });
+    Ok(Expirations::new(batches.flatten()))
 }
 
 /// Takes one event at a time, so that no lease runs out while its event waits in a buffer.
 struct Member {
     log: Arc<EventLog>,
-    head: watch::Receiver<Head>,
+    log_id: u64,
+    signal: Signal,
     group: Key,
-    subscription: Subscription,
-    now: Now,
+    prefix: Key,
+    lease_millis: u64,
+    pacing: RepeatPacing,
 }
 
 impl Member {
-    async fn next(&mut self) -> Option<Result<Expired, Error>> {
-        loop {
-            tokio::task::coop::consume_budget().await;
-            let (head, now) = (*self.head.borrow_and_update(), (self.now)());
-            if head.closed {
-                return None;
-            }
-            let until = now.plus(self.subscription.lease_millis());
-            let Some(number) =
-                self.log.with_group(&self.group, |group| group.lease(head.next, now, until))
-            else {
-                let _ = timeout(PAUSE, self.head.changed()).await;
-                continue;
-            };
-            match self.log.read(number, 1).await?.map(|mut page| page.pop()) {
-                Ok(Some(logged)) if logged.number == number => {
-                    if logged.lapse.key.starts_with(&self.subscription.prefix) {
-                        return Some(Ok(self.log.event(logged, Some(self.ack(number)))));
-                    }
-                    self.log.with_group(&self.group, |group| group.finish(number));
-                }
-                Ok(later) => {
-                    let first = later.map_or(head.next, |logged| logged.number);
-                    match self.log.with_group(&self.group, |group| group.skip(number, first)) {
-                        0 => {}
-                        lost => return Some(Err(events_lost(Some(lost)))),
-                    }
-                }
-                Err(error) => return Some(Err(error)),
+    /// The batch may be empty. `None` ends the stream.
+    async fn next(&mut self) -> Option<Batch> {
+        tokio::task::coop::consume_budget().await;
+        if self.signal.is_closed() {
+            return None;
+        }
+        let repeat_first = self.pacing.repeat_goes_first();
+        for repeat in [repeat_first, !repeat_first] {
+            match self.lease(repeat).await {
+                Ok(Some(batch)) => return Some(batch),
+                Ok(None) => {}
+                Err(error) => return after_failure(error).await,
             }
         }
+        self.signal.wait().await;
+        Some(Vec::new())
     }
 
-    fn ack(&self, number: u64) -> Ack {
-        let (log, name) = (Arc::clone(&self.log), self.group.clone());
-        Arc::new(move || {
-            let (log, name) = (Arc::clone(&log), name.clone());
-            async move {
-                // The event stays leased until the acknowledgement is stored.
-                let floor = log.with_group(&name, |group| group.floor());
-                log.archive.save_group(name.clone(), floor, Some(number)).await?;
-                log.with_group(&name, |group| group.finish(number));
-                Ok(())
+    /// Asks for a new event or for a repeat. `None` if there is none of that kind.
+    async fn lease(&mut self, repeat: bool) -> Result<Option<Batch>, Error> {
+        let request = LeaseRequest {
+            group: self.group.clone(),
+            prefix: self.prefix.clone(),
+            repeat,
+            now: self.log.clock.now(),
+            lease_millis: self.lease_millis,
+        };
+        let leased = match self.log.call(LogOp::Lease(request)).await? {
+            LogReply::Leased(leased) => leased,
+            LogReply::NoSuchGroup => {
+                self.log.call(LogOp::Join { group: self.group.clone() }).await?;
+                return Ok(Some(vec![Err(events_lost(None))]));
             }
-            .boxed()
-        })
+            _ => return Err(misfit()),
+        };
+        if repeat {
+            self.pacing.looked_for_repeat(leased.event.is_some());
+        }
+        let lost = (leased.lost > 0).then(|| Err(events_lost(Some(leased.lost))));
+        let event = leased.event.map(|(logged, attempt)| Ok(self.event(logged, attempt)));
+        let batch = Vec::from_iter(lost.into_iter().chain(event));
+        Ok((!batch.is_empty() || leased.more).then_some(batch))
     }
-}
 
-impl EventLog {
-    fn with_group<T>(&self, name: &Key, work: impl FnOnce(&mut Group) -> T) -> T {
-        work(self.readers.lock().groups.entry(name.clone()).or_default())
+    fn event(&self, logged: Logged, attempt: u32) -> Expired {
+        let log = Arc::clone(&self.log);
+        let ack = LogOp::Ack { group: self.group.clone(), number: logged.number };
+        expired(self.log_id, logged).leased(attempt, move || {
+            let (log, ack) = (Arc::clone(&log), ack.clone());
+            async move { log.call(ack).await.map(drop) }
+        })
     }
 }

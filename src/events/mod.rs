@@ -1,20 +1,26 @@
-//! The event log of a store in this process: subscribers, groups and trimming.
+//! Subscribers, groups and trimming, written once over any [event log](crate::protocol::LogOp).
 //!
-//! The events themselves are in an [`Archive`]: in memory for a plain store, and in the database
-//! for `Disk`. Redis has a log of its own, on the server.
+//! A native store, such as Redis, delivers its events itself.
 
-mod archive;
-mod group;
 mod listener;
 mod log;
 mod member;
 mod memory;
-mod subscribe;
+mod pacing;
+mod trim;
 
-#[cfg(feature = "disk")]
-pub(crate) use self::{
-    archive::{Archive, Logged, Trim},
-    group::Group,
-    log::Head,
-};
-pub(crate) use self::{log::EventLog, memory::MemoryArchive};
+use std::sync::Arc;
+
+pub(crate) use self::{log::EventLog, trim::Trimmer};
+pub use self::{memory::MemoryLog, pacing::RepeatPacing};
+use crate::protocol::{Error, Expirations, Subscription};
+
+pub(crate) async fn subscribe(
+    log: Arc<EventLog>,
+    subscription: Subscription,
+) -> Result<Expirations, Error> {
+    match subscription.group_key() {
+        Some(group) => member::join(log, group, &subscription).await,
+        None => listener::listen(log, subscription.prefix).await,
+    }
+}

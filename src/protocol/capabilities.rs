@@ -1,77 +1,117 @@
-use std::{
-    any::{Any, TypeId},
-    sync::Arc,
-    time::SystemTime,
-};
+//! The handshake, in which a store says what it does.
 
-use super::{Error, Expiry, Response, Timestamp};
+use std::{any::Any, fmt, sync::Arc};
 
-/// Something that one part of this crate hands to another, through layers that hide their types.
-pub(crate) type Token = Arc<dyn Any + Send + Sync>;
+use super::OpSet;
+use crate::time::{Expiry, SharedClock};
 
 /// The question behind [`Op::Hello`](super::Op::Hello).
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Hello {
-    /// The settings of the layer that asks, if a layer asks.
-    pub(crate) layer: Option<Token>,
+    /// The clock of the layer that asks, or `None` if no layer asks.
+    pub clock: Option<SharedClock>,
 }
 
-/// What a store does beyond get, set and delete. The default claims nothing.
+/// What a store says of itself. The default is a plain store that claims nothing.
+///
+/// ```
+/// use tower_ttl::{Response, protocol::{Capabilities, Kind}};
+///
+/// let mut ours = Capabilities::new(Kind::Indexed { own_clock: false });
+/// ours.hints.durable = true;
+/// let answer = Response::from(ours);
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Capabilities {
-    /// It checks a write's [`Guard`](super::Guard) atomically with the write.
+    /// Which work the store takes over from the layer.
+    pub kind: Kind,
+    /// It checks the [`Guard`](super::Guard) of a `Set` or a `Delete` atomically with the write, so
+    /// [`Kv`](crate::Kv) may send it conditions with no layer above.
     pub guards: bool,
     /// It answers [`Op::Upload`](super::Op::Upload), and keeps the streams that it is given.
     pub streams: bool,
+    /// What makes the layer faster on it. No hint changes a result.
+    pub hints: Hints,
+    /// The expiry that it gives to a write that names none, if it is a layer.
+    pub default_expiry: Option<Expiry>,
+    /// The clock that it takes its time from, if that is in this process.
+    pub clock: Option<SharedClock>,
+    /// What the layer that asked sends back with each request to a native store, in
+    /// [`Extensions::context`](super::Extensions::context). It lives as long as that layer's service.
+    pub context: Option<StoreContext>,
+}
+
+impl Capabilities {
+    /// Those of a store of this kind. A native one checks guards.
+    pub fn new(kind: Kind) -> Self {
+        Self { guards: matches!(kind, Kind::Native(_)), kind, ..Self::default() }
+    }
+
+    /// Those of a native store that answers every operation and keeps streams, such as a layer.
+    pub fn complete() -> Self {
+        Self { streams: true, ..Self::new(Kind::Native(OpSet::ALL)) }
+    }
+
+    /// Whether the store makes entries expire by itself, so that it may be sent a TTL.
+    pub fn enforces_expiry(&self) -> bool {
+        matches!(self.kind, Kind::Native(_))
+    }
+}
+
+/// The three kinds of store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kind {
+    /// It answers `Get`, `Set` and `Delete`, and knows nothing of time. The layer does everything
+    /// else under its key locks, and keeps a record of each deadline.
+    #[default]
+    Plain,
+    /// It answers `Get`, `Read`, `Commit`, `Due`, `Tagged`, `Keys` and `Log`. The layer decides every
+    /// rule, and keeps nothing in memory for a key.
+    Indexed {
+        /// Whether the store gives the time, as one that is shared between machines must. The layer
+        /// then ignores its own clock, and reads with `Read` alone.
+        own_clock: bool,
+    },
+    /// It makes entries expire by itself, on its own clock, and answers these operations atomically.
+    /// They must include [`OpSet::NATIVE_MINIMUM`]. The layer stages the expiry, passes these
+    /// operations on, and builds the others.
+    Native(OpSet),
+}
+
+/// Facts about a store that only affect speed.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Hints {
     /// It may refuse a write with [`Error::Full`](super::Error::Full). The layer then reclaims
     /// what is due and tries once more.
     pub bounded: bool,
     /// Its writes are costly, so an idle renewal of under 1% is not worth one.
     pub durable: bool,
-    /// It answers [`Op::DeleteDue`](super::Op::DeleteDue), which saves the sweeper a get and a
-    /// delete for each key while events are off.
+    /// It is a plain store that answers [`Op::DeleteDue`](super::Op::DeleteDue), which saves the
+    /// sweeper a get and a delete for each key while events are off.
     pub bulk_delete: bool,
-    /// It indexes its values by deadline and answers [`Op::Due`](super::Op::Due). The layer then
-    /// keeps no records.
-    pub due_index: bool,
-    /// It enforces expiry itself, and answers every operation atomically. The layer then only
-    /// [stages](super::Staged) the expiry of each write.
-    pub expiry: bool,
-    /// The expiry that it gives to a write that names none.
-    pub(crate) default_expiry: Option<Expiry>,
-    /// Its type, if its calls hold no permit. The layer sees by it whether anything is in between.
-    pub(crate) answered_by: Option<TypeId>,
-    /// Its clock.
-    pub(crate) clock: Option<Token>,
-    /// Its own event log, to which it adds as it removes an expired entry.
-    pub(crate) event_log: Option<Token>,
-    /// To be sent along with each request of the service that asked.
-    pub(crate) binding: Option<Token>,
 }
 
-/// What [`Capabilities::clock`] holds.
-pub(crate) struct Now(pub(crate) Box<dyn Fn() -> Timestamp + Send + Sync>);
+/// State that a store keeps for one service above it. See [`Capabilities::context`].
+#[derive(Clone)]
+pub struct StoreContext(Arc<dyn Any + Send + Sync>);
 
-impl Capabilities {
-    /// The time on the clock of the service that answered.
-    #[cfg_attr(not(feature = "sessions"), expect(dead_code))]
-    pub(crate) fn now(&self) -> Timestamp {
-        let clock = self.clock.as_ref().and_then(|clock| clock.downcast_ref::<Now>());
-        clock.map_or_else(|| SystemTime::now().into(), |Now(now)| now())
+impl StoreContext {
+    /// Wraps `state`.
+    pub fn new(state: Arc<impl Any + Send + Sync>) -> Self {
+        Self(state)
     }
 
-    /// Reads the answer to a `Hello`. A store that does not know the question claims nothing.
-    pub(crate) fn from_answer(answer: Result<Response, Error>) -> Result<Self, Error> {
-        match answer {
-            Ok(Response::Capabilities(capabilities)) => Ok(*capabilities),
-            Ok(Response::Unsupported) | Err(Error::Unsupported { .. }) => Ok(Self::default()),
-            other => Err(other?.unexpected()),
-        }
+    /// The state, if it is a `T`.
+    pub fn downcast<T: Any + Send + Sync>(self) -> Option<Arc<T>> {
+        self.0.downcast().ok()
     }
+}
 
-    /// Those of a service that answers the whole protocol.
-    pub(crate) fn complete() -> Self {
-        Self { guards: true, streams: true, expiry: true, ..Self::default() }
+impl fmt::Debug for StoreContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoreContext").finish_non_exhaustive()
     }
 }

@@ -1,16 +1,20 @@
-//! The flat form of a value with its lifespan, for stores that hold only bytes.
+//! The flat form of a payload with its attributes, for stores that hold only bytes.
 //!
-//! `docs/formats.md` describes both layouts.
+//! `docs/formats.md` describes the layouts.
 
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Lifespan, Timestamp};
+use super::Attributes;
+use crate::time::{Lifespan, Timestamp};
 
 /// Starts with a byte that no UTF-8 text holds.
 const MAGIC: &[u8] = b"\xff@ttl\0";
-const VERSION: u8 = 1;
+/// The version that holds a lifespan.
+const LIFESPAN: u8 = 1;
+/// The version that holds all attributes. It is used only if the other cannot hold them.
+const ATTRIBUTES: u8 = 2;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,7 +27,13 @@ struct JsonEnvelope<'a> {
     data: &'a RawValue,
 }
 
-pub(super) fn flatten(payload: Bytes, lifespan: Lifespan) -> Bytes {
+pub(super) fn flatten(payload: Bytes, attributes: &Attributes) -> Bytes {
+    if !attributes.labels.is_empty() {
+        let attributes = attributes.to_bytes();
+        let len = (attributes.len() as u32).to_be_bytes();
+        return [MAGIC, &[ATTRIBUTES], &len, &attributes, &payload].concat().into();
+    }
+    let lifespan = attributes.lifespan;
     let permanent = lifespan == Lifespan::FOREVER;
     if permanent && !payload.starts_with(MAGIC) && parse_json(&payload).is_none() {
         return payload;
@@ -32,19 +42,29 @@ pub(super) fn flatten(payload: Bytes, lifespan: Lifespan) -> Bytes {
         let head = json_head(lifespan.deadline());
         return [head.as_bytes(), &payload, b"}"].concat().into();
     }
-    [MAGIC, &[VERSION], &lifespan.to_bytes(), &payload].concat().into()
+    [MAGIC, &[LIFESPAN], &lifespan.to_bytes(), &payload].concat().into()
 }
 
 /// Gives the payload, which shares its memory with `stored`, or `None` for ordinary data.
-pub(super) fn parse(stored: &Bytes) -> Option<(Bytes, Lifespan)> {
-    let (payload, lifespan) = parse_binary(stored).or_else(|| parse_json(stored))?;
-    Some((stored.slice_ref(payload), lifespan))
+pub(super) fn parse(stored: &Bytes) -> Option<(Bytes, Attributes)> {
+    let json = || parse_json(stored).map(|(data, lifespan)| (data, Attributes::new(lifespan)));
+    let (payload, attributes) = parse_binary(stored).or_else(json)?;
+    Some((stored.slice_ref(payload), attributes))
 }
 
-fn parse_binary(stored: &[u8]) -> Option<(&[u8], Lifespan)> {
-    let rest = stored.strip_prefix(MAGIC)?.strip_prefix(&[VERSION])?;
-    let (lifespan, payload) = rest.split_first_chunk()?;
-    Some((payload, Lifespan::from_bytes(*lifespan)))
+fn parse_binary(stored: &[u8]) -> Option<(&[u8], Attributes)> {
+    match stored.strip_prefix(MAGIC)?.split_first()? {
+        (&LIFESPAN, rest) => {
+            let (lifespan, payload) = rest.split_first_chunk()?;
+            Some((payload, Attributes::new(Lifespan::from_bytes(*lifespan))))
+        }
+        (&ATTRIBUTES, rest) => {
+            let (len, rest) = rest.split_first_chunk()?;
+            let (attributes, payload) = rest.split_at_checked(u32::from_be_bytes(*len) as usize)?;
+            Some((payload, Attributes::from_bytes(attributes)?))
+        }
+        _ => None,
+    }
 }
 
 fn parse_json(stored: &[u8]) -> Option<(&[u8], Lifespan)> {

@@ -2,7 +2,7 @@ use std::{borrow::Cow, error::Error as StdError, fmt, ops::Deref, sync::Arc};
 
 use tower::{BoxError, load_shed::error::Overloaded, timeout::error::Elapsed};
 
-use super::{Key, TargetOutcome};
+use super::{Key, Limit};
 
 /// Everything that can go wrong. No message holds a key or a value.
 ///
@@ -42,7 +42,7 @@ pub enum Error {
         /// What was asked for.
         what: Cow<'static, str>,
     },
-    /// A write failed on some of its targets. The others keep what they did.
+    /// A write failed on some of the targets of a fanout. It counts if the last target took it.
     #[error("a write failed on some targets: {}", list(outcomes))]
     Partial {
         /// What each target did.
@@ -127,24 +127,28 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn unsupported(what: impl Into<Cow<'static, str>>) -> Self {
+    /// An [`Error::Unsupported`].
+    pub fn unsupported(what: impl Into<Cow<'static, str>>) -> Self {
         Self::Unsupported { what: what.into() }
     }
 
-    pub(crate) fn damaged(what: impl Into<Cow<'static, str>>) -> Self {
+    /// An [`Error::Damaged`].
+    pub fn damaged(what: impl Into<Cow<'static, str>>) -> Self {
         Self::Damaged { what: what.into() }
     }
 
-    pub(crate) fn invalid_setting(what: impl Into<Cow<'static, str>>) -> Self {
+    /// An [`Error::InvalidSetting`].
+    pub fn invalid_setting(what: impl Into<Cow<'static, str>>) -> Self {
         Self::InvalidSetting { what: what.into() }
     }
 
-    pub(crate) fn store(source: impl Into<BoxError>) -> Self {
+    /// An [`Error::Store`].
+    pub fn store(source: impl Into<BoxError>) -> Self {
         Self::Store(Cause::new(source))
     }
 
     /// Whether a single store call that failed like this is known to have had no effect.
-    pub(crate) fn changed_nothing(&self) -> bool {
+    pub fn changed_nothing(&self) -> bool {
         matches!(
             self,
             Self::TooLarge { .. }
@@ -153,6 +157,21 @@ impl Error {
                 | Self::Overloaded
                 | Self::Unavailable(_)
         )
+    }
+}
+
+impl Limit {
+    /// Checks that `len` is at most `max`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TooLarge`].
+    #[inline]
+    pub fn check(self, len: u64, max: u64) -> Result<(), Error> {
+        if len > max {
+            return Err(Error::TooLarge { limit: self, max });
+        }
+        Ok(())
     }
 }
 
@@ -177,26 +196,44 @@ fn list(outcomes: &[TargetOutcome]) -> String {
     each.collect::<Vec<_>>().join("; ")
 }
 
-/// What [`Error::TooLarge`] is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Limit {
-    /// A key.
-    Key,
-    /// A value that is held in memory whole.
-    Value,
-    /// A stream.
-    Stream,
+/// What one target did with a write.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    /// It made the change.
+    Committed,
+    /// It did not find what the write needs: a value to act on, or what the guard expects.
+    NotFound,
+    /// It failed, and may or may not have made the change.
+    Failed(Error),
 }
 
-impl fmt::Display for Limit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Key => "key",
-            Self::Value => "value",
-            Self::Stream => "stream",
-        })
+impl From<Result<bool, Error>> for Outcome {
+    fn from(committed: Result<bool, Error>) -> Self {
+        match committed {
+            Ok(true) => Self::Committed,
+            Ok(false) => Self::NotFound,
+            Err(error) => Self::Failed(error),
+        }
     }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Committed => f.write_str("committed"),
+            Self::NotFound => f.write_str("not found"),
+            Self::Failed(error) => error.fmt(f),
+        }
+    }
+}
+
+/// An [`Outcome`] with the name of its target.
+#[derive(Clone, Debug)]
+pub struct TargetOutcome {
+    /// The target's name.
+    pub target: Arc<str>,
+    /// What it did.
+    pub outcome: Outcome,
 }
 
 /// Someone else's error. It dereferences to that error, so `downcast_ref` finds its type.

@@ -1,16 +1,16 @@
 use std::time::Duration;
 
-use super::{Key, timestamp::millis};
+use serde::{Deserialize, Serialize};
+
+use super::Key;
+use crate::time::{Timestamp, millis};
 
 /// Whether expiry events are on, and how they are kept. See [`TtlLayer::events`](crate::TtlLayer::events).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Events {
     pub(crate) start: Start,
-    pub(crate) shadow_copies: bool,
-    /// In milliseconds.
-    pub(crate) retention: u64,
-    pub(crate) capacity: u64,
+    settings: LogSettings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,45 +20,112 @@ pub(crate) enum Start {
     OnDemand,
 }
 
+/// The settings of [`Events`], as a store gets them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LogSettings {
+    /// Whether an event carries the value that expired.
+    pub shadow_copies: bool,
+    /// How long an event waits for a group.
+    pub retention_millis: u64,
+    /// How many events wait at most.
+    pub capacity: u64,
+    /// How many bytes their keys and values may add up to.
+    pub capacity_bytes: u64,
+    /// Only keys that start with one of these make events. `None` stands for every key.
+    pub only: Option<Vec<Vec<u8>>>,
+}
+
+impl LogSettings {
+    /// How long a store keeps an event that nobody needs, for a group that is about to join, and for
+    /// subscribers in other instances.
+    pub const LINGER_MILLIS: u64 = 60_000;
+
+    /// Whether an entry under `key` makes an event.
+    pub fn covers(&self, key: &[u8]) -> bool {
+        self.only.as_ref().is_none_or(|only| only.iter().any(|prefix| key.starts_with(prefix)))
+    }
+
+    /// The form to store, which is JSON.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        serde_json::to_vec(self).unwrap_or_default()
+    }
+
+    /// Reads what [`to_bytes`](Self::to_bytes) gave, or gives `None` for other bytes.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        serde_json::from_slice(bytes).ok()
+    }
+}
+
 impl Events {
-    #[cfg(any(feature = "disk", feature = "redis"))]
-    /// How long a stored event is kept even if nobody needs it, for groups and subscribers that are about to.
-    pub(crate) const LINGER_MILLIS: u64 = 60_000;
+    const fn starting(start: Start) -> Self {
+        let settings = LogSettings {
+            shadow_copies: true,
+            retention_millis: 7 * 86_400_000,
+            capacity: 1_000_000,
+            capacity_bytes: 256 << 20,
+            only: None,
+        };
+        Self { start, settings }
+    }
 
     /// No events, at no cost. This is the default.
     pub const fn off() -> Self {
-        Self {
-            start: Start::Never,
-            shadow_copies: true,
-            retention: 7 * 86_400_000,
-            capacity: 1_000_000,
-        }
+        Self::starting(Start::Never)
     }
 
     /// Events start with the service.
     pub const fn on_startup() -> Self {
-        Self { start: Start::OnStartup, ..Self::off() }
+        Self::starting(Start::OnStartup)
     }
 
     /// Events start at the first write with a TTL, or the first subscription.
     pub const fn on_demand() -> Self {
-        Self { start: Start::OnDemand, ..Self::off() }
+        Self::starting(Start::OnDemand)
     }
 
     /// Whether an event carries the value that expired, which takes a second copy of it. On by default.
-    pub const fn shadow_copies(self, on: bool) -> Self {
-        Self { shadow_copies: on, ..self }
+    pub const fn shadow_copies(mut self, on: bool) -> Self {
+        self.settings.shadow_copies = on;
+        self
     }
 
     /// How long an event waits for a group that has not had it. The default is 7 days.
-    pub fn retention(self, retention: Duration) -> Self {
-        Self { retention: millis(retention).min(super::Timestamp::NEVER.as_millis()), ..self }
+    pub fn retention(mut self, retention: Duration) -> Self {
+        self.settings.retention_millis = millis(retention).min(Timestamp::NEVER.as_millis());
+        self
     }
 
     /// How many events wait at most. The default is a million. Beyond that the oldest go, and
     /// whoever missed them is told.
-    pub fn capacity(self, events: u32) -> Self {
-        Self { capacity: events.max(1).into(), ..self }
+    pub fn capacity(mut self, events: u32) -> Self {
+        self.settings.capacity = events.max(1).into();
+        self
+    }
+
+    /// How many bytes the keys and values of waiting events may add up to. The default is 256 MiB.
+    /// Beyond that, the events that nobody needs go first. The oldest others go too, unless their
+    /// readers are catching up, and whoever missed them is told.
+    pub fn capacity_bytes(mut self, bytes: u64) -> Self {
+        self.settings.capacity_bytes = bytes;
+        self
+    }
+
+    /// Makes events only for keys that start with one of `prefixes`, such as `"hold:"` for that
+    /// keyspace. Other keys then cost what they do with events off, and their values are never copied.
+    ///
+    /// ```
+    /// let events = tower_ttl::Events::on_startup().only(["hold:", "cart:"]);
+    /// ```
+    pub fn only(mut self, prefixes: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
+        let prefixes = prefixes.into_iter().map(|prefix| prefix.as_ref().to_vec());
+        self.settings.only = Some(prefixes.collect());
+        self
+    }
+
+    /// The settings, as a store gets them.
+    pub fn settings(&self) -> &LogSettings {
+        &self.settings
     }
 }
 
@@ -70,25 +137,29 @@ impl Default for Events {
 
 /// What [`Op::Subscribe`](super::Op::Subscribe) asks for.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Subscription {
     /// Only the events of keys that start with this.
-    pub(crate) prefix: Key,
-    pub(crate) group: Option<String>,
-    pub(crate) lease: Option<Duration>,
-    /// Whether a layer on the way has events on.
-    pub(crate) allowed: bool,
+    pub prefix: Key,
+    /// The name of the group to join, if any.
+    pub group: Option<String>,
+    /// How long a member has to acknowledge an event, if not the default.
+    pub lease: Option<Duration>,
+    /// Whether a layer on the way has events on. If none has, the answer is `Error::EventsOff`.
+    pub events_on: bool,
 }
 
 impl Subscription {
     /// The name that the group is stored under. The same name in two keyspaces is two groups.
-    pub(crate) fn group_key(&self) -> Option<Key> {
+    pub fn group_key(&self) -> Option<Key> {
         let name = self.group.as_ref()?;
         Some(Key::new(
             [format!("{}:", self.prefix.len()).as_bytes(), &self.prefix, name.as_bytes()].concat(),
         ))
     }
 
-    pub(crate) fn lease_millis(&self) -> u64 {
-        self.lease.map_or(30_000, millis).clamp(1, super::Timestamp::NEVER.as_millis())
+    /// The lease in milliseconds. The default is 30 seconds.
+    pub fn lease_millis(&self) -> u64 {
+        self.lease.map_or(30_000, millis).clamp(1, Timestamp::NEVER.as_millis())
     }
 }

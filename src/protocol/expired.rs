@@ -8,54 +8,63 @@ use std::{
 
 use bytes::Bytes;
 use futures_core::{Stream, future::BoxFuture, stream::BoxStream};
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 
-use super::{Error, Key, Timestamp};
+use super::{Error, Key};
+use crate::time::Timestamp;
 
-/// An entry that expired, as a log keeps it.
-#[derive(Clone)]
-pub(crate) struct Lapse {
-    pub(crate) key: Key,
-    pub(crate) deadline: Timestamp,
-    pub(crate) value: Option<Bytes>,
-}
-
-/// A [`Lapse`] on its way into a log, with the time at which it was found.
-#[derive(Clone)]
-pub(crate) struct Report {
-    pub(crate) lapse: Lapse,
-    pub(crate) at: Timestamp,
-}
-
-pub(crate) type Ack = Arc<dyn Fn() -> BoxFuture<'static, Result<(), Error>> + Send + Sync>;
+type Ack = Arc<dyn Fn() -> BoxFuture<'static, Result<(), Error>> + Send + Sync>;
 
 /// The event of an entry that expired.
 #[derive(Clone)]
 pub struct Expired {
-    pub(crate) lapse: Lapse,
-    pub(crate) id: String,
-    pub(crate) ack: Option<Ack>,
+    pub(super) key: Key,
+    pub(super) value: Option<Bytes>,
+    deadline: Timestamp,
+    id: String,
+    attempt: u32,
+    ack: Option<Ack>,
 }
 
 impl Expired {
+    /// An event, as a native store gives it to a subscriber outside a group.
+    pub fn new(id: String, key: Key, deadline: Timestamp, value: Option<Bytes>) -> Self {
+        Self { key, value, deadline, id, attempt: 1, ack: None }
+    }
+
+    /// The same event, as the member of a group gets it. `ack` acknowledges it.
+    #[must_use]
+    pub fn leased<F>(self, attempt: u32, ack: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), Error>> + Send + 'static,
+    {
+        Self { attempt, ack: Some(Arc::new(move || ack().boxed())), ..self }
+    }
+
     /// The entry's key.
     pub fn key(&self) -> &Key {
-        &self.lapse.key
+        &self.key
     }
 
     /// The value that expired. There is none for a stream, or with shadow copies off.
     pub fn value(&self) -> Option<&Bytes> {
-        self.lapse.value.as_ref()
+        self.value.as_ref()
     }
 
     /// The entry's deadline.
     pub fn expires_at(&self) -> SystemTime {
-        self.lapse.deadline.to_system_time().unwrap_or(UNIX_EPOCH)
+        self.deadline.to_system_time().unwrap_or(UNIX_EPOCH)
     }
 
     /// Tells this event from all others. It is the same for every subscriber and every delivery.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// How often the group has been given this event, counting from one. A handler can give up on an
+    /// event that keeps failing by acknowledging it. Outside a group this is always one.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
     }
 
     /// Tells the group that the event is handled. Outside a group it does nothing.
@@ -71,7 +80,7 @@ impl fmt::Debug for Expired {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Expired")
             .field("id", &self.id)
-            .field("deadline", &self.lapse.deadline)
+            .field("deadline", &self.deadline)
             .finish_non_exhaustive()
     }
 }
@@ -81,7 +90,8 @@ impl fmt::Debug for Expired {
 pub struct Expirations<T = Expired>(BoxStream<'static, Result<T, Error>>);
 
 impl<T> Expirations<T> {
-    pub(crate) fn new(events: impl Stream<Item = Result<T, Error>> + Send + 'static) -> Self {
+    /// Wraps a stream of events.
+    pub fn new(events: impl Stream<Item = Result<T, Error>> + Send + 'static) -> Self {
         Self(events.fuse().boxed())
     }
 }

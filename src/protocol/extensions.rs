@@ -5,35 +5,37 @@ use std::{
     time::Duration,
 };
 
-use super::{Capabilities, Error, Expiry, Staged, Timestamp, Token, timestamp::millis};
+use super::{Error, StoreContext};
+use crate::time::{Expiry, Staged, Timestamp, millis};
 
 /// What travels beside an operation: its expiry, and any values of your own types.
 #[derive(Default)]
 pub struct Extensions {
-    /// A kind of expiry with its milliseconds, and two flags. A request is moved many times,
+    /// A kind of expiry with its milliseconds, and some flags. A request is moved many times,
     /// and fields of less than a word would stall the processor at each move.
     packed: u64,
     /// Boxed, so that the usual request stays small and allocates nothing.
     rare: Option<Box<Rare>>,
 }
 
-const MILLIS: u64 = (1 << 60) - 1;
-const AFTER: u64 = 1 << 60;
-const AT: u64 = 2 << 60;
+const MILLIS: u64 = (1 << 56) - 1;
+const AFTER: u64 = 1 << 56;
+const AT: u64 = 2 << 56;
 /// Also the kind of an expiry that is in `rare`.
-const KIND: u64 = 3 << 60;
-const OBSERVED: u64 = 1 << 62;
-const SESSION: u64 = 1 << 63;
+const KIND: u64 = 3 << 56;
+const OBSERVED: u64 = 1 << 58;
+const BYPASS_COPIES: u64 = 1 << 59;
+const NO_FOREIGN_WRITERS: u64 = 1 << 60;
 
 #[derive(Clone, Default)]
 struct Rare {
     expiry: Option<Expiry>,
     vars: Option<Arc<serde_json::Value>>,
     staged: Option<Staged>,
-    binding: Option<Token>,
+    context: Option<StoreContext>,
     /// The share to take off a relative TTL.
     jitter: f64,
-    custom: Vec<(TypeId, Token)>,
+    custom: Vec<(TypeId, Arc<dyn Any + Send + Sync>)>,
 }
 
 impl Rare {
@@ -110,9 +112,13 @@ impl Extensions {
         self.packed & KIND != 0 || self.vars().is_some()
     }
 
-    /// For a plain store: an expiry that is still here has come through no layer.
+    /// For a store that knows nothing of time: an expiry that is still here has come through no layer.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unsupported`] if the request has a TTL.
     #[inline]
-    pub(crate) fn refuse_expiry(&self) -> Result<(), Error> {
+    pub fn refuse_expiry(&self) -> Result<(), Error> {
         if !self.has_expiry() {
             return Ok(());
         }
@@ -124,9 +130,10 @@ impl Extensions {
         }
     }
 
-    /// What a layer sends on to a plain store: no expiry, since that is in the value by then.
+    /// The same extensions with no expiry, no variables and nothing staged.
     #[inline(always)]
-    pub(crate) fn without_expiry(mut self) -> Self {
+    #[must_use]
+    pub fn without_expiry(mut self) -> Self {
         self.forget_expiry();
         self
     }
@@ -153,14 +160,25 @@ impl Extensions {
         before
     }
 
-    /// Notes that the key is a session's: only this crate writes it, and no copy of it may be served.
-    #[cfg(feature = "sessions")]
-    pub(crate) fn mark_session(&mut self) {
-        self.packed |= SESSION;
+    /// Asks that a read is answered by the store that has the last word, never from a copy.
+    pub fn bypass_copies(&mut self) {
+        self.packed |= BYPASS_COPIES;
     }
 
-    pub(crate) fn is_session(&self) -> bool {
-        self.packed & SESSION != 0
+    /// Whether [`bypass_copies`](Self::bypass_copies) was asked for.
+    pub fn bypasses_copies(&self) -> bool {
+        self.packed & BYPASS_COPIES != 0
+    }
+
+    /// Promises that no other program writes the key, so that a native store need not look for
+    /// another program's envelope under it.
+    pub fn rule_out_foreign_writers(&mut self) {
+        self.packed |= NO_FOREIGN_WRITERS;
+    }
+
+    /// Whether [`rule_out_foreign_writers`](Self::rule_out_foreign_writers) was promised.
+    pub fn rules_out_foreign_writers(&self) -> bool {
+        self.packed & NO_FOREIGN_WRITERS != 0
     }
 
     pub(crate) fn shorten_by(&mut self, share: f64) {
@@ -174,20 +192,22 @@ impl Extensions {
         self.rare.as_ref().map(|rare| rare.jitter).filter(|&share| share > 0.0)
     }
 
-    pub(crate) fn stage(&mut self, staged: Staged) {
+    /// Sets the [staged](Self::staged) expiry.
+    pub fn stage(&mut self, staged: Staged) {
         self.rare().staged = Some(staged);
     }
 
-    /// Adds what `store` asked to be sent with each request.
-    #[inline]
-    pub(crate) fn bind(&mut self, store: &Capabilities) {
-        if let Some(binding) = &store.binding {
-            self.rare().binding = Some(Arc::clone(binding));
-        }
+    /// The [context](super::Capabilities::context) that the store gave to the layer above it.
+    pub fn context(&self) -> Option<StoreContext> {
+        self.rare.as_ref()?.context.clone()
     }
 
-    pub(crate) fn take_binding(&mut self) -> Option<Token> {
-        self.rare.as_mut()?.binding.take()
+    /// Sets the [context](Self::context) for the store below, in place of any other.
+    #[inline]
+    pub fn set_context(&mut self, context: Option<&StoreContext>) {
+        if context.is_some() || self.rare.is_some() {
+            self.rare().context = context.cloned();
+        }
     }
 
     fn rare(&mut self) -> &mut Rare {

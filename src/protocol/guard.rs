@@ -1,9 +1,4 @@
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
-};
-
-use super::{Key, Value};
+use super::Value;
 
 /// The condition on a write. A write whose guard does not hold changes nothing, and its outcome is
 /// [`NotFound`](super::Outcome::NotFound).
@@ -40,34 +35,9 @@ impl Guard {
         }
     }
 
+    /// Whether it is no condition at all.
     #[inline]
-    pub(crate) fn is_always(&self) -> bool {
+    pub fn is_always(&self) -> bool {
         matches!(self, Self::Always)
-    }
-}
-
-/// An extension on the `Set` of a move. A store may remove the source in the same commit, so that a
-/// crash cannot leave both keys. Otherwise a `Delete` of the source follows.
-#[derive(Clone)]
-#[cfg_attr(not(feature = "disk"), expect(dead_code))]
-pub(crate) struct MovedFrom {
-    pub(crate) key: Key,
-    pub(crate) guard: Guard,
-    handled: Arc<AtomicBool>,
-}
-
-impl MovedFrom {
-    pub(crate) fn new(key: Key, guard: Guard) -> Self {
-        Self { key, guard, handled: Arc::default() }
-    }
-
-    /// Says that the source goes if the `Set` is committed, unless it has been replaced.
-    #[cfg(feature = "disk")]
-    pub(crate) fn mark_handled(&self) {
-        self.handled.store(true, Ordering::Relaxed);
-    }
-
-    pub(crate) fn is_handled(&self) -> bool {
-        self.handled.load(Ordering::Relaxed)
     }
 }

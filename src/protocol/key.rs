@@ -67,8 +67,9 @@ impl Key {
         })
     }
 
+    /// The key that is `first` followed by `second`.
     #[inline(always)]
-    pub(crate) fn joined(first: &[u8], second: &[u8]) -> Self {
+    pub fn joined(first: &[u8], second: &[u8]) -> Self {
         let len = first.len() + second.len();
         if len > INLINE {
             return Self(Repr::Shared(first.iter().chain(second).copied().collect()));

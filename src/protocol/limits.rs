@@ -1,4 +1,4 @@
-use super::{Error, Key, Limit, Op};
+use std::fmt;
 
 /// The longest key: 16 KiB.
 pub const MAX_KEY_LEN: u64 = 16 << 10;
@@ -6,38 +6,24 @@ pub const MAX_KEY_LEN: u64 = 16 << 10;
 /// The longest value that is not a stream: 256 MiB.
 pub const MAX_VALUE_LEN: u64 = 256 << 20;
 
-impl Limit {
-    #[inline]
-    pub(crate) fn check(self, len: u64, max: u64) -> Result<(), Error> {
-        if len > max {
-            return Err(Error::TooLarge { limit: self, max });
-        }
-        Ok(())
-    }
+/// What [`Error::TooLarge`](super::Error::TooLarge) is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// A key.
+    Key,
+    /// A value that is held in memory whole.
+    Value,
+    /// A stream.
+    Stream,
 }
 
-impl Op {
-    #[inline(always)]
-    fn past_limit(&self) -> Option<(Limit, u64)> {
-        match self {
-            _ if self.key().is_some_and(Key::is_too_long) => Some((Limit::Key, MAX_KEY_LEN)),
-            Self::Copy { to, .. } | Self::Move { to, .. } if to.is_too_long() => {
-                Some((Limit::Key, MAX_KEY_LEN))
-            }
-            Self::Set { value, .. } if !value.is_stream() && value.size() > MAX_VALUE_LEN => {
-                Some((Limit::Value, MAX_VALUE_LEN))
-            }
-            _ => None,
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_within_limits(&self) -> bool {
-        self.past_limit().is_none()
-    }
-
-    #[inline]
-    pub(crate) fn check_limits(&self) -> Result<(), Error> {
-        self.past_limit().map_or(Ok(()), |(limit, max)| Err(Error::TooLarge { limit, max }))
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Key => "key",
+            Self::Value => "value",
+            Self::Stream => "stream",
+        })
     }
 }

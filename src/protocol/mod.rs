@@ -16,50 +16,52 @@
 //! # Ok(()) }
 //! ```
 
+mod attributes;
 mod capabilities;
+mod commit;
+mod description;
 mod envelope;
 mod error;
 mod events;
 mod expired;
-mod expiry;
 mod extensions;
 mod guard;
 mod key;
-mod lifespan;
+mod labels;
 mod limits;
+mod log;
+mod op_kind;
 mod outcome;
 mod request;
 mod response;
-mod staged;
 mod store;
 mod stream;
-mod timestamp;
 mod untyped;
 mod value;
 
-pub use capabilities::{Capabilities, Hello};
-pub use error::{Cause, Error, Limit};
-pub use events::{Events, Subscription};
+pub use attributes::{Attributes, Version};
+pub use capabilities::{Capabilities, Hello, Hints, Kind, StoreContext};
+pub use commit::{Check, Commit, Entry, Found, NewEvent, Payload, Put, Snapshot};
+pub use description::{Description, Writes};
+pub use error::{Cause, Error, Outcome, TargetOutcome};
+pub use events::{Events, LogSettings, Subscription};
 pub use expired::{Expirations, Expired};
-pub use expiry::Expiry;
 pub use extensions::Extensions;
 pub use guard::Guard;
 pub use key::Key;
-pub use lifespan::{Lifespan, Remaining};
-pub use limits::{MAX_KEY_LEN, MAX_VALUE_LEN};
-pub use outcome::{Evicted, Outcome, Outcomes, TargetOutcome};
+pub use labels::Labels;
+pub use limits::{Limit, MAX_KEY_LEN, MAX_VALUE_LEN};
+pub use log::{
+    GroupStatus, LeaseRequest, Leased, LogOp, LogReply, LogSize, LogStatus, Logged, Page, Trim,
+};
+pub use op_kind::{OpKind, OpSet};
+pub use outcome::{Evicted, Outcomes};
 pub use request::{Op, Request};
 pub use response::{Listed, Listing, Response};
-pub use staged::Staged;
-pub use store::Store;
+pub use store::{BoxStore, Store, handshake, send};
 pub use stream::{Blob, ByteStream};
-pub use timestamp::Timestamp;
 pub use value::Value;
 
-pub(crate) use capabilities::{Now, Token};
-pub(crate) use events::Start;
-pub(crate) use expired::{Ack, Lapse, Report};
-pub(crate) use guard::MovedFrom;
-pub(crate) use staged::Terms;
-pub(crate) use store::{BoxStore, send};
-pub(crate) use value::{Opened, WriterId};
+pub use crate::time::{Expiry, Lifespan, Remaining, SharedClock, Staged, Terms, Timestamp};
+
+pub(crate) use self::{events::Start, labels::Label, value::WriterId};

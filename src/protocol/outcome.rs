@@ -1,46 +1,4 @@
-use std::{fmt, sync::Arc};
-
-use super::{Error, Key, Value};
-
-/// What one target did with a write.
-#[derive(Clone, Debug)]
-pub enum Outcome {
-    /// It made the change.
-    Committed,
-    /// It did not find what the write needs: a value to act on, or what the guard expects.
-    NotFound,
-    /// It failed, and may or may not have made the change.
-    Failed(Error),
-}
-
-impl From<Result<bool, Error>> for Outcome {
-    fn from(committed: Result<bool, Error>) -> Self {
-        match committed {
-            Ok(true) => Self::Committed,
-            Ok(false) => Self::NotFound,
-            Err(error) => Self::Failed(error),
-        }
-    }
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Committed => f.write_str("committed"),
-            Self::NotFound => f.write_str("not found"),
-            Self::Failed(error) => error.fmt(f),
-        }
-    }
-}
-
-/// An [`Outcome`] with the name of its target.
-#[derive(Clone, Debug)]
-pub struct TargetOutcome {
-    /// The target's name.
-    pub target: Arc<str>,
-    /// What it did.
-    pub outcome: Outcome,
-}
+use super::{Error, Key, Outcome, TargetOutcome, Value};
 
 /// An entry that a store dropped to make room.
 #[derive(Clone, Debug)]
@@ -122,18 +80,14 @@ impl Outcomes {
         self.details.is_none() && self.is_committed()
     }
 
-    /// For outcomes that are known to hold no failure.
+    /// Whether any target made the change, whatever the others did.
     #[inline]
-    pub(crate) fn is_committed(&self) -> bool {
+    pub fn is_committed(&self) -> bool {
         self.committed > 0
     }
 
-    #[inline]
-    pub(crate) fn has_evicted(&self) -> bool {
-        self.details.as_ref().is_some_and(|details| !details.evicted.is_empty())
-    }
-
-    pub(crate) fn take_evicted(&mut self) -> Vec<Evicted> {
+    /// Takes out the entries that made room for the write.
+    pub fn take_evicted(&mut self) -> Vec<Evicted> {
         let details = self.details.as_mut();
         details.map_or_else(Vec::new, |details| std::mem::take(&mut details.evicted))
     }

@@ -1,6 +1,7 @@
 use super::{
-    ByteStream, Events, Expiry, Extensions, Guard, Hello, Key, Subscription, Timestamp, Value,
+    ByteStream, Commit, Extensions, Guard, Hello, Key, LogOp, LogSettings, Subscription, Value,
 };
+use crate::time::{Expiry, Timestamp};
 
 /// An operation and its extensions.
 #[derive(Debug)]
@@ -14,6 +15,7 @@ pub struct Request {
 /// What a request asks for, and the [`Response`](super::Response) that answers it.
 ///
 /// A store needs only `Get`, `Set` and `Delete`, and answers the rest with `Unsupported`.
+/// [`Kind`](super::Kind) says which others each kind of store gets.
 #[derive(Debug)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the fields are named in their variant's docs")]
@@ -39,88 +41,43 @@ pub enum Op {
     Copy { from: Key, to: Key },
     /// As `Copy`, and removes `from`: `Written`.
     Move { from: Key, to: Key },
-    /// Takes in `body`, which is meant for `key`: `Value`. Nobody sees it until a `Set` commits
+    /// Takes in `body`, which is meant for `key`: `Value`. Nobody sees it until a write commits
     /// that value, so a slow upload holds no lock.
     Upload { key: Key, body: ByteStream },
     /// Lists the keys that start with `prefix`, each once, in any order: `Keys`.
     Keys { prefix: Key },
+    /// Lists the keys whose entry carries `tag`, each once, in any order: `Keys`.
+    Tagged { tag: Key },
     /// Removes the keys that start with `prefix`: `Written`.
     Clear { prefix: Key },
     /// Reclaims all that is due: `Swept`.
     Sweep,
-    /// Lists the keys whose deadline is `now` or earlier, earliest first: `Keys`.
-    Due { now: Timestamp },
-    /// Removes each of these keys whose value has just that deadline, checking and removing in one
-    /// step: `Keys`, with all the others. Only a store that says it has
-    /// [`bulk_delete`](super::Capabilities::bulk_delete) gets this.
-    DeleteDue(Vec<(Key, Timestamp)>),
-    /// Turns expiry events on: `Done`. Only a store that enforces expiry gets this.
-    StartEvents(Events),
-    /// Subscribes to expiry events: `Events`. Only a store that enforces expiry gets this.
+    /// Turns expiry events on in a native store: `Done`.
+    StartEvents(Box<LogSettings>),
+    /// Subscribes to expiry events: `Events`.
     Subscribe(Box<Subscription>),
     /// Ends background work and lets go of resources: `Done`.
     Close,
     /// Asks what the store can do: `Capabilities`. A service asks once.
     Hello(Hello),
+
+    /// For a plain store with the hint [`bulk_delete`](super::Hints::bulk_delete). Removes each of
+    /// these keys whose value has just that deadline, checking and removing in one step: `Keys`,
+    /// with all the others.
+    DeleteDue(Vec<(Key, Timestamp)>),
+
+    /// For an indexed store. Reads the attributes of `keys`, and with `payloads` those too: `Snapshot`.
+    Read { keys: Vec<Key>, payloads: bool },
+    /// For an indexed store. Applies a commit: `Written`.
+    Commit(Box<Commit>),
+    /// For an indexed store. Lists the keys whose deadline is `now` or earlier, earliest first:
+    /// `Keys`. A store with a clock of its own uses that instead of `now`.
+    Due { now: Timestamp },
+    /// For an indexed store. Works on the event log: `Log`.
+    Log(Box<LogOp>),
 }
 
 impl Op {
-    /// The operation's name in lower case, for logs and metrics.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Get { .. } => "get",
-            Self::Set { .. } => "set",
-            Self::Delete { .. } => "delete",
-            Self::Has { .. } => "has",
-            Self::Ttl { .. } => "ttl",
-            Self::Load { .. } => "load",
-            Self::Take { .. } => "take",
-            Self::Expire { .. } => "expire",
-            Self::Copy { .. } => "copy",
-            Self::Move { .. } => "move",
-            Self::Upload { .. } => "upload",
-            Self::Keys { .. } => "keys",
-            Self::Clear { .. } => "clear",
-            Self::Sweep => "sweep",
-            Self::Due { .. } => "due",
-            Self::DeleteDue(_) => "delete_due",
-            Self::StartEvents(_) => "start_events",
-            Self::Subscribe(_) => "subscribe",
-            Self::Close => "close",
-            Self::Hello(_) => "hello",
-        }
-    }
-
-    /// The key that the operation is about. For a copy or a move, the source.
-    #[inline]
-    pub fn key(&self) -> Option<&Key> {
-        match self {
-            Self::Get { key }
-            | Self::Set { key, .. }
-            | Self::Delete { key, .. }
-            | Self::Has { key }
-            | Self::Ttl { key }
-            | Self::Load { key, .. }
-            | Self::Take { key }
-            | Self::Expire { key, .. }
-            | Self::Upload { key, .. }
-            | Self::Copy { from: key, .. }
-            | Self::Move { from: key, .. } => Some(key),
-            _ => None,
-        }
-    }
-
-    /// The operation's guard, if it has a place for one.
-    #[inline]
-    pub fn guard(&self) -> Option<&Guard> {
-        match self {
-            Self::Set { guard, .. } | Self::Delete { guard, .. } | Self::Expire { guard, .. } => {
-                Some(guard)
-            }
-            _ => None,
-        }
-    }
-
     fn try_clone(&self) -> Option<Self> {
         Some(match self {
             Self::Get { key } => Self::Get { key: key.clone() },
@@ -137,14 +94,18 @@ impl Op {
             Self::Move { from, to } => Self::Move { from: from.clone(), to: to.clone() },
             Self::Upload { .. } => return None,
             Self::Keys { prefix } => Self::Keys { prefix: prefix.clone() },
+            Self::Tagged { tag } => Self::Tagged { tag: tag.clone() },
             Self::Clear { prefix } => Self::Clear { prefix: prefix.clone() },
             Self::Sweep => Self::Sweep,
-            Self::Due { now } => Self::Due { now: *now },
-            Self::DeleteDue(due) => Self::DeleteDue(due.clone()),
-            Self::StartEvents(events) => Self::StartEvents(*events),
+            Self::StartEvents(settings) => Self::StartEvents(settings.clone()),
             Self::Subscribe(subscription) => Self::Subscribe(subscription.clone()),
             Self::Close => Self::Close,
             Self::Hello(hello) => Self::Hello(hello.clone()),
+            Self::DeleteDue(due) => Self::DeleteDue(due.clone()),
+            Self::Read { keys, payloads } => Self::Read { keys: keys.clone(), payloads: *payloads },
+            Self::Commit(commit) => Self::Commit(commit.clone()),
+            Self::Due { now } => Self::Due { now: *now },
+            Self::Log(op) => Self::Log(op.clone()),
         })
     }
 }
@@ -178,18 +139,6 @@ impl Request {
     /// A copy, for a retry policy's `clone_request`. An upload cannot be copied.
     pub fn try_clone(&self) -> Option<Self> {
         Some(Self { op: self.op.try_clone()?, extensions: self.extensions.clone() })
-    }
-
-    /// Whether it is safe to send this again when the first try may have taken effect.
-    ///
-    /// It is not for guarded writes, `Take` and `Move`, where the second try would fail against the
-    /// first and report that as the result. A repeated relative TTL counts from the last try, and a
-    /// repeated `Delete` may report that there was nothing to remove.
-    pub fn is_repeatable(&self) -> bool {
-        match &self.op {
-            Op::Take { .. } | Op::Move { .. } | Op::Upload { .. } => false,
-            op => op.guard().is_none_or(Guard::is_always),
-        }
     }
 }
 

@@ -5,9 +5,10 @@ use std::{
 };
 
 use futures_core::{Stream, stream::BoxStream};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 
-use super::{Capabilities, Error, Expirations, Key, Outcomes, Remaining, Timestamp, Value};
+use super::{Capabilities, Error, Expirations, Key, LogReply, Outcomes, Snapshot, Value};
+use crate::time::{Remaining, Timestamp};
 
 /// The answer to a [`Request`](super::Request).
 ///
@@ -35,6 +36,10 @@ pub enum Response {
     Events(Expirations),
     /// What the store can do.
     Capabilities(Box<Capabilities>),
+    /// What an indexed store holds under some keys.
+    Snapshot(Snapshot),
+    /// The answer of an indexed store's event log.
+    Log(Box<LogReply>),
     /// It is done, and there is nothing to report.
     Done,
     /// The store does not know this operation.
@@ -76,16 +81,19 @@ impl Response {
         }
     }
 
+    /// Reads the answer to a write: whether it made the change. A failure of any target is an error.
     #[inline(always)]
-    pub(crate) fn into_committed(self) -> Result<bool, Error> {
+    pub fn into_committed(self) -> Result<bool, Error> {
         self.into_outcomes()?.committed()
     }
 
-    pub(crate) fn into_required(self) -> Result<Value, Error> {
+    /// Reads the answer to an `Upload`.
+    pub fn into_required(self) -> Result<Value, Error> {
         self.into_value()?.ok_or_else(|| Self::Missing.unexpected())
     }
 
-    pub(crate) fn into_entry(self) -> Result<Option<(Value, Remaining)>, Error> {
+    /// Reads the answer to a `Load`.
+    pub fn into_entry(self) -> Result<Option<(Value, Remaining)>, Error> {
         match self {
             Self::Entry(entry) => Ok(Some(*entry)),
             Self::Missing => Ok(None),
@@ -93,14 +101,16 @@ impl Response {
         }
     }
 
-    pub(crate) fn into_listing(self) -> Result<Listing, Error> {
+    /// Reads an answer that lists keys.
+    pub fn into_listing(self) -> Result<Listing, Error> {
         match self {
             Self::Keys(listing) => Ok(listing),
             other => Err(other.unexpected()),
         }
     }
 
-    pub(crate) fn into_events(self) -> Result<Expirations, Error> {
+    /// Reads the answer to a `Subscribe`.
+    pub fn into_events(self) -> Result<Expirations, Error> {
         match self {
             Self::Events(events) => Ok(events),
             Self::Unsupported => Err(Error::EventsOff),
@@ -108,19 +118,42 @@ impl Response {
         }
     }
 
-    pub(crate) fn into_swept(self) -> Result<u64, Error> {
+    /// Reads the answer to a `Sweep`.
+    pub fn into_swept(self) -> Result<u64, Error> {
         match self {
             Self::Swept(count) => Ok(count),
             other => Err(other.unexpected()),
         }
     }
 
+    /// Reads the answer to a `Hello`. A store that does not know the question claims nothing.
+    pub(crate) fn read_capabilities(answer: Result<Self, Error>) -> Result<Capabilities, Error> {
+        match answer {
+            Ok(Self::Capabilities(capabilities)) => Ok(*capabilities),
+            Ok(Self::Unsupported) | Err(Error::Unsupported { .. }) => Ok(Capabilities::default()),
+            other => Err(other?.unexpected()),
+        }
+    }
+
+    /// The error for an answer that does not fit its request.
     #[cold]
-    pub(crate) fn unexpected(self) -> Error {
+    pub fn unexpected(self) -> Error {
         match self {
             Self::Unsupported => Error::unsupported("this operation, on this store"),
             other => Error::store(format!("its answer does not fit the request: {other:?}")),
         }
+    }
+}
+
+impl From<Capabilities> for Response {
+    fn from(capabilities: Capabilities) -> Self {
+        Self::Capabilities(Box::new(capabilities))
+    }
+}
+
+impl From<LogReply> for Response {
+    fn from(reply: LogReply) -> Self {
+        Self::Log(Box::new(reply))
     }
 }
 
@@ -146,6 +179,12 @@ impl Listing {
     /// Wraps a stream of keys.
     pub fn new(keys: impl Stream<Item = Result<Listed, Error>> + Send + 'static) -> Self {
         Self(keys.boxed())
+    }
+}
+
+impl<T: Into<Listed>> FromIterator<T> for Listing {
+    fn from_iter<I: IntoIterator<Item = T>>(keys: I) -> Self {
+        Self::new(stream::iter(Vec::from_iter(keys.into_iter().map(|key| Ok(key.into())))))
     }
 }
 

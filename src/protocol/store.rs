@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use tower::{BoxError, ServiceExt, util::BoxCloneService};
 use tower_service::Service;
 
-use super::{Error, Request, Response};
+use super::{Capabilities, Error, Hello, Op, Request, Response};
 
 /// Any service of these requests. There is nothing to implement: this only names the bounds.
 ///
@@ -27,26 +27,38 @@ impl<S> Store for S where
 }
 
 /// Readies `store` and calls it once.
-pub(crate) async fn send<S: Store>(
-    store: S,
-    request: impl Into<Request>,
-) -> Result<Response, Error> {
+///
+/// # Errors
+///
+/// The store's, as an [`Error`].
+pub async fn send<S: Store>(store: S, request: impl Into<Request>) -> Result<Response, Error> {
     store.oneshot(request.into()).await.map_err(Error::of_store)
 }
 
+/// Asks `store` what it can do. One that does not know the question is a plain store.
+///
+/// # Errors
+///
+/// The store's.
+pub async fn handshake<S: Store>(store: S, hello: Hello) -> Result<Capabilities, Error> {
+    Response::read_capabilities(send(store, Op::Hello(hello)).await)
+}
+
 impl Error {
+    /// The error of a store or of a layer around one. One of ours is found again inside a box.
     #[cold]
-    pub(crate) fn of_store(error: impl Into<BoxError>) -> Self {
+    pub fn of_store(error: impl Into<BoxError>) -> Self {
         error.into().into()
     }
 }
 
 /// A store of any type, which is `Sync` even if that type is not.
 #[derive(Debug)]
-pub(crate) struct BoxStore(Mutex<BoxCloneService<Request, Response, Error>>);
+pub struct BoxStore(Mutex<BoxCloneService<Request, Response, Error>>);
 
 impl BoxStore {
-    pub(crate) fn new(store: impl Store) -> Self {
+    /// Hides the type of `store`.
+    pub fn new(store: impl Store) -> Self {
         Self(Mutex::new(BoxCloneService::new(store.map_err(Error::of_store))))
     }
 }

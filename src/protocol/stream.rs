@@ -68,9 +68,10 @@ impl ByteStream {
     }
 
     /// Reads the whole body into memory, up to [`MAX_VALUE_LEN`].
-    pub async fn into_bytes(self) -> Result<Bytes, Error> {
+    pub async fn into_bytes(mut self) -> Result<Bytes, Error> {
         let expected = self.size().unwrap_or(0).min(MAX_VALUE_LEN) as usize;
-        let mut chunks = self.at_most(MAX_VALUE_LEN, Limit::Value);
+        self.limit(MAX_VALUE_LEN, Limit::Value);
+        let mut chunks = self;
         let first = chunks.try_next().await?.unwrap_or_default();
         let Some(second) = chunks.try_next().await? else { return Ok(first) };
         // Each chunk is let go once it is copied, so the body is never in memory twice.
@@ -82,12 +83,11 @@ impl ByteStream {
         Ok(whole.into_boxed_slice().into())
     }
 
-    /// Fails as soon as more than `max` bytes have come.
-    pub(crate) fn at_most(mut self, max: u64, limit: Limit) -> Self {
+    /// Makes it fail with [`Error::TooLarge`] as soon as more than `max` bytes have come.
+    pub fn limit(&mut self, max: u64, limit: Limit) {
         if max < self.0.max {
             (self.0.max, self.0.limit) = (max, limit);
         }
-        self
     }
 
     pub(super) fn exactly(mut self, size: u64) -> Self {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 
-use super::{Error, Expiry, Timestamp};
+use super::Error;
+use crate::time::{Expiry, Timestamp};
 
 /// Seconds, fractions allowed. Zero and negative numbers mean "expired at once".
 impl TryFrom<f64> for Expiry {
@@ -37,7 +38,11 @@ impl TryFrom<&Json> for Expiry {
 
 impl Expiry {
     /// The expiry that a request's variables ask for, if they name one.
-    pub(crate) fn from_vars(vars: &Json) -> Result<Option<Self>, Error> {
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidTtl`].
+    pub fn from_vars(vars: &Json) -> Result<Option<Self>, Error> {
         if !vars.is_object() {
             return Err(invalid(vars));
         }

@@ -9,13 +9,14 @@ use std::{
 
 use bytes::Bytes;
 
-use super::{Blob, ByteStream, Error, Lifespan, Limit, MAX_VALUE_LEN, Timestamp, envelope};
+use super::{Attributes, Blob, ByteStream, Error, Limit, MAX_VALUE_LEN, envelope};
+use crate::time::{Lifespan, Timestamp};
 
-/// What a store holds under a key: bytes or a stored stream, and when they end.
+/// What a store holds under a key: bytes or a stored stream, with its [`Attributes`].
 ///
-/// The lifespan travels beside the payload, so a store in memory keeps a `Value` as it is and
+/// The attributes travel beside the payload, so a store in memory keeps a `Value` as it is and
 /// copies nothing. A store of bytes calls [`into_bytes`](Self::into_bytes), which writes the
-/// lifespan into them, and later hands them back with `Value::from`.
+/// attributes into them, and later hands them back with `Value::from`.
 ///
 /// Two values are equal if they would be stored alike.
 #[derive(Clone)]
@@ -28,9 +29,10 @@ enum Repr {
     Full(Arc<Full>),
 }
 
+#[derive(Clone)]
 struct Full {
     body: Body,
-    lifespan: Option<Lifespan>,
+    attributes: Option<Attributes>,
     writer: WriterId,
 }
 
@@ -78,26 +80,56 @@ impl WriterId {
     }
 }
 
-/// A stored value, taken apart.
-pub(crate) struct Opened {
-    pub(crate) payload: Value,
-    /// `None` for a stream whose store did not hand its lifespan back.
-    pub(crate) lifespan: Option<Lifespan>,
-    pub(crate) writer: WriterId,
-}
-
 impl Value {
-    /// Bytes with their lifespan beside them, for a store that keeps the two apart.
-    pub fn expiring(payload: Bytes, lifespan: Lifespan) -> Self {
-        let mut value = Self::from(payload);
-        value.seal(lifespan, WriterId::UNKNOWN);
-        value
+    /// A stored stream. Pass the [`attributes`](Self::attributes) that came with the `Set`, or `None`
+    /// in the answer to an `Upload`.
+    pub fn stream(blob: Arc<dyn Blob>, attributes: Option<Attributes>) -> Self {
+        Self::full(Body::Blob(blob), attributes, WriterId::UNKNOWN)
     }
 
-    /// A stored stream. Pass the [`lifespan`](Self::lifespan) that came with the `Set`, or `None`
-    /// in the answer to an `Upload`.
-    pub fn stream(blob: Arc<dyn Blob>, lifespan: Option<Lifespan>) -> Self {
-        Self::full(Body::Blob(blob), lifespan, WriterId::UNKNOWN)
+    /// This payload with `attributes` beside it, for a store that keeps the two apart.
+    #[must_use]
+    pub fn with_attributes(self, attributes: Attributes) -> Self {
+        self.written_by(WriterId::UNKNOWN, attributes)
+    }
+
+    /// Takes a stored value apart into its payload and its attributes, also after a trip through a
+    /// store of bytes. Bytes with no envelope are permanent. A stream has `None` if its store did not
+    /// hand the attributes back.
+    #[inline]
+    pub fn open(self) -> (Self, Option<Attributes>) {
+        let attributes = self.attributes();
+        match (self.into_body(), attributes) {
+            (Body::Blob(blob), attributes) => (Self::stream(blob, None), attributes),
+            (Body::Bytes(bytes), Some(attributes)) => (bytes.into(), Some(attributes)),
+            (Body::Bytes(bytes), None) => match envelope::parse(&bytes) {
+                Some((payload, attributes)) => (payload.into(), Some(attributes)),
+                None => (bytes.into(), Some(Attributes::new(Lifespan::FOREVER))),
+            },
+        }
+    }
+
+    /// Replaces the bytes of the payload, and keeps the attributes beside them. A stream stays as it
+    /// is. Bytes that a store of bytes gave back hold their envelope, so [`open`](Self::open) those first.
+    #[inline]
+    #[must_use]
+    pub fn map_bytes(self, map: impl FnOnce(Bytes) -> Bytes) -> Self {
+        match self.0 {
+            Repr::Compact { bytes, stamp } => Self(Repr::Compact { bytes: map(bytes), stamp }),
+            Repr::Full(full) => {
+                let Full { body, attributes, writer } = Arc::unwrap_or_clone(full);
+                let body = match body {
+                    Body::Bytes(bytes) => Body::Bytes(map(bytes)),
+                    stream @ Body::Blob(_) => stream,
+                };
+                Self::full(body, attributes, writer)
+            }
+        }
+    }
+
+    /// Whether [`open`](Self::open) would take these bytes for an envelope.
+    pub fn is_envelope(bytes: &Bytes) -> bool {
+        envelope::parse(bytes).is_some()
     }
 
     /// The lifespan that travels beside the payload. Bytes without one may have it inside.
@@ -106,7 +138,16 @@ impl Value {
         match &self.0 {
             Repr::Compact { stamp: Stamp::NONE, .. } => None,
             Repr::Compact { stamp, .. } => Some(Lifespan::until(stamp.deadline())),
-            Repr::Full(full) => full.lifespan,
+            Repr::Full(full) => Some(full.attributes.as_ref()?.lifespan),
+        }
+    }
+
+    /// The attributes that travel beside the payload. Bytes without them may have them inside.
+    #[inline]
+    pub fn attributes(&self) -> Option<Attributes> {
+        match &self.0 {
+            Repr::Compact { .. } => self.lifespan().map(Attributes::new),
+            Repr::Full(full) => full.attributes.clone(),
         }
     }
 
@@ -131,7 +172,7 @@ impl Value {
         blob.downcast().ok()
     }
 
-    /// The bytes, inside their envelope if the value has a lifespan.
+    /// The bytes, inside their envelope if the value has attributes.
     ///
     /// # Errors
     ///
@@ -146,12 +187,16 @@ impl Value {
     }
 
     fn flatten(self) -> Result<Bytes, Error> {
-        let lifespan = self.lifespan();
-        match (self.into_body(), lifespan) {
-            (Body::Bytes(bytes), None) => Ok(bytes),
-            (Body::Bytes(bytes), Some(lifespan)) => Ok(envelope::flatten(bytes, lifespan)),
-            (Body::Blob(_), _) => Err(Error::unsupported("a stream as plain bytes")),
-        }
+        self.flat().map_err(|_| Error::unsupported("a stream as plain bytes"))
+    }
+
+    /// The bytes inside their envelope, or else the stream.
+    fn flat(&self) -> Result<Bytes, &Arc<dyn Blob>> {
+        let bytes = self.body()?.clone();
+        Ok(match self.attributes() {
+            Some(attributes) => envelope::flatten(bytes, &attributes),
+            None => bytes,
+        })
     }
 
     /// As [`into_bytes`](Self::into_bytes), but also reads a stream, up to [`MAX_VALUE_LEN`].
@@ -165,20 +210,35 @@ impl Value {
 
     /// The chunks of a stream, or what [`into_bytes`](Self::into_bytes) gives as one chunk.
     pub fn into_stream(self) -> ByteStream {
-        match self.body() {
+        match self.flat() {
+            Ok(bytes) => bytes.into(),
             Err(blob) => Arc::clone(blob).open().exactly(blob.size()),
-            Ok(bytes) => match self.lifespan() {
-                Some(lifespan) => envelope::flatten(bytes.clone(), lifespan).into(),
-                None => bytes.clone().into(),
-            },
         }
     }
 
-    /// The deadline, if `writer` stored this as plain bytes with a fixed one.
+    /// The [id](Blob::id) of the stored stream, if this is one.
     #[inline]
-    pub(crate) fn stamped_by(&self, writer: WriterId) -> Option<Timestamp> {
+    pub fn stream_id(&self) -> Option<u128> {
+        self.body().err().map(|blob| blob.id())
+    }
+
+    /// The service that wrote this, if the store kept the `Value` as it was.
+    #[inline]
+    pub(crate) fn writer(&self) -> WriterId {
+        match &self.0 {
+            Repr::Compact { stamp: Stamp::NONE, .. } => WriterId::UNKNOWN,
+            Repr::Compact { stamp, .. } => stamp.writer(),
+            Repr::Full(full) => full.writer,
+        }
+    }
+
+    /// The lifespan, if `writer` stored this as plain bytes with a fixed deadline.
+    #[inline]
+    pub(crate) fn stamped_by(&self, writer: WriterId) -> Option<Lifespan> {
         match self.0 {
-            Repr::Compact { stamp, .. } if stamp.writer() == writer => Some(stamp.deadline()),
+            Repr::Compact { stamp, .. } if stamp.writer() == writer => {
+                Some(Lifespan::until(stamp.deadline()))
+            }
             _ => None,
         }
     }
@@ -191,57 +251,39 @@ impl Value {
         }
     }
 
+    /// As [`written_by`](Self::written_by) with a lifespan alone, in place.
     #[inline]
-    pub(crate) fn stream_id(&self) -> Option<u128> {
-        self.body().err().map(|blob| blob.id())
-    }
-
-    #[cfg(feature = "redis")]
-    pub(crate) fn is_envelope(bytes: &Bytes) -> bool {
-        envelope::parse(bytes).is_some()
-    }
-
-    /// Puts a lifespan beside a payload. One that an outer layer gave it moves into the bytes.
-    #[inline(always)]
-    pub(crate) fn seal(&mut self, lifespan: Lifespan, writer: WriterId) {
-        match &mut self.0 {
-            Repr::Compact { stamp, .. } if *stamp == Stamp::NONE && !lifespan.is_idle() => {
-                *stamp = Stamp::new(lifespan.deadline(), writer);
-            }
-            _ => self.seal_fully(lifespan, writer),
+    pub(crate) fn seal(&mut self, writer: WriterId, lifespan: Lifespan) {
+        if lifespan.is_idle() || !self.stamp(writer, lifespan.deadline()) {
+            *self = std::mem::replace(self, Bytes::new().into())
+                .written_by(writer, Attributes::new(lifespan));
         }
     }
 
-    fn seal_fully(&mut self, lifespan: Lifespan, writer: WriterId) {
-        let body = match (self.clone().into_body(), self.lifespan()) {
-            (Body::Bytes(bytes), Some(outer)) => Body::Bytes(envelope::flatten(bytes, outer)),
-            (body, _) => body,
-        };
-        *self = Self::full(body, Some(lifespan), writer);
-    }
-
-    /// Undoes [`seal`](Self::seal), also after a trip through a store of bytes.
+    /// Puts a fixed deadline beside plain bytes, in place. Gives `false` for any other value.
     #[inline]
-    pub(crate) fn open(self) -> Opened {
-        let lifespan = self.lifespan();
-        let writer = match &self.0 {
-            Repr::Compact { stamp: Stamp::NONE, .. } => WriterId::UNKNOWN,
-            Repr::Compact { stamp, .. } => stamp.writer(),
-            Repr::Full(full) => full.writer,
-        };
-        let (payload, lifespan) = match (self.into_body(), lifespan) {
-            (Body::Blob(blob), _) => (Self::stream(blob, None), lifespan),
-            (Body::Bytes(bytes), Some(_)) => (bytes.into(), lifespan),
-            (Body::Bytes(bytes), None) => {
-                let (bytes, inside) = envelope::parse(&bytes).unwrap_or((bytes, Lifespan::FOREVER));
-                (bytes.into(), Some(inside))
-            }
-        };
-        Opened { payload, lifespan, writer }
+    fn stamp(&mut self, writer: WriterId, deadline: Timestamp) -> bool {
+        let Repr::Compact { stamp: stamp @ Stamp::NONE, .. } = &mut self.0 else { return false };
+        *stamp = Stamp::new(deadline, writer);
+        true
     }
 
-    fn full(body: Body, lifespan: Option<Lifespan>, writer: WriterId) -> Self {
-        Self(Repr::Full(Arc::new(Full { body, lifespan, writer })))
+    /// Puts attributes beside a payload. Those that it has already move into its bytes.
+    #[inline]
+    pub(crate) fn written_by(mut self, writer: WriterId, attributes: Attributes) -> Self {
+        let is_compact = attributes.is_lifespan_alone() && !attributes.lifespan.is_idle();
+        if is_compact && self.stamp(writer, attributes.deadline()) {
+            return self;
+        }
+        let body = match self.lifespan().and_then(|_| self.flat().ok()) {
+            Some(with_envelope) => Body::Bytes(with_envelope),
+            None => self.into_body(),
+        };
+        Self::full(body, Some(attributes), writer)
+    }
+
+    fn full(body: Body, attributes: Option<Attributes>, writer: WriterId) -> Self {
+        Self(Repr::Full(Arc::new(Full { body, attributes, writer })))
     }
 
     #[inline]
@@ -273,11 +315,12 @@ impl<T: Into<Bytes>> From<T> for Value {
 
 impl PartialEq for Value {
     fn eq(&self, other: &Self) -> bool {
-        let same_lifespan = self.lifespan() == other.lifespan();
+        let (ours, theirs) = (self.attributes(), other.attributes());
         match (self.body(), other.body()) {
-            (Ok(a), Ok(b)) if same_lifespan => std::ptr::eq(&**a, &**b) || a == b,
-            (Ok(_), Ok(_)) => self.clone().into_bytes().ok() == other.clone().into_bytes().ok(),
-            (Err(a), Err(b)) => same_lifespan && a.id() == b.id(),
+            (Ok(a), Ok(b)) if ours == theirs => std::ptr::eq(&**a, &**b) || a == b,
+            (Ok(_), Ok(_)) => self.flat().ok() == other.flat().ok(),
+            // A store may have dropped the attributes of a stream.
+            (Err(a), Err(b)) => a.id() == b.id() && ours.zip(theirs).is_none_or(|(a, b)| a == b),
             _ => false,
         }
     }

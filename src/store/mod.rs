@@ -14,6 +14,8 @@ pub use disk::Disk;
 pub use fanout::Fanout;
 pub use memory::{Memory, WhenFull};
 
+pub use crate::events::{MemoryLog, RepeatPacing};
+
 #[cfg(feature = "redis")]
 pub use self::redis::{Notifications, Redis, RedisBuilder};
 

@@ -167,15 +167,18 @@ impl<T> KeyLocks<T> {
         Some(MutexGuard::map(self.shards.nth(index)?.lock(), |shard| &mut shard.state))
     }
 
-    /// Locks two keys, in an order that cannot deadlock.
-    pub(crate) async fn lock_both(
+    /// Locks several keys, in the order of their hashes, so that two callers cannot deadlock.
+    pub(crate) async fn lock_all(
         &self,
-        a: u64,
-        b: u64,
-    ) -> Result<(KeyLock<'_, T>, Option<KeyLock<'_, T>>), Error> {
-        let first = self.lock(a.min(b)).await?;
-        let second = if a == b { None } else { Some(self.lock(a.max(b)).await?) };
-        Ok((first, second))
+        mut hashes: Vec<u64>,
+    ) -> Result<Vec<KeyLock<'_, T>>, Error> {
+        hashes.sort_unstable();
+        hashes.dedup();
+        let mut locks = Vec::with_capacity(hashes.len());
+        for hash in hashes {
+            locks.push(self.lock(hash).await?);
+        }
+        Ok(locks)
     }
 }
 

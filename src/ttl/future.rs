@@ -4,33 +4,101 @@ use std::{
     task::{Context, Poll, ready},
 };
 
+use pin_project_lite::pin_project;
 use tokio::task::coop;
+use tower::BoxError;
 
+use super::observe::Observer;
 use crate::{
     protocol::{Error, Response},
     sync::Detached,
 };
 
-/// The response of a [`TtlService`](crate::TtlService).
-///
-/// It holds no lock, so it may be awaited late or dropped. Dropping it before the store is
-/// called changes nothing; after that, the write settles on its own.
-pub struct ResponseFuture(pub(super) Detached<Response>);
+pin_project! {
+    /// The response of a [`TtlService`](crate::TtlService) whose store has the future `F`.
+    ///
+    /// It holds no lock, so it may be awaited late or dropped. Dropping it before the store is
+    /// called changes nothing; after that, the write finishes on its own. An operation that a native
+    /// store answers is that store's own future, with no box around it.
+    pub struct ResponseFuture<F> {
+        #[pin]
+        state: State<F>,
+        observer: Option<Box<Observer>>,
+    }
+}
 
-impl Future for ResponseFuture {
+pin_project! {
+    #[project = StateProjection]
+    pub(super) enum State<F> {
+        // The layer does the work.
+        Own { work: Detached<Response> },
+        // The request was passed on to a native store.
+        Native { #[pin] future: F },
+    }
+}
+
+impl<F> From<Detached<Response>> for State<F> {
+    #[inline]
+    fn from(work: Detached<Response>) -> Self {
+        Self::Own { work }
+    }
+}
+
+impl<F> ResponseFuture<F> {
+    #[inline]
+    pub(super) fn new(state: State<F>) -> Self {
+        Self { state, observer: None }
+    }
+
+    /// Has `observer` take note of the result, at once if that is there already.
+    pub(super) fn observed_by(mut self, observer: Observer) -> Self {
+        match &self.state {
+            State::Own { work: Detached::Done(Some(result)) } => observer.finish(result),
+            _ => self.observer = Some(Box::new(observer)),
+        }
+        self
+    }
+}
+
+impl<F, E> Future for ResponseFuture<F>
+where
+    F: Future<Output = Result<Response, E>>,
+    E: Into<BoxError>,
+{
     type Output = Result<Response, Error>;
 
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        if matches!(self.0, Detached::Done(_)) {
+        if let StateProjection::Own { work: Detached::Done(result) } =
+            self.as_mut().project().state.project()
+        {
             // A loop over a store that never waits must still let the sweeper run.
             ready!(coop::poll_proceed(cx)).made_progress();
+            return result.take().map_or(Poll::Pending, Poll::Ready);
         }
-        Pin::new(&mut self.0).poll(cx)
+        self.poll_waiting(cx)
     }
 }
 
-impl fmt::Debug for ResponseFuture {
+impl<F, E> ResponseFuture<F>
+where
+    F: Future<Output = Result<Response, E>>,
+    E: Into<BoxError>,
+{
+    #[inline(never)]
+    fn poll_waiting(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<Response, Error>> {
+        let this = self.project();
+        let _entered = this.observer.as_ref().map(|observer| observer.span().enter());
+        let result = ready!(match this.state.project() {
+            StateProjection::Own { work } => Pin::new(work).poll(cx),
+            StateProjection::Native { future } => future.poll(cx).map_err(Error::of_store),
+        });
+        this.observer.iter().for_each(|observer| observer.finish(&result));
+        Poll::Ready(result)
+    }
+}
+
+impl<F> fmt::Debug for ResponseFuture<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseFuture").finish_non_exhaustive()
     }

@@ -1,9 +1,9 @@
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use tower_layer::Layer;
-
-use super::{Clock, TtlService, clock::Time};
-use crate::protocol::{Error, Events, Expiry, Extensions, Staged, Store, Terms};
+use crate::{
+    protocol::{Error, Events, Extensions},
+    time::{Clock, Expiry, SharedClock, Staged, Terms},
+};
 
 /// Makes the entries of a store expire.
 ///
@@ -27,7 +27,7 @@ pub struct TtlLayer {
     pub(super) default: Expiry,
     cap: Terms,
     pub(super) max_stream_len: u64,
-    pub(super) time: Time,
+    pub(super) clock: SharedClock,
     pub(super) events: Events,
 }
 
@@ -38,15 +38,22 @@ impl TtlLayer {
             default: default.into(),
             cap: Terms::NEVER,
             max_stream_len: u64::MAX,
-            time: Time::System,
+            clock: SharedClock::default(),
             events: Events::off(),
         }
     }
 
     /// Takes the time from `clock` rather than from the system.
     #[must_use]
-    pub fn clock(mut self, clock: impl Clock) -> Self {
-        self.time = Time::Custom(Arc::new(clock));
+    pub fn clock(self, clock: impl Clock) -> Self {
+        self.shared_clock(SharedClock::new(clock))
+    }
+
+    /// As [`clock`](Self::clock), with the clock that another layer gave in its
+    /// [`Hello`](crate::protocol::Hello).
+    #[must_use]
+    pub fn shared_clock(mut self, clock: SharedClock) -> Self {
+        self.clock = clock;
         self
     }
 
@@ -71,11 +78,6 @@ impl TtlLayer {
         self
     }
 
-    /// The layer for a target of a fanout below this one. It adds no bounds of its own.
-    pub(crate) fn for_branch(&self) -> Self {
-        Self { time: self.time.clone(), ..Self::new(Expiry::Never) }
-    }
-
     /// Chooses the expiry of a write.
     #[inline(always)]
     pub(super) fn stage(&self, extensions: &Extensions) -> Result<Staged, Error> {
@@ -89,13 +91,5 @@ impl TtlLayer {
         let own = Staged::new(extensions.expiry()?, self.default, self.cap);
         let own = extensions.jitter().map_or(own, |share| own.shortened(share));
         Ok(extensions.staged().map_or(own, |above| above.min(own)))
-    }
-}
-
-impl<S: Store> Layer<S> for TtlLayer {
-    type Service = TtlService<S>;
-
-    fn layer(&self, store: S) -> TtlService<S> {
-        TtlService::new(store, self.clone())
     }
 }

@@ -1,27 +1,35 @@
 //! The middleware. `docs/architecture.md` follows one write through it.
+//!
+//! Each file imports only those below it in this list.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `service`, `future`, `observe` | The tower `Service`, its response future, its span and counts |
+//! | `background` | The task that sweeps and trims |
+//! | `dispatch` | Which code serves each operation |
+//! | `fast` | The short ways for a read and for a plain set |
+//! | `listing` | The operations on all the keys with a prefix |
+//! | `mutate` | Starting a mutation apart from its caller |
+//! | `startup` | The handshake, which runs once |
+//! | `sweeper` | Finding and reclaiming what is due |
+//! | `engine` | Reading, deciding and committing, under the key locks |
+//! | `index` | The key locks, and the records of a plain store |
+//! | `layer` | The settings |
 
-mod bulk;
-mod clock;
-mod dense;
-mod due_index;
-mod events;
-mod evicted;
+mod background;
+mod dispatch;
+mod engine;
+mod fast;
 mod future;
+mod index;
 mod layer;
-mod ledger;
+mod listing;
+mod mutate;
 mod observe;
-mod ops;
-mod pass;
-mod read;
-mod records;
 mod service;
-mod shared;
-mod steps;
-mod sweep;
+mod startup;
 mod sweeper;
-mod write;
 
-pub use clock::Clock;
 pub use future::ResponseFuture;
 pub use layer::TtlLayer;
 pub use service::TtlService;

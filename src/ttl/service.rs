@@ -1,22 +1,25 @@
 use std::{
-    fmt, mem,
+    fmt,
     sync::Arc,
     task::{Context, Poll},
 };
 
-use futures_util::{FutureExt, TryFutureExt};
+use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{
-    ResponseFuture, TtlLayer, bulk,
+    background::BackgroundTask,
+    dispatch,
+    engine::Read,
+    fast::{self, ReadyStore},
+    future::{ResponseFuture, State},
+    layer::TtlLayer,
     observe::{self, Observer},
-    ops,
-    read::Read,
-    shared::Shared,
+    startup::{Parts, Startup},
 };
 use crate::{
-    protocol::{Capabilities, Error, Limit, Now, Op, Request, Response, Start, Store, send},
-    sync::{Detached, Eager, Progress, detach},
+    protocol::{Error, Kind, MAX_VALUE_LEN, Op, Request, Response, Store, send},
+    sync::{Detached, Progress, detach},
 };
 
 /// A store whose entries expire. [`TtlLayer`] makes it, and [`Kv`](crate::Kv) is the easy way to
@@ -24,201 +27,199 @@ use crate::{
 ///
 /// It is ready when its store is, and never holds that readiness while it waits for a key.
 pub struct TtlService<S: Service<Request>> {
-    pub(super) inner: S,
-    pub(super) shared: Arc<Shared<S>>,
-    pub(super) eager: Eager<S::Future>,
+    inner: ReadyStore<S>,
+    shared: Arc<Shared<S>>,
+}
+
+/// What the clones of a service have in common. The service closes when the last one drops this.
+#[repr(align(128))]
+struct Shared<S> {
+    startup: Arc<Startup<S>>,
+    background: BackgroundTask,
+}
+
+impl<S> Shared<S> {
+    fn close(&self) {
+        self.background.close();
+        if let Some(parts) = self.startup.parts() {
+            parts.engine.log.close();
+        }
+    }
+}
+
+impl<S> Drop for Shared<S> {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl<S: Store> Layer<S> for TtlLayer {
+    type Service = TtlService<S>;
+
+    fn layer(&self, store: S) -> TtlService<S> {
+        TtlService::new(store, self.clone())
+    }
 }
 
 impl<S: Store> TtlService<S> {
     /// Wraps `store`, with the settings of `layer`.
     pub fn new(store: S, layer: TtlLayer) -> Self {
-        let shared = Shared::new(store.clone(), layer);
-        shared.start_sweeper();
-        Self { inner: store, shared, eager: Eager::new() }
+        let startup = Arc::new(Startup::new(store.clone(), layer));
+        let background = BackgroundTask::default();
+        background.start(&startup);
+        Self { inner: ReadyStore::new(store), shared: Arc::new(Shared { startup, background }) }
     }
 
     /// The store.
     pub fn get_ref(&self) -> &S {
-        &self.inner
+        &self.inner.store
     }
 
     /// The store.
     pub fn get_mut(&mut self) -> &mut S {
-        &mut self.inner
+        &mut self.inner.store
     }
 
     /// The store.
     pub fn into_inner(self) -> S {
-        self.inner
+        self.inner.store
     }
 
-    /// How many records and queued checks the service holds in memory.
+    /// How many records and queued rechecks the service holds in memory. It is for tests.
+    #[doc(hidden)]
     pub fn record_count(&self) -> usize {
-        self.shared.ledger.len() + self.shared.sweeper.backlog.len()
+        let count = |parts: &Arc<Parts<S>>| parts.engine.index.len() + parts.sweeper.backlog_len();
+        self.shared.startup.parts().map_or(0, count)
     }
 
-    /// Takes the handle that was readied, and leaves one that holds no permit.
-    pub(super) fn take_inner(&mut self) -> S {
-        let unready = self.inner.clone();
-        mem::replace(&mut self.inner, unready)
-    }
-
-    /// Answers at once, and gives back any permit, or any place in the queue for one.
-    #[cold]
-    pub(super) fn answer(&mut self, result: Result<Response, Error>) -> Detached<Response> {
-        drop(self.take_inner());
-        Detached::done(result)
-    }
-
-    /// Whether a get or a set may go straight to the store.
+    /// Takes a [short way](fast) if there is one.
     #[inline(always)]
-    fn is_direct(&self) -> bool {
-        let shared = &*self.shared;
-        shared.sweeper.is_running()
-            && shared.greeted().is_some_and(|store| !store.expiry)
-            && !shared.reporter.awaits_demand()
-            && !observe::wants_spans()
+    fn route(&mut self, mut request: Request) -> State<S::Future> {
+        if let Some(parts) = self.shared.startup.parts()
+            && self.shared.background.is_running()
+        {
+            match &request.op {
+                Op::Get { key } if parts.engine.reads_by_get(Read::Get) && !key.is_too_long() => {
+                    let key = key.clone();
+                    return fast::read(parts, &mut self.inner, key, Read::Get, request).into();
+                }
+                Op::Set { key, value, .. }
+                    if !parts.awaits_demand()
+                        && !key.is_too_long()
+                        && value.size() <= MAX_VALUE_LEN =>
+                {
+                    if let Some(locked) = fast::lock_set(&parts.engine, &mut request) {
+                        return fast::set(&parts.engine, &mut self.inner, locked, request).into();
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.route_in_full(request)
     }
 
     /// Out of line, so that `call` stays small enough to be inlined into its caller.
     #[inline(never)]
-    pub(super) fn serve(&mut self, mut request: Request) -> Detached<Response> {
-        let observer = Observer::of(&mut request);
-        let span = observer.span(&request.op);
-        let work = span.in_scope(|| self.route(request));
-        observer.watch(work.unwrap_or_else(|error| self.answer(Err(error))), span)
+    fn route_in_full(&mut self, request: Request) -> State<S::Future> {
+        self.try_route(request).unwrap_or_else(|error| self.inner.answer(Err(error)).into())
     }
 
-    fn route(&mut self, request: Request) -> Result<Detached<Response>, Error> {
-        if !self.shared.sweeper.is_running() {
-            if self.shared.sweeper.is_closed() && !matches!(request.op, Op::Close) {
+    fn try_route(&mut self, mut request: Request) -> Result<State<S::Future>, Error> {
+        let Shared { startup, background } = &*self.shared;
+        if matches!(request.op, Op::Close) {
+            // The background task must end even if the store never answers.
+            self.shared.close();
+        } else if !background.is_running() {
+            if background.is_closed() {
                 return Err(Error::Closed);
             }
-            self.shared.start_sweeper();
+            background.start(startup);
         }
         request.op.check_limits()?;
-        Ok(match self.shared.greeted() {
-            Some(_) if self.shared.demands_events(&request) => self.start_events_first(request),
-            Some(store) if !store.expiry => self.enforce(request),
-            _ if matches!(request.op, Op::Hello(_)) => self.introduce(),
-            Some(_) => self.delegate(request)?,
-            None => self.greet_first(request)?,
+        if matches!(request.op, Op::Hello(_)) {
+            return Ok(self.inner.answer(Ok(dispatch::capabilities(&startup.layer).into())).into());
+        }
+        let Some(parts) = startup.parts().filter(|parts| !demands_events(parts, &request)) else {
+            // A bad TTL is refused before the store hears anything.
+            startup.layer.stage(&request.extensions)?;
+            return Ok(self.start_up_first(request).into());
+        };
+        match parts.engine.capabilities.kind {
+            Kind::Native(ops) if ops.contains(request.op.describe().kind) => {
+                dispatch::prepare_for_native(parts, &mut request)?;
+                Ok(State::Native { future: self.inner.store.call(request) })
+            }
+            _ => dispatch::serve(parts, &mut self.inner, request).map(State::from),
+        }
+    }
+
+    /// Waits for the handshake, starts events if `request` demands them, and then sends it again.
+    #[cold]
+    fn start_up_first(&mut self, request: Request) -> Detached<Response> {
+        drop(self.inner.take());
+        let service = self.clone();
+        detach(Progress::default(), async move {
+            let startup = Arc::clone(&service.shared.startup);
+            let parts = startup.finish().await?;
+            if demands_events(parts, &request) {
+                parts.start_events(startup.layer.events.settings().clone()).await?;
+            }
+            send(service, request).await
         })
     }
 
-    /// Serves a request on a store that knows nothing of time.
-    fn enforce(&mut self, request: Request) -> Detached<Response> {
-        let Request { op, extensions } = request;
-        let (key, read) = match op {
-            Op::Get { key } => (key, Read::Get),
-            Op::Has { key } => (key, Read::Has),
-            Op::Ttl { key } => (key, Read::Ttl),
-            Op::Load { key, renew } => (key, Read::Load { renew }),
-            Op::Hello(_) => return self.introduce(),
-            op @ (Op::Set { .. }
-            | Op::Delete { .. }
-            | Op::Take { .. }
-            | Op::Expire { .. }
-            | Op::Copy { .. }
-            | Op::Move { .. }) => {
-                return ops::run(
-                    Arc::clone(&self.shared),
-                    self.take_inner(),
-                    Request { op, extensions },
-                );
-            }
-            op => {
-                drop(self.take_inner());
-                return bulk::run(self.clone(), Request { op, extensions });
-            }
-        };
-        self.read(key, read, extensions)
-    }
-
-    /// Passes a request on to a store that enforces expiry itself.
-    fn delegate(&mut self, mut request: Request) -> Result<Detached<Response>, Error> {
-        let layer = &self.shared.layer;
-        request.op = match request.op {
-            op @ (Op::Set { .. } | Op::Expire { .. }) => {
-                request.extensions.stage(layer.stage(&request.extensions)?);
-                op
-            }
-            Op::Upload { key, body } => {
-                layer.stage(&request.extensions)?;
-                Op::Upload { key, body: body.at_most(layer.max_stream_len, Limit::Stream) }
-            }
-            Op::Subscribe(mut subscription) => {
-                subscription.allowed |= layer.events.start != Start::Never;
-                Op::Subscribe(subscription)
-            }
-            Op::Close => {
-                self.shared.close();
-                Op::Close
-            }
-            op => op,
-        };
-        request.extensions.bind(self.shared.capabilities());
-        Ok(Detached::Local(self.inner.call(request).map_err(Error::of_store).boxed()))
-    }
-
-    #[cold]
-    fn introduce(&mut self) -> Detached<Response> {
-        let default_expiry = Some(self.shared.layer.default);
-        let time = self.shared.layer.time.clone();
-        let clock = Some(Arc::new(Now(Box::new(move || time.now()))) as _);
-        let ours = Capabilities { default_expiry, clock, ..Capabilities::complete() };
-        self.answer(Ok(Response::Capabilities(Box::new(ours))))
-    }
-
-    #[cold]
-    fn greet_first(&mut self, request: Request) -> Result<Detached<Response>, Error> {
-        // A bad TTL is refused before the store hears anything.
-        self.shared.layer.stage(&request.extensions)?;
-        if matches!(request.op, Op::Close) {
-            // The sweeper must end even if the store never answers.
-            self.shared.close();
+    #[inline(never)]
+    fn call_observed(&mut self, mut request: Request) -> ResponseFuture<S::Future> {
+        let observer = Observer::start(&mut request);
+        let entered = observer.as_ref().map(|observer| observer.span().enter());
+        let future = ResponseFuture::new(self.route(request));
+        drop(entered);
+        match observer {
+            Some(observer) => future.observed_by(observer),
+            None => future,
         }
-        let (store, service) = (self.take_inner(), self.clone());
-        Ok(detach(Progress::default(), async move {
-            let shared = Arc::clone(&service.shared);
-            shared.greet(store).await?;
-            send(service, request).await
-        }))
     }
+}
+
+/// Whether `request` is the one that starts events which are on demand.
+fn demands_events<S: Store>(parts: &Parts<S>, request: &Request) -> bool {
+    let may_end =
+        || parts.engine.layer.stage(&request.extensions).is_ok_and(|staged| staged.may_end());
+    parts.awaits_demand()
+        && (matches!(request.op, Op::Subscribe(_))
+            || request.op.describe().takes_expiry && may_end())
 }
 
 impl<S: Store> Service<Request> for TtlService<S> {
     type Response = Response;
     type Error = Error;
-    type Future = ResponseFuture;
+    type Future = ResponseFuture<S::Future>;
 
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.inner.poll_ready(cx).map_err(Error::of_store)
+        self.inner.store.poll_ready(cx).map_err(Error::of_store)
     }
 
     #[inline(always)]
-    fn call(&mut self, request: Request) -> ResponseFuture {
-        ResponseFuture(match &request.op {
-            op if !(self.is_direct() && op.is_within_limits()) => self.serve(request),
-            Op::Get { key } => self.get(key.clone(), request),
-            Op::Set { .. } => self.write(request),
-            _ => self.serve(request),
-        })
+    fn call(&mut self, request: Request) -> Self::Future {
+        if observe::is_wanted() {
+            return self.call_observed(request);
+        }
+        ResponseFuture::new(self.route(request))
     }
 }
 
 impl<S: Store> Clone for TtlService<S> {
     fn clone(&self) -> Self {
-        Self { inner: self.inner.clone(), shared: Arc::clone(&self.shared), eager: Eager::new() }
+        Self { inner: ReadyStore::new(self.inner.store.clone()), shared: Arc::clone(&self.shared) }
     }
 }
 
 impl<S: Service<Request> + fmt::Debug> fmt::Debug for TtlService<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TtlService")
-            .field("inner", &self.inner)
-            .field("layer", &self.shared.layer)
+            .field("inner", &self.inner.store)
+            .field("layer", &self.shared.startup.layer)
             .finish_non_exhaustive()
     }
 }

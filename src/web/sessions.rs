@@ -120,11 +120,13 @@ impl KvSessionStore {
     }
 
     async fn now(&self) -> Result<Timestamp> {
-        Ok(self.kv.greet().await.map_err(backend)?.now())
+        Ok(self.kv.capabilities().await.map_err(backend)?.clock.clone().unwrap_or_default().now())
     }
 
     async fn send(&self, mut request: Request) -> Result<Response> {
-        request.extensions.mark_session();
+        // A copy of a session could outlive a logout in another instance.
+        request.extensions.bypass_copies();
+        request.extensions.rule_out_foreign_writers();
         self.kv.send(request).await.map_err(backend)
     }
 

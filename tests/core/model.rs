@@ -20,7 +20,7 @@ const SEEDS: u64 = 150;
 fn durable_memory() -> impl Store {
     Memory::new().map_response(|mut answer| {
         if let Response::Capabilities(capabilities) = &mut answer {
-            capabilities.durable = true;
+            capabilities.hints.durable = true;
         }
         answer
     })

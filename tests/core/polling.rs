@@ -21,6 +21,7 @@ use tower_ttl::{
 use crate::rig::{Checked, gets, secs, settle};
 
 type Store = Mock<Request, Response>;
+type Answer = ResponseFuture<<Store as Service<Request>>::Future>;
 
 struct Mocked {
     service: Spawn<TtlService<Store>>,
@@ -40,7 +41,7 @@ impl Mocked {
         Self { service, store }
     }
 
-    fn call(&mut self, request: impl Into<Request>) -> ResponseFuture {
+    fn call(&mut self, request: impl Into<Request>) -> Answer {
         assert!(matches!(self.service.poll_ready(), Poll::Ready(Ok(()))));
         self.service.call(request.into())
     }
@@ -74,7 +75,7 @@ async fn next_call(store: &mut Handle<Request, Response>) -> (Request, SendRespo
     call.ok().flatten().expect("the store is called")
 }
 
-fn is_pending(answer: &mut ResponseFuture) -> bool {
+fn is_pending(answer: &mut Answer) -> bool {
     answer.poll_unpin(&mut Context::from_waker(Waker::noop())).is_pending()
 }
 

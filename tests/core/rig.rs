@@ -70,6 +70,7 @@ pub(crate) async fn left(kv: &Kv, key: &str) -> Result<Option<Duration>, Error> 
     Ok(kv.ttl(key).await?.expect("the key is live").left())
 }
 
+type Answer<S> = ResponseFuture<<Introduced<S> as Service<Request>>::Future>;
 type Introduced<S> = MapResponse<Faulty<S>, fn(Response) -> Response>;
 
 /// One service with a default of a minute, on a store that can be made to fail.
@@ -93,7 +94,7 @@ impl<S: Store> Rig<S> {
     pub(crate) async fn over(store: S) -> Self {
         Self::introducing(store, |mut answer| {
             if let Response::Capabilities(store) = &mut answer {
-                store.bulk_delete = false;
+                store.hints.bulk_delete = false;
             }
             answer
         })
@@ -114,7 +115,7 @@ impl<S: Store> Rig<S> {
     }
 
     /// Makes a call, and gives its future without polling it.
-    pub(crate) async fn start(&self, request: impl Into<Request>) -> ResponseFuture {
+    pub(crate) async fn start(&self, request: impl Into<Request>) -> Answer<S> {
         self.service.clone().ready().await.expect("the store is ready").call(request.into())
     }
 

@@ -70,7 +70,7 @@ async fn a_claim_that_runs_out_on_its_way_does_not_win_over_an_earlier_one() -> 
 async fn a_durable_store_is_spared_a_renewal_of_under_one_percent() -> Checked {
     let durable = Memory::new().map_response(|mut response| {
         if let Response::Capabilities(store) = &mut response {
-            store.durable = true;
+            store.hints.durable = true;
         }
         response
     });

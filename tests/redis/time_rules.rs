@@ -18,6 +18,6 @@ async fn the_scripts_pass_the_vectors() {
         let now = move || shared.now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64;
         let proxy = ClockProxy::start(&server, now).await;
         let store = Redis::connect(&proxy.url()).await.unwrap();
-        vectors::check(store, clock, true, |layer| layer.events(events)).await;
+        vectors::check(store, clock, true, |layer| layer.events(events.clone())).await;
     }
 }

@@ -7,11 +7,13 @@ use futures_util::{FutureExt, future::join_all};
 use tokio::sync::OnceCell;
 
 use super::{
-    Fanout, Locks, Target,
     branch::{Branch, Committed},
+    target::{Locks, Target},
 };
 use crate::{
-    protocol::{Error, Expiry, Op, Outcome, Outcomes, Request, Response, TargetOutcome, send},
+    protocol::{
+        Error, Expiry, Op, Outcome, Outcomes, Request, Response, SharedClock, TargetOutcome, send,
+    },
     sync::{Progress, detach},
     ttl::{TtlLayer, TtlService},
 };
@@ -25,17 +27,24 @@ pub(super) struct Branches {
 }
 
 impl Branches {
-    pub(super) fn new(fanout: &Fanout, layer: &TtlLayer) -> Self {
+    pub(super) fn new(
+        targets: &[Target],
+        repair: bool,
+        locks: &Arc<Locks>,
+        clock: &SharedClock,
+    ) -> Self {
+        // It adds no bounds of its own: the expiry comes staged from the layer above.
+        let layer = TtlLayer::new(Expiry::Never).shared_clock(clock.clone());
         let branch = |(index, target): (usize, &Target)| Branch {
             name: Arc::clone(&target.name),
             index,
-            repair: fanout.repair && target.repairable,
-            service: TtlService::new(target.store.clone(), layer.for_branch()),
+            repair: repair && target.repairable,
+            service: TtlService::new(target.store.clone(), layer.clone()),
             stale: Arc::clone(&target.stale),
         };
         Self {
-            all: fanout.targets.iter().enumerate().map(branch).collect(),
-            locks: Arc::clone(&fanout.locks),
+            all: targets.iter().enumerate().map(branch).collect(),
+            locks: Arc::clone(locks),
             authority_default: OnceCell::new(),
         }
     }
@@ -54,8 +63,7 @@ impl Branches {
     ) -> BoxFuture<'static, Result<Response, Error>> {
         self.catch_up_in_background();
         match request.op {
-            // A copy of a session could outlive a logout in another instance.
-            Op::Get { .. } if request.extensions.is_session() => {
+            Op::Get { .. } if request.extensions.bypasses_copies() => {
                 self.read_authority(request).boxed()
             }
             Op::Get { ref key } | Op::Has { ref key } => self.read(key.clone(), request).boxed(),
@@ -76,7 +84,11 @@ impl Branches {
                 detach(progress.clone(), self.clear(prefix.clone(), request, progress)).boxed()
             }
             Op::Sweep | Op::Close => self.maintain(request).boxed(),
-            Op::Due { .. }
+            Op::Tagged { .. }
+            | Op::Read { .. }
+            | Op::Commit(_)
+            | Op::Log(_)
+            | Op::Due { .. }
             | Op::DeleteDue(_)
             | Op::StartEvents(_)
             | Op::Subscribe(_)

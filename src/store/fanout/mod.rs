@@ -4,28 +4,28 @@ mod catch_up;
 mod plan;
 mod read;
 mod stale;
+mod target;
 mod upload;
 mod write;
 
 use std::{
     fmt,
+    future::ready,
     sync::{Arc, OnceLock},
     task::{Context, Poll},
 };
 
 use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, future::try_join_all};
-use tokio::{
-    sync::{Mutex, RwLock},
-    time::Instant,
-};
 use tower_service::Service;
 
-use self::{branches::Branches, stale::StaleKeys};
-use crate::{
-    protocol::{BoxStore, Capabilities, Error, Expiry, Hello, Op, Request, Response, Store, send},
-    sync::KeyLocks,
-    ttl::TtlLayer,
+use self::{
+    branches::Branches,
+    target::{Locks, Target},
+};
+use crate::protocol::{
+    BoxStore, Capabilities, Error, Hello, Kind, Op, Request, Response, SharedClock, Store,
+    StoreContext, handshake,
 };
 
 /// Several stores as one: tiers, or copies.
@@ -39,7 +39,7 @@ use crate::{
 /// write. One that misses writes of over 1,024 keys is emptied. It does not hear of other instances'
 /// writes, so give it a short `max_ttl`.
 ///
-/// A [`TtlLayer`] can wrap the whole fanout, single targets, or both.
+/// A [`TtlLayer`](crate::TtlLayer) can wrap the whole fanout, single targets, or both.
 ///
 /// ```
 /// use std::time::Duration;
@@ -62,24 +62,6 @@ pub struct Fanout {
     locks: Arc<Locks>,
     /// The branches for requests that came through no layer.
     unlayered: Arc<OnceLock<Arc<Branches>>>,
-}
-
-#[derive(Clone)]
-struct Target {
-    name: Arc<str>,
-    store: BoxStore,
-    repairable: bool,
-    stale: Arc<StaleKeys>,
-}
-
-/// Keeps the writes through all clones of a fanout in the same order on every target.
-#[derive(Default)]
-struct Locks {
-    keys: KeyLocks,
-    /// Held for writing by `Clear`, and for reading while a value is copied between targets.
-    clearing: RwLock<()>,
-    /// When stale copies were last dropped in the background. Locked while that runs.
-    last_catch_up: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Fanout {
@@ -113,30 +95,28 @@ impl Fanout {
         Self { unlayered: Arc::default(), ..self }
     }
 
-    fn branches(&self, layer: &TtlLayer) -> Arc<Branches> {
-        Arc::new(Branches::new(self, layer))
+    fn branches(&self, clock: SharedClock) -> Arc<Branches> {
+        Arc::new(Branches::new(&self.targets, self.repair, &self.locks, &clock))
     }
 
-    /// A layer gets branches of its own, on its own clock, which last as long as its service.
-    fn introduce(&self, hello: &Hello) -> BoxFuture<'static, Result<Response, Error>> {
+    /// A layer gets branches of its own, on its own clock, which last as long as its service. With no
+    /// layer above, a TTL is accepted only if every target enforces it.
+    fn answer_hello(&self, hello: &Hello) -> BoxFuture<'static, Result<Response, Error>> {
         let mut ours = Capabilities::complete();
-        let mut unlayered = Vec::new();
-        match hello.layer.as_ref().and_then(|layer| layer.downcast_ref()) {
-            Some(layer) => ours.binding = Some(self.branches(layer)),
-            None => {
-                unlayered.extend(self.targets.iter().map(|target| handshake(target.store.clone())))
-            }
+        if let Some(clock) = &hello.clock {
+            ours.context = Some(StoreContext::new(self.branches(clock.clone())));
+            return ready(Ok(ours.into())).boxed();
         }
+        let ask = |target: &Target| handshake(target.store.clone(), Hello::default());
+        let targets = try_join_all(self.targets.iter().map(ask));
         async move {
-            ours.expiry = try_join_all(unlayered).await?.iter().all(|target| target.expiry);
-            Ok(Response::Capabilities(Box::new(ours)))
+            if !targets.await?.iter().all(Capabilities::enforces_expiry) {
+                ours.kind = Kind::Plain;
+            }
+            Ok(ours.into())
         }
         .boxed()
     }
-}
-
-async fn handshake(store: BoxStore) -> Result<Capabilities, Error> {
-    Capabilities::from_answer(send(store, Op::Hello(Hello::default())).await)
 }
 
 impl Service<Request> for Fanout {
@@ -148,16 +128,16 @@ impl Service<Request> for Fanout {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, mut request: Request) -> Self::Future {
+    fn call(&mut self, request: Request) -> Self::Future {
         if self.targets.is_empty() {
             return async { Err(Error::unsupported("a fanout with no targets")) }.boxed();
         }
         if let Op::Hello(hello) = &request.op {
-            return self.introduce(hello);
+            return self.answer_hello(hello);
         }
-        let bound = request.extensions.take_binding().and_then(|binding| binding.downcast().ok());
+        let bound = request.extensions.context().and_then(StoreContext::downcast);
         let branches = bound.unwrap_or_else(|| {
-            let unlayered = || self.branches(&TtlLayer::new(Expiry::Never));
+            let unlayered = || self.branches(SharedClock::default());
             Arc::clone(self.unlayered.get_or_init(unlayered))
         });
         branches.serve(request)

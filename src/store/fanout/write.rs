@@ -10,13 +10,15 @@ use futures_util::future::{join, join_all};
 use super::{
     branch::{Branch, Committed},
     branches::Branches,
-    handshake,
     plan::{Decision, Follow, KeyPlan, plan},
     stale::PendingWrite,
 };
 use crate::{
-    protocol::{Error, Expiry, Extensions, Guard, Key, Op, Request, Response, Staged, Terms},
-    sync::{KeyLock, Progress},
+    protocol::{
+        Error, Expiry, Extensions, Guard, Hello, Key, Op, Request, Response, Staged, Terms,
+        handshake,
+    },
+    sync::Progress,
 };
 
 impl Branches {
@@ -28,24 +30,13 @@ impl Branches {
         request.op.check_limits()?;
         let keys = plan(&request)?;
         let is_plain = self.is_plain(&request).await?;
-        let _locks = self.lock(&keys).await?;
+        let hashes = keys.iter().map(|each| self.locks.keys.hash(each.key)).collect();
+        let _locks = self.locks.keys.lock_all(hashes).await?;
         progress.commit();
         match &keys[..] {
             [only] if is_plain => self.write_to_all(only.key, &request).await,
             keys => self.write_through_authority(keys, &request).await,
         }
-    }
-
-    /// Locks in the order of the hashes, so that two writes cannot deadlock.
-    async fn lock(&self, keys: &[KeyPlan<'_>]) -> Result<Vec<KeyLock<'_>>, Error> {
-        let mut hashes: Vec<u64> = keys.iter().map(|each| self.locks.keys.hash(each.key)).collect();
-        hashes.sort_unstable();
-        hashes.dedup();
-        let mut locks = Vec::with_capacity(hashes.len());
-        for hash in hashes {
-            locks.push(self.locks.keys.lock(hash).await?);
-        }
-        Ok(locks)
     }
 
     /// Gives the authority's answer, whatever becomes of the followers.
@@ -155,7 +146,7 @@ impl Branches {
         };
         let default = || async {
             let authority = self.authority().service.get_ref().clone();
-            handshake(authority).await.map(|store| store.default_expiry)
+            handshake(authority, Hello::default()).await.map(|store| store.default_expiry)
         };
         let default = self.authority_default.get_or_try_init(default).await.ok().copied().flatten();
         let own = Staged::new(

@@ -15,10 +15,10 @@ use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, future::Either, stream};
 use tower_service::Service;
 
-use self::{compact::compact_value, evicting::Evicting, table::Table};
+use self::{compact::compact, evicting::Evicting, table::Table};
 use crate::protocol::{
-    ByteStream, Capabilities, Error, Guard, Key, Lifespan, Listed, Listing, Op, Outcomes, Request,
-    Response, Timestamp, Value,
+    ByteStream, Capabilities, Error, Guard, Key, Kind, Lifespan, Listed, Listing, Op, Outcomes,
+    Request, Response, Timestamp, Value,
 };
 
 /// What an entry counts against a bound, beside its key and its value.
@@ -95,7 +95,7 @@ impl Memory {
 
     #[inline]
     fn set(&self, key: Key, value: Value, guard: &Guard) -> Result<Outcomes, Error> {
-        let value = compact_value(value)?;
+        let value = value.map_bytes(compact);
         match &*self.0 {
             Entries::Table(table) => table.set(key, value, guard),
             Entries::Evicting(cache) => cache.set(key, value, guard),
@@ -139,14 +139,10 @@ impl Memory {
     }
 
     fn capabilities(&self) -> Capabilities {
-        let bounded = matches!(&*self.0, Entries::Table(table) if table.bound().is_some());
-        Capabilities {
-            guards: true,
-            streams: true,
-            bulk_delete: true,
-            bounded,
-            ..Capabilities::default()
-        }
+        let mut ours = Capabilities::new(Kind::Plain);
+        (ours.guards, ours.streams, ours.hints.bulk_delete) = (true, true, true);
+        ours.hints.bounded = matches!(&*self.0, Entries::Table(table) if table.bound().is_some());
+        ours
     }
 
     fn upload(&self, body: ByteStream) -> BoxFuture<'static, Result<Response, Error>> {
@@ -158,9 +154,7 @@ impl Memory {
             Op::Delete { key, guard } => {
                 Response::written(self.remove_if(&key, |value| guard.allows(Some(value))).is_some())
             }
-            Op::DeleteDue(due) => {
-                Response::Keys(Listing::new(stream::iter(self.delete_due(due)).map(Ok)))
-            }
+            Op::DeleteDue(due) => Response::Keys(self.delete_due(due).into_iter().collect()),
             Op::Has { key } => self.get(&key).map_or(Response::Missing, |_| Response::Present),
             Op::Keys { prefix } => {
                 Response::Keys(Listing::new(stream::iter(self.list(prefix).flatten()).map(Ok)))
@@ -171,7 +165,7 @@ impl Memory {
                 }
                 Response::written(true)
             }
-            Op::Hello(_) => Response::Capabilities(Box::new(self.capabilities())),
+            Op::Hello(_) => self.capabilities().into(),
             Op::Close => Response::Done,
             _ => Response::Unsupported,
         }

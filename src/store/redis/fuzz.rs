@@ -17,6 +17,6 @@ pub(crate) fn check(input: &[u8]) {
         assert_eq!(reply.remaining.left().is_some(), reply.remaining.expires_at().is_some());
     }
     if let Ok((_, fields)) = <(Position, Fields)>::from_redis_value(value) {
-        let _ = event(fields, None).map(|event| event.expires_at());
+        let _ = event(fields).map(|event| event.expires_at());
     }
 }

@@ -14,7 +14,24 @@ use super::{
     commands::Commands,
     events::{Claimer, Notifications, subscribe},
 };
-use crate::protocol::{Capabilities, Error, Op, Request, Response};
+use crate::protocol::{Capabilities, Error, Kind, Op, OpKind, OpSet, Request, Response};
+
+/// The layer builds any other operation from these.
+const ANSWERED: OpSet = OpSet::NATIVE_MINIMUM.with(&[
+    OpKind::Has,
+    OpKind::Ttl,
+    OpKind::Take,
+    OpKind::Expire,
+    OpKind::Copy,
+    OpKind::Move,
+    OpKind::Upload,
+    OpKind::Keys,
+    OpKind::Clear,
+    OpKind::Sweep,
+    OpKind::StartEvents,
+    OpKind::Subscribe,
+    OpKind::Close,
+]);
 
 /// A store on Redis 7.0 or later, or on Valkey, for an app that runs as several instances.
 ///
@@ -65,6 +82,10 @@ impl Parts {
         let Request { op, extensions } = request;
         let Self { commands, claimer } = &*self;
         Ok(match op {
+            Op::Get { key } => Response::found(Arc::clone(commands).get(key).await?),
+            Op::Set { key, value, guard } => {
+                Response::written(Arc::clone(commands).set(key, value, guard, extensions).await?)
+            }
             Op::Has { key } => {
                 commands.ttl(&key).await?.map_or(Response::Missing, |_| Response::Present)
             }
@@ -90,7 +111,7 @@ impl Parts {
                 commands.clear(prefix).await.map(|()| Response::written(true))?
             }
             Op::Sweep => Response::Swept(claimer.sweep().await?),
-            Op::StartEvents(settings) => claimer.start(settings).await.map(|()| Response::Done)?,
+            Op::StartEvents(settings) => claimer.start(*settings).await.map(|()| Response::Done)?,
             Op::Subscribe(subscription) => {
                 Response::Events(subscribe(claimer, *subscription).await?)
             }
@@ -99,8 +120,17 @@ impl Parts {
                 commands.router.close();
                 Response::Done
             }
-            Op::Hello(_) => Response::Capabilities(Box::new(Capabilities::complete())),
-            _ => Response::Unsupported,
+            Op::Hello(_) => {
+                let mut ours = Capabilities::new(Kind::Native(ANSWERED));
+                ours.streams = true;
+                ours.into()
+            }
+            Op::Tagged { .. }
+            | Op::DeleteDue(_)
+            | Op::Read { .. }
+            | Op::Commit(_)
+            | Op::Due { .. }
+            | Op::Log(_) => Response::Unsupported,
         })
     }
 }

@@ -10,7 +10,7 @@ use tower_layer::Layer;
 use super::{Checked, Time};
 use crate::{
     Clock, Error, Expiry, Kv, TtlLayer,
-    protocol::{BoxStore, Capabilities, Hello, Op, send},
+    protocol::{BoxStore, Hello, handshake},
 };
 
 const TICK: Duration = Duration::from_millis(250);
@@ -53,8 +53,7 @@ impl Rig {
     }
 
     pub(super) async fn keeps_streams(&self) -> Result<bool, Error> {
-        let answer = send(self.store.clone(), Op::Hello(Hello::default())).await;
-        Ok(Capabilities::from_answer(answer)?.streams)
+        Ok(handshake(self.store.clone(), Hello::default()).await?.streams)
     }
 
     pub(super) async fn pass(&self, count: u32) {

@@ -122,7 +122,8 @@ impl Targets {
     }
 
     pub(super) async fn any_is_durable(&self) -> bool {
-        let durable = |answer| matches!(answer, Response::Capabilities(store) if store.durable);
+        let durable =
+            |answer| matches!(answer, Response::Capabilities(store) if store.hints.durable);
         self.any(|| Op::Hello(Hello::default()), durable).await
     }
 

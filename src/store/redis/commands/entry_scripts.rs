@@ -64,9 +64,10 @@ impl Commands {
 
     /// Makes an envelope a native value, if `key` still holds it.
     async fn convert(&self, bucket: usize, key: &Key, stored: Bytes) -> Result<(), Error> {
-        let opened = Value::from(stored.clone()).open();
-        let expiry = ExpiryArgs::exactly(opened.lifespan.unwrap_or(Lifespan::FOREVER)).or_sooner();
-        let (form, payload) = plain_form(opened.payload.into_bytes()?);
+        let (payload, attributes) = Value::from(stored.clone()).open();
+        let lifespan = attributes.map_or(Lifespan::FOREVER, |attributes| attributes.lifespan);
+        let expiry = ExpiryArgs::exactly(lifespan).or_sooner();
+        let (form, payload) = plain_form(payload.into_bytes()?);
         let call = self.invocation(&script::CONVERT, bucket, &[key], &[], true);
         self.run(call.arg(("equals", &stored[..], form, &payload[..], expiry))).await
     }

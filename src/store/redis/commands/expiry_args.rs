@@ -23,9 +23,7 @@ impl ExpiryArgs {
 
     /// Reproduces `lifespan`, whenever the write arrives.
     pub(crate) fn exactly(lifespan: Lifespan) -> Self {
-        let idle = if lifespan.is_idle() { lifespan.idle } else { Terms::UNBOUNDED };
-        let fresh = Terms { until: lifespan.cap, idle, ..Terms::NEVER };
-        Self { first_deadline: lifespan.deadline(), staged: Staged { fresh, kept: None } }
+        Self { first_deadline: lifespan.deadline(), staged: Staged::like(lifespan) }
     }
 
     /// This expiry, or that of the value which is replaced if that ends sooner.

@@ -39,8 +39,9 @@ impl Commands {
         for (&key, status) in keys.iter().zip(statuses) {
             let is_live = match status {
                 Status::MaybeEnvelope => self.get_string(key).await?.is_none_or(|stored| {
-                    let lifespan = stored.and_then(|stored| Value::from(stored).open().lifespan);
-                    lifespan.is_some_and(|lifespan| !lifespan.is_over(Timestamp::from_millis(now)))
+                    let attributes = stored.and_then(|stored| Value::from(stored).open().1);
+                    attributes
+                        .is_some_and(|found| !found.lifespan.is_over(Timestamp::from_millis(now)))
                 }),
                 Status::Moving => self.ttl(key).await?.is_some(),
                 status => status == Status::Yes,

@@ -34,8 +34,8 @@ impl ToRedisArgs for Payload {
 fn native_condition(guard: &Guard, extensions: &Extensions) -> Option<Option<&'static str>> {
     match guard {
         Guard::Always => Some(None),
-        Guard::Absent if extensions.is_session() => Some(Some("NX")),
-        Guard::Present if extensions.is_session() => Some(Some("XX")),
+        Guard::Absent if extensions.rules_out_foreign_writers() => Some(Some("NX")),
+        Guard::Present if extensions.rules_out_foreign_writers() => Some(Some("XX")),
         _ => None,
     }
 }

@@ -22,7 +22,7 @@ use tokio::{
 
 use super::log::Position;
 use crate::{
-    protocol::{Error, Events, Key},
+    protocol::{Error, Key, LogSettings},
     store::redis::{
         commands::{Commands, FastPaths, script},
         transport::Effect,
@@ -39,7 +39,7 @@ const TRIM_EVERY: u64 = 20;
 /// Polls the due sets, and has the server log an event for each entry that has expired.
 pub(crate) struct Claimer {
     pub(super) commands: Arc<Commands>,
-    settings: Mutex<Option<Events>>,
+    settings: Mutex<Option<LogSettings>>,
     /// The last event of each bucket. Empty until events start, and once the store is closed.
     pub(super) heads: watch::Sender<Vec<Position>>,
     pub(super) subscribed: watch::Sender<bool>,
@@ -74,7 +74,7 @@ impl Claimer {
         self.heads.send_replace(Vec::new());
     }
 
-    pub(crate) async fn start(self: &Arc<Self>, settings: Events) -> Result<(), Error> {
+    pub(crate) async fn start(self: &Arc<Self>, settings: LogSettings) -> Result<(), Error> {
         let buckets = self.commands.layout.buckets();
         *self.settings.lock() = Some(settings);
         self.heads.send_modify(|heads| heads.resize(buckets, Position::default()));
@@ -116,15 +116,15 @@ impl Claimer {
         keys: &[&Key],
         extra: Extra,
     ) -> Result<(u64, Vec<Key>), Error> {
-        let settings = self.settings.lock().ok_or(Error::EventsOff)?;
+        let settings = self.settings.lock().clone().ok_or(Error::EventsOff)?;
         let call = self
             .commands
             .invocation(&script::CLAIM, bucket, keys, &[], true)
             .arg(if settings.shadow_copies { "values" } else { "keys" })
-            .arg(settings.retention)
+            .arg(settings.retention_millis)
             .arg(settings.capacity.div_ceil(self.commands.layout.buckets() as u64))
             .arg(extra == Extra::Configure)
-            .arg((extra == Extra::Trim).then_some(Events::LINGER_MILLIS));
+            .arg((extra == Extra::Trim).then_some(LogSettings::LINGER_MILLIS));
         let (reported, head, scanned, due): (u64, Position, bool, Vec<Bytes>) =
             self.commands.run(call).await?;
         self.heads.send_if_modified(|heads| {

@@ -3,11 +3,10 @@
 use std::{collections::HashMap, fmt, sync::Arc};
 
 use bytes::Bytes;
-use futures_util::FutureExt;
 use redis::FromRedisValue;
 
 use crate::{
-    protocol::{Ack, Error, Expired, Key, Lapse, Timestamp},
+    protocol::{Error, Expired, Key, Timestamp},
     store::redis::{
         commands::{
             Commands,
@@ -39,18 +38,13 @@ impl fmt::Display for Position {
 
 pub(crate) type Fields = HashMap<String, Bytes>;
 
-pub(crate) fn event(mut fields: Fields, ack: Option<Ack>) -> Result<Expired, Error> {
+pub(crate) fn event(mut fields: Fields) -> Result<Expired, Error> {
     let mut text = |name: &str| String::from_utf8(fields.remove(name)?.into()).ok();
     let (id, deadline) = (text("id"), text("deadline").and_then(|millis| millis.parse().ok()));
     let (Some(id), Some(deadline), Some(key)) = (id, deadline, fields.remove("key")) else {
         return Err(Error::damaged("an event in the log"));
     };
-    let lapse = Lapse {
-        key: key.into(),
-        deadline: Timestamp::from_millis(deadline),
-        value: fields.remove("value"),
-    };
-    Ok(Expired { lapse, id, ack })
+    Ok(Expired::new(id, key.into(), Timestamp::from_millis(deadline), fields.remove("value")))
 }
 
 /// The last event in the log of `bucket`.
@@ -66,9 +60,16 @@ pub(super) fn lease(commands: &Commands, bucket: usize, group: &Key) -> Invocati
     Invocation::new(&script::LEASE, bucket, 2).arg(&keys[..]).arg(group.as_bytes())
 }
 
-pub(super) fn ack(commands: &Arc<Commands>, bucket: usize, group: &Key, position: Position) -> Ack {
+/// Makes `event` one that a member of `group` has to acknowledge.
+pub(super) fn leased(
+    event: Expired,
+    commands: &Arc<Commands>,
+    bucket: usize,
+    group: &Key,
+    position: Position,
+) -> Expired {
     let (commands, group) = (Arc::downgrade(commands), group.clone());
-    Arc::new(move || {
+    event.leased(1, move || {
         let (commands, group) = (commands.upgrade(), group.clone());
         async move {
             let commands = commands.ok_or(Error::Closed)?;
@@ -76,6 +77,5 @@ pub(super) fn ack(commands: &Arc<Commands>, bucket: usize, group: &Key, position
             let ack = ("XACK", log, group.as_bytes(), position.to_string());
             commands.router.query(bucket, ack, Effect::Repeatable).await
         }
-        .boxed()
     })
 }

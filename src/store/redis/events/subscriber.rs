@@ -61,7 +61,7 @@ pub(crate) async fn subscribe(
 ) -> Result<Expirations, Error> {
     let commands = &claimer.commands;
     let heads = claimer.heads.subscribe();
-    if !subscription.allowed || heads.borrow().is_empty() {
+    if !subscription.events_on || heads.borrow().is_empty() {
         return Err(Error::EventsOff);
     }
     let group = subscription.group_key();
@@ -165,7 +165,7 @@ impl Reader {
         let lost = (before_first != cursor.1)
             .then(|| Err(events_lost(before_first.checked_sub(cursor.1))));
         *cursor = page.last().map_or(head, |(last, _)| *last);
-        let events = page.into_iter().map(|(_, fields)| event(fields, None));
+        let events = page.into_iter().map(|(_, fields)| event(fields));
         let wanted = events.filter(|event| {
             !event.as_ref().is_ok_and(|event| !event.key().starts_with(&self.subscription.prefix))
         });
@@ -189,7 +189,7 @@ impl Reader {
         self.cursors[bucket] = Cursor { position: head, revisit };
         let lost = (lost != 0).then(|| Err(events_lost(lost.try_into().ok())));
         let leased = leased.map(|(position, fields)| {
-            event(fields, Some(log::ack(commands, bucket, group, position)))
+            event(fields).map(|event| log::leased(event, commands, bucket, group, position))
         });
         Ok(lost.into_iter().chain(leased).collect())
     }

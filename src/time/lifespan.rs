@@ -5,11 +5,9 @@ use super::{Expiry, Timestamp};
 /// What is stored beside a value to say when it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lifespan {
-    pub(crate) deadline: Timestamp,
-    /// How far a read moves the deadline, in milliseconds. Zero for a fixed deadline.
-    pub(crate) idle: u64,
-    /// The latest that the deadline can become.
-    pub(crate) cap: Timestamp,
+    deadline: Timestamp,
+    idle: u64,
+    cap: Timestamp,
 }
 
 impl Lifespan {
@@ -34,7 +32,17 @@ impl Lifespan {
         self.idle != 0
     }
 
-    /// The form to store, for a store that keeps streams.
+    /// How far a read moves the deadline, in milliseconds. Zero for a fixed deadline.
+    pub fn idle_millis(self) -> u64 {
+        self.idle
+    }
+
+    /// The latest that the deadline can become.
+    pub fn cap(self) -> Timestamp {
+        self.cap
+    }
+
+    /// The deadline, the idle time and the cap, as big-endian milliseconds.
     pub fn to_bytes(self) -> [u8; 24] {
         let mut bytes = [0; 24];
         let fields = [self.deadline.as_millis(), self.idle, self.cap.as_millis()];
@@ -51,23 +59,30 @@ impl Lifespan {
         Self::new(Timestamp::from_millis(deadline), idle, Timestamp::from_millis(cap))
     }
 
+    /// A deadline that each read moves to `idle` milliseconds later, but never past `cap`. With an
+    /// `idle` of zero, the deadline is fixed.
     #[inline]
-    pub(crate) fn new(deadline: Timestamp, idle: u64, cap: Timestamp) -> Self {
+    pub fn new(deadline: Timestamp, idle: u64, cap: Timestamp) -> Self {
         if idle == 0 {
             return Self::until(deadline);
         }
         Self { deadline: deadline.min(cap), idle, cap }
     }
 
+    /// Whether the value has expired at `now`.
     #[inline]
-    pub(crate) fn is_over(self, now: Timestamp) -> bool {
+    pub fn is_over(self, now: Timestamp) -> bool {
         now >= self.deadline && self.deadline != Timestamp::NEVER
     }
 
-    /// The lifespan after a read at `now`. The deadline never moves back.
-    pub(crate) fn renewed(self, now: Timestamp) -> Self {
-        let deadline = now.plus(self.idle).min(self.cap).max(self.deadline);
-        Self { deadline, ..self }
+    /// The lifespan to store after a read of the value at `now`, if that moves the deadline. Where
+    /// writes are `costly`, a gain of under 1% of the idle time is not worth one.
+    #[inline]
+    pub fn renewal(self, now: Timestamp, costly: bool) -> Option<Self> {
+        let deadline = now.plus(self.idle).min(self.cap);
+        let least_gain = if costly { self.idle.div_ceil(100) } else { 1 };
+        (self.is_idle() && deadline.since(self.deadline) >= least_gain)
+            .then_some(Self { deadline, ..self })
     }
 
     /// The lifespan that ends as soon as either of the two would.
@@ -94,8 +109,7 @@ impl Remaining {
     /// The time left when the value was looked at, or `None` if it is permanent.
     pub fn left(&self) -> Option<Duration> {
         let deadline = self.lifespan.deadline;
-        let left = deadline.as_millis().saturating_sub(self.now.as_millis());
-        (deadline != Timestamp::NEVER).then(|| Duration::from_millis(left))
+        (deadline != Timestamp::NEVER).then(|| Duration::from_millis(deadline.since(self.now)))
     }
 
     /// The deadline, or `None` if the value is permanent.
@@ -123,7 +137,13 @@ impl Remaining {
         self.left().map_or(-1, |left| left.as_millis() as i64)
     }
 
-    pub(crate) fn lifespan(&self) -> Lifespan {
+    /// The value's lifespan.
+    pub fn lifespan(&self) -> Lifespan {
         self.lifespan
+    }
+
+    /// When the value was looked at, on the clock that decides its deadline.
+    pub fn seen_at(&self) -> Timestamp {
+        self.now
     }
 }

@@ -11,7 +11,7 @@ use crate::{
 /// Each entry has a ticket in `queue` at or before its time. So moving a time later, which is what
 /// an overwrite usually does, leaves the queue alone: the entry is queued again when its old ticket
 /// comes up.
-pub(super) struct DueIndex {
+pub(in crate::ttl) struct DueIndex {
     entries: DenseMap<Due>,
     queue: BinaryHeap<Reverse<Ticket>>,
 }
@@ -40,30 +40,34 @@ struct Ticket {
 }
 
 impl DueIndex {
-    pub(super) fn new(hasher: &KeyHasher) -> Self {
+    pub(in crate::ttl) fn new(hasher: &KeyHasher) -> Self {
         Self { entries: DenseMap::new(hasher.clone()), queue: BinaryHeap::new() }
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(in crate::ttl) fn len(&self) -> usize {
         self.entries.len()
     }
 
-    pub(super) fn keys(&self) -> impl Iterator<Item = &Key> {
+    pub(in crate::ttl) fn keys(&self) -> impl Iterator<Item = &Key> {
         self.entries.iter().map(|(_, key, _)| key)
     }
 
+    pub(in crate::ttl) fn contains(&self, hash: u64, key: &Key) -> bool {
+        self.entries.find(hash, key).is_some()
+    }
+
     #[inline]
-    pub(super) fn set(&mut self, hash: u64, key: &Key, at: Timestamp) {
+    pub(in crate::ttl) fn set(&mut self, hash: u64, key: &Key, at: Timestamp) {
         self.update(hash, key, at, |_| at);
     }
 
     /// As [`set`](Self::set), but never moves a time later.
-    pub(super) fn set_no_later(&mut self, hash: u64, key: &Key, at: Timestamp) {
+    pub(in crate::ttl) fn set_no_later(&mut self, hash: u64, key: &Key, at: Timestamp) {
         self.update(hash, key, at, |old| old.min(at));
     }
 
     #[inline]
-    pub(super) fn remove(&mut self, hash: u64, key: &Key) {
+    pub(in crate::ttl) fn remove(&mut self, hash: u64, key: &Key) {
         if let Some(place) = self.entries.find(hash, key) {
             self.entries.remove(place);
             self.tidy();
@@ -71,7 +75,7 @@ impl DueIndex {
     }
 
     /// Takes out one key whose time is `now` or earlier.
-    pub(super) fn pop_due(&mut self, now: Timestamp) -> Option<(Key, Timestamp)> {
+    pub(in crate::ttl) fn pop_due(&mut self, now: Timestamp) -> Option<(Key, Timestamp)> {
         while self.queue.peek().is_some_and(|&Reverse(Ticket { at, .. })| at <= now) {
             let place = self.queue.pop()?.0.place;
             match self.entries.get(place).map(|due| due.at()) {

@@ -3,7 +3,7 @@ use std::{fmt, sync::Arc, time::SystemTime};
 #[cfg(target_os = "linux")]
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::protocol::Timestamp;
+use super::Timestamp;
 
 /// Where a layer gets the time. A closure can stand in for it.
 pub trait Clock: Send + Sync + 'static {
@@ -17,26 +17,35 @@ impl<F: Fn() -> SystemTime + Send + Sync + 'static> Clock for F {
     }
 }
 
-#[derive(Clone)]
-pub(super) enum Time {
-    System,
-    Custom(Arc<dyn Clock>),
-}
+/// The clock of a layer, as its store and its clients get it. The default is the system's.
+#[derive(Clone, Default)]
+pub struct SharedClock(Option<Arc<dyn Clock>>);
 
-impl Time {
+impl SharedClock {
+    /// Shares `clock`.
+    pub fn new(clock: impl Clock) -> Self {
+        Self(Some(Arc::new(clock)))
+    }
+
+    /// Whether this is the system's clock.
+    pub fn is_system(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// The time.
     #[inline]
-    pub(super) fn now(&self) -> Timestamp {
-        match self {
-            Self::System => system_now(),
-            Self::Custom(clock) => clock.now().into(),
+    pub fn now(&self) -> Timestamp {
+        match &self.0 {
+            None => system_now(),
+            Some(clock) => clock.now().into(),
         }
     }
 
     /// A time that is on the same side of `deadline` as the exact one, and cheaper to get.
     #[inline]
-    pub(super) fn now_against(&self, deadline: Timestamp) -> Timestamp {
+    pub(crate) fn now_against(&self, deadline: Timestamp) -> Timestamp {
         #[cfg(target_os = "linux")]
-        if matches!(self, Self::System) {
+        if self.is_system() {
             // The coarse clock lags by a timer tick. This leaves it more than a second.
             let seconds = clock_gettime(ClockId::RealtimeCoarse).tv_sec.unsigned_abs();
             let at_most = Timestamp::from_millis(seconds.saturating_mul(1000)).plus(2000);
@@ -62,12 +71,9 @@ fn system_now() -> Timestamp {
     SystemTime::now().into()
 }
 
-impl fmt::Debug for Time {
+impl fmt::Debug for SharedClock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::System => "System",
-            Self::Custom(_) => "Custom",
-        })
+        f.write_str(if self.is_system() { "System" } else { "Custom" })
     }
 }
 
@@ -80,7 +86,8 @@ mod tests {
         for offset in (0..6000).step_by(50) {
             let before = Timestamp::from(SystemTime::now());
             let deadline = Timestamp::from_millis(before.as_millis() - 3000 + offset);
-            let (cheap, exact) = (Time::System.now_against(deadline), Time::System.now());
+            let clock = SharedClock::default();
+            let (cheap, exact) = (clock.now_against(deadline), clock.now());
             let after = Timestamp::from(SystemTime::now());
             assert!((before..=after).contains(&exact));
             assert!(if cheap < deadline { before < deadline } else { after >= deadline });

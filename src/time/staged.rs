@@ -1,31 +1,35 @@
 use std::time::Duration;
 
-use super::{Expiry, Lifespan, Timestamp, timestamp::millis};
+use super::{Expiry, Lifespan, Timestamp, millis};
 
-/// An expiry that is not yet tied to the time of a write. Its bounds are in milliseconds, and the
-/// tightest one wins.
+/// An expiry that is not yet tied to the time of a write. The tightest of its bounds wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Terms {
-    pub(crate) after: u64,
-    pub(crate) until: Timestamp,
-    pub(crate) idle: u64,
+pub struct Terms {
+    /// The value ends at most this many milliseconds after the write.
+    pub after: u64,
+    /// The value ends at this time at the latest.
+    pub until: Timestamp,
+    /// The value ends this many milliseconds after the write, or after its last read.
+    pub idle: u64,
 }
 
 impl Terms {
     /// Stands for "no bound" in `after` and `idle`.
-    pub(crate) const UNBOUNDED: u64 = u64::MAX;
+    pub const UNBOUNDED: u64 = u64::MAX;
 
-    pub(crate) const NEVER: Self =
+    /// No bound at all.
+    pub const NEVER: Self =
         Self { after: Self::UNBOUNDED, until: Timestamp::NEVER, idle: Self::UNBOUNDED };
 
-    #[inline(always)]
-    pub(crate) fn after(ttl: Duration) -> Self {
+    /// The value ends `ttl` after the write.
+    #[inline]
+    pub fn after(ttl: Duration) -> Self {
         Self { after: millis(ttl), ..Self::NEVER }
     }
 
     /// [`Expiry::Keep`] sets no bound of its own.
-    #[inline(always)]
-    pub(crate) fn of(expiry: Expiry) -> Self {
+    #[inline]
+    fn of(expiry: Expiry) -> Self {
         match expiry {
             Expiry::Never | Expiry::Keep => Self::NEVER,
             Expiry::After(ttl) => Self::after(ttl),
@@ -36,8 +40,8 @@ impl Terms {
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn min(self, other: Self) -> Self {
+    #[inline]
+    fn min(self, other: Self) -> Self {
         Self {
             after: self.after.min(other.after),
             until: self.until.min(other.until),
@@ -45,7 +49,7 @@ impl Terms {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn starting(self, now: Timestamp) -> Lifespan {
         let cap = now.plus(self.after).min(self.until);
         match now.plus(self.idle) {
@@ -57,33 +61,56 @@ impl Terms {
 
 /// A write's expiry, once a [`TtlLayer`](crate::TtlLayer) has applied its default and its cap.
 ///
-/// A store that [enforces expiry](super::Capabilities::expiry) finds it in the request's
-/// [extensions](super::Extensions::staged).
+/// A [native](crate::protocol::Kind::Native) store finds it in the request's
+/// [extensions](crate::protocol::Extensions::staged), and gives its own time to
+/// [`lifespan`](Self::lifespan).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Staged {
-    /// For a value that takes over nothing.
-    pub(crate) fresh: Terms,
-    /// With [`Expiry::Keep`]: the bounds on the lifespan that is taken over.
-    pub(crate) kept: Option<Terms>,
+    /// Used when the write does not inherit a deadline.
+    pub fresh: Terms,
+    /// With [`Expiry::Keep`]: the bounds on the lifespan that is inherited from the live value.
+    pub kept: Option<Terms>,
 }
 
 impl Staged {
-    #[inline(always)]
-    pub(crate) fn new(asked: Option<Expiry>, default: Expiry, cap: Terms) -> Self {
+    /// The expiry that was `asked` for, or else `default`, within `cap`.
+    #[inline]
+    pub fn new(asked: Option<Expiry>, default: Expiry, cap: Terms) -> Self {
         let (fresh, kept) = match asked.unwrap_or(default) {
             Expiry::Keep => (default, Some(cap)),
             expiry => (expiry, None),
         };
-        let fresh = Terms::of(fresh).min(cap);
-        Self { fresh, kept }
+        Self { fresh: Terms::of(fresh).min(cap), kept }
+    }
+
+    /// The expiry that gives a copy the cap and the idle time of `lifespan`. A fixed deadline stays
+    /// as it is, and an idle one counts from the copy.
+    pub fn like(lifespan: Lifespan) -> Self {
+        let idle = if lifespan.is_idle() { lifespan.idle_millis() } else { Terms::UNBOUNDED };
+        Self { fresh: Terms { until: lifespan.cap(), idle, ..Terms::NEVER }, kept: None }
     }
 
     /// The lifespan of a value that is written at `now`, over a value with the lifespan `live`.
-    #[inline(always)]
+    #[inline]
     pub fn lifespan(&self, now: Timestamp, live: Option<Lifespan>) -> Lifespan {
         match (self.kept, live) {
             (Some(bounds), Some(live)) => live.min(bounds.starting(now)),
             _ => self.fresh.starting(now),
+        }
+    }
+
+    /// Whether a value that is written with it can have a deadline.
+    pub fn may_end(&self) -> bool {
+        self.kept.is_some() || self.fresh != Terms::NEVER
+    }
+
+    /// Joins the expiries of stacked layers: the earlier one wins.
+    #[must_use]
+    pub fn min(self, other: Self) -> Self {
+        let bounds = |staged: Self| staged.kept.unwrap_or(staged.fresh);
+        Self {
+            fresh: self.fresh.min(other.fresh),
+            kept: (self.kept.or(other.kept)).map(|_| bounds(self).min(bounds(other))),
         }
     }
 
@@ -93,19 +120,5 @@ impl Staged {
             self.fresh.after -= (self.fresh.after as f64 * share) as u64;
         }
         self
-    }
-
-    /// Whether a value written with it can have a deadline.
-    pub(crate) fn may_end(&self) -> bool {
-        self.kept.is_some() || self.fresh != Terms::NEVER
-    }
-
-    /// Joins the expiries of stacked layers: the earlier one wins.
-    pub(crate) fn min(self, other: Self) -> Self {
-        let bounds = |staged: Self| staged.kept.unwrap_or(staged.fresh);
-        Self {
-            fresh: self.fresh.min(other.fresh),
-            kept: (self.kept.or(other.kept)).map(|_| bounds(self).min(bounds(other))),
-        }
     }
 }

@@ -30,9 +30,22 @@ impl Timestamp {
         (self != Self::NEVER).then(|| UNIX_EPOCH + Duration::from_millis(self.0))
     }
 
+    /// The time `millis` later, or [`NEVER`](Self::NEVER).
     #[inline]
-    pub(crate) fn plus(self, millis: u64) -> Self {
+    #[must_use]
+    pub fn plus(self, millis: u64) -> Self {
         Self::from_millis(self.0.saturating_add(millis))
+    }
+
+    /// The time `millis` earlier, or [`EPOCH`](Self::EPOCH).
+    #[must_use]
+    pub fn minus(self, millis: u64) -> Self {
+        Self(self.0.saturating_sub(millis))
+    }
+
+    /// The milliseconds from `earlier` to this time, or zero if `earlier` is later.
+    pub fn since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
     }
 
     /// Rounds up, as a clock that counts whole milliseconds first reaches the next one.
@@ -51,7 +64,7 @@ impl From<SystemTime> for Timestamp {
 
 /// Rounds up, so that a positive duration never becomes zero.
 #[inline]
-pub(super) fn millis(duration: Duration) -> u64 {
+pub(crate) fn millis(duration: Duration) -> u64 {
     let whole = duration.as_secs().saturating_mul(1000);
     whole.saturating_add(duration.subsec_nanos().div_ceil(1_000_000).into())
 }

@@ -1,0 +1,156 @@
+//! The task that sweeps, and trims the event log. It ends on `close`, or with the last clone of its service.
+
+use std::{
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use parking_lot::Mutex;
+use tokio::{
+    runtime::Handle,
+    task::AbortHandle,
+    time::{Instant, sleep, timeout},
+};
+
+use super::{
+    startup::{HANDSHAKE_PATIENCE, Parts, Startup},
+    sweeper::{BATCH, MAX_BACKOFF, Mode, TICK},
+};
+use crate::{
+    events::Trimmer,
+    protocol::{Error, Kind, Store},
+    sync::catch_panic,
+};
+
+/// The pause after a sweep that found much to do. What expires during a pause takes up room.
+const BUSY_TICK: Duration = Duration::from_millis(20);
+/// With events on, the pause is their lag. A store's own index costs more to ask than the records.
+const PLAIN_EVENT_TICK: Duration = Duration::from_millis(5);
+const INDEXED_EVENT_TICK: Duration = Duration::from_millis(25);
+const TRIM_EVERY: Duration = Duration::from_secs(1);
+
+/// Owns the task.
+#[derive(Default)]
+pub(super) struct BackgroundTask {
+    /// Stays set if the store needs no task. Cleared if the task's runtime shuts down.
+    running: Arc<AtomicBool>,
+    closed: AtomicBool,
+    task: Mutex<Option<AbortHandle>>,
+}
+
+impl BackgroundTask {
+    #[inline]
+    pub(super) fn is_running(&self) -> bool {
+        self.running.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Relaxed)
+    }
+
+    /// Does nothing outside a runtime: the next request tries again.
+    #[cold]
+    pub(super) fn start<S: Store>(&self, startup: &Arc<Startup<S>>) {
+        let Ok(runtime) = Handle::try_current() else { return };
+        let mut task = self.task.lock();
+        if !self.is_closed() && !self.running.swap(true, Ordering::Relaxed) {
+            let (startup, running) = (Arc::downgrade(startup), Running(Some(self.running.clone())));
+            *task = Some(runtime.spawn(run(startup, running)).abort_handle());
+        }
+    }
+
+    pub(super) fn close(&self) {
+        let mut task = self.task.lock();
+        self.closed.store(true, Ordering::Relaxed);
+        self.running.store(false, Ordering::Relaxed);
+        if let Some(task) = task.take() {
+            task.abort();
+        }
+    }
+}
+
+/// Tells the service when its task is cut off, so that the next request starts another.
+struct Running(Option<Arc<AtomicBool>>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(running) = &self.0 {
+            running.store(false, Ordering::Relaxed);
+        }
+    }
+}
+
+/// It holds the service's parts only while it works, so that dropping the service frees the store at once.
+async fn run<S: Store>(startup: Weak<Startup<S>>, mut running: Running) {
+    let delays = ExponentialBuilder::new().with_min_delay(TICK).with_max_delay(MAX_BACKOFF);
+    let mut backoff = None;
+    let mut upkeep =
+        Upkeep { mode: Mode::Startup, trimmer: Trimmer::default(), trimmed: Instant::now() };
+    while let Some(startup) = startup.upgrade() {
+        let parts = timeout(HANDSHAKE_PATIENCE, startup.finish()).await;
+        let parts = parts.unwrap_or(Err(Error::Timeout)).cloned();
+        drop(startup);
+        let wake = parts.as_ref().ok().map(|parts| Arc::clone(&parts.wake_background));
+        let worked = match parts {
+            // A native store reclaims its own entries, so no task should follow this one.
+            Ok(parts) if parts.engine.capabilities.enforces_expiry() => {
+                running.0 = None;
+                return;
+            }
+            Ok(parts) => catch_panic(upkeep.work(&parts)).await,
+            Err(error) => Err(error),
+        };
+        upkeep.mode = Mode::Background;
+        let pause = match worked {
+            Ok(pause) => {
+                if backoff.take().is_some() {
+                    tracing::info!("the sweeper works again");
+                }
+                pause
+            }
+            Err(error) => {
+                let backoff = backoff.get_or_insert_with(|| {
+                    tracing::warn!(%error, "the sweeper failed, and will keep trying");
+                    delays.without_max_times().build()
+                });
+                backoff.next().unwrap_or(MAX_BACKOFF)
+            }
+        };
+        match wake {
+            Some(wake) => drop(timeout(pause, wake.notified()).await),
+            None => sleep(pause).await,
+        }
+    }
+}
+
+struct Upkeep {
+    mode: Mode,
+    trimmer: Trimmer,
+    trimmed: Instant,
+}
+
+impl Upkeep {
+    /// Does one round, and gives the pause before the next.
+    async fn work<S: Store>(&mut self, parts: &Parts<S>) -> Result<Duration, Error> {
+        let (log, is_plain) = (&parts.engine.log, parts.engine.capabilities.kind == Kind::Plain);
+        let mut trimmed = Ok(());
+        // The log in a store is asked even while events are off, since another service may turn them on.
+        if (log.is_on() || !is_plain) && self.trimmed.elapsed() >= TRIM_EVERY {
+            self.trimmed = Instant::now();
+            trimmed = self.trimmer.trim(log).await;
+        }
+        let reclaimed = parts.sweeper.sweep(self.mode).await?;
+        trimmed?;
+        // The first pause is long, so that a subscriber is in time for what expired before the start.
+        let pause = match log.is_on() && self.mode != Mode::Startup {
+            true if is_plain => PLAIN_EVENT_TICK,
+            true => INDEXED_EVENT_TICK,
+            false => TICK,
+        };
+        Ok(if reclaimed < BATCH as u64 { pause } else { pause.min(BUSY_TICK) })
+    }
+}

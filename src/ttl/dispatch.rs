@@ -1,0 +1,167 @@
+//! Which code serves each operation.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+
+use super::{
+    engine::{Action, Mutation, Read, Write},
+    fast::{self, ReadyStore},
+    layer::TtlLayer,
+    listing,
+    mutate::{self, mutate},
+    startup::Parts,
+    sweeper::Mode,
+};
+use crate::{
+    events,
+    protocol::{
+        ByteStream, Capabilities, Error, Extensions, Key, Limit, Op, Request, Response, Start,
+        Store, Subscription,
+    },
+    sync::{Detached, Progress, detach},
+};
+
+/// Serves a request that is not passed on to a native store.
+pub(super) fn serve<S: Store>(
+    parts: &Arc<Parts<S>>,
+    store: &mut ReadyStore<S>,
+    Request { op, extensions }: Request,
+) -> Result<Detached<Response>, Error> {
+    let stage = || parts.engine.layer.stage(&extensions);
+    let mutation = match op {
+        Op::Get { key } => Mutation::Read(key, Read::Get),
+        Op::Has { key } => Mutation::Read(key, Read::Has),
+        Op::Ttl { key } => Mutation::Read(key, Read::Ttl),
+        Op::Load { key, renew } => Mutation::Read(key, Read::Load { renew }),
+        Op::Set { key, value, guard } => {
+            Mutation::Write(Write { key, guard, action: Action::Set(value, stage()?) })
+        }
+        Op::Expire { key, guard } => {
+            Mutation::Write(Write { key, guard, action: Action::Expire(stage()?) })
+        }
+        Op::Delete { key, guard } => Mutation::Write(Write { key, guard, action: Action::Delete }),
+        Op::Take { key } => Mutation::Take(key),
+        Op::Copy { from, to } | Op::Move { from, to } if from == to => Mutation::Require(from),
+        Op::Copy { from, to } => Mutation::Copy([from, to]),
+        Op::Move { from, to } => Mutation::Move([from, to]),
+
+        Op::Upload { key, body } => {
+            // A bad TTL is refused now, not after the upload.
+            stage()?;
+            let upload = upload(without_permit(parts, store), key, body, extensions);
+            return Ok(Detached::Local(upload.boxed()));
+        }
+        list @ (Op::Keys { .. } | Op::Tagged { .. }) => {
+            return cancellable(listing::live_keys(without_permit(parts, store), list, extensions));
+        }
+        Op::Clear { prefix } => {
+            return cancellable(listing::clear(without_permit(parts, store), prefix, extensions));
+        }
+        Op::Subscribe(subscription) => {
+            return cancellable(subscribe(without_permit(parts, store), *subscription));
+        }
+        Op::StartEvents(settings) => {
+            let parts = without_permit(parts, store);
+            return cancellable(async move {
+                parts.start_events(*settings).await.map(|()| Response::Done)
+            });
+        }
+        Op::Sweep => {
+            let parts = without_permit(parts, store);
+            let sweep =
+                async move { parts.sweeper.sweep(Mode::Thorough).await.map(Response::Swept) };
+            return Ok(detach(Progress::committed(), sweep));
+        }
+        Op::Close => {
+            let parts = without_permit(parts, store);
+            let close = async move { listing::ask(&parts, Op::Close, &extensions).await };
+            return Ok(detach(
+                Progress::committed(),
+                close.map(|closed| closed.map(|_| Response::Done)),
+            ));
+        }
+        Op::Hello(_) => return Ok(store.answer(Ok(capabilities(&parts.engine.layer).into()))),
+        // A layer sends these to its store, and does not answer them.
+        Op::DeleteDue(_) | Op::Read { .. } | Op::Commit(_) | Op::Due { .. } | Op::Log(_) => {
+            return Ok(store.answer(Ok(Response::Unsupported)));
+        }
+    };
+    Ok(match mutation {
+        Mutation::Read(key, read) if parts.engine.reads_by_get(read) => {
+            let get = Request { op: Op::Get { key: key.clone() }, extensions };
+            fast::read(parts, store, key, read, get)
+        }
+        Mutation::Read(key, read) => mutate::read(parts, store.take(), (key, read), extensions),
+        mutation => mutate(parts, store.take(), mutation, extensions),
+    })
+}
+
+/// Adds what a native store needs to a request that is passed on to it.
+pub(super) fn prepare_for_native<S: Store>(
+    parts: &Parts<S>,
+    request: &mut Request,
+) -> Result<(), Error> {
+    let layer = &parts.engine.layer;
+    if request.op.describe().takes_expiry {
+        request.extensions.stage(layer.stage(&request.extensions)?);
+    } else if let Op::Upload { body, .. } = &mut request.op {
+        layer.stage(&request.extensions)?;
+        body.limit(layer.max_stream_len, Limit::Stream);
+    } else if let Op::Subscribe(subscription) = &mut request.op {
+        subscription.events_on |= layer.events.start != Start::Never;
+    }
+    request.extensions.set_context(parts.engine.capabilities.context.as_ref());
+    Ok(())
+}
+
+/// What a service says of itself: to a layer above, it is a native store.
+pub(super) fn capabilities(layer: &TtlLayer) -> Capabilities {
+    let (default_expiry, clock) = (Some(layer.default), Some(layer.clock.clone()));
+    Capabilities { default_expiry, clock, ..Capabilities::complete() }
+}
+
+/// For work that calls the store later, or more than once, through handles of its own.
+fn without_permit<S: Store>(parts: &Arc<Parts<S>>, store: &mut ReadyStore<S>) -> Arc<Parts<S>> {
+    drop(store.take());
+    Arc::clone(parts)
+}
+
+/// Work that ends if its caller goes away.
+fn cancellable(
+    work: impl Future<Output = Result<Response, Error>> + Send + 'static,
+) -> Result<Detached<Response>, Error> {
+    Ok(detach(Progress::default(), work))
+}
+
+/// A store without streams gets the body as a plain value.
+async fn upload<S: Store>(
+    parts: Arc<Parts<S>>,
+    key: Key,
+    mut body: ByteStream,
+    extensions: Extensions,
+) -> Result<Response, Error> {
+    let engine = &parts.engine;
+    body.limit(engine.layer.max_stream_len, Limit::Stream);
+    if !engine.capabilities.streams {
+        return Ok(Response::Value(body.into_bytes().await?.into()));
+    }
+    let mut store = engine.handle(engine.store(), extensions, Progress::committed());
+    store.call(Op::Upload { key, body }).await
+}
+
+async fn subscribe<S: Store>(
+    parts: Arc<Parts<S>>,
+    subscription: Subscription,
+) -> Result<Response, Error> {
+    let engine = &parts.engine;
+    if engine.capabilities.enforces_expiry() {
+        return Err(Error::unsupported("expiry events, on this store"));
+    }
+    if !subscription.events_on && engine.layer.events.start == Start::Never {
+        return Err(Error::EventsOff);
+    }
+    let events = events::subscribe(Arc::clone(&engine.log), subscription).await?;
+    parts.wake_background.notify_one();
+    Ok(Response::Events(events))
+}

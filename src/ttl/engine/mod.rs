@@ -1,0 +1,31 @@
+//! Reads what is stored, decides what to do, and commits that, all under the key locks.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `run` | The [`Engine`], with the one retry loop |
+//! | `mutation` | What each operation does, as a pure function on a draft |
+//! | `draft` | The entries that an operation has read, and its changes to them |
+//! | `plain`, `indexed`, `native` | How each kind of store is read, and how it takes a commit |
+//! | `sequence` | A commit as guarded writes of one key each, for a store that has no commit |
+//! | `unlocked` | Reads that need no lock |
+//! | `evicted` | Entries that the store dropped to make room |
+//! | `marks` | Expired entries that could not be removed |
+//! | `handle` | Calling the store |
+
+mod draft;
+mod evicted;
+mod handle;
+mod indexed;
+mod marks;
+mod mutation;
+mod native;
+mod plain;
+mod run;
+mod sequence;
+mod unlocked;
+
+pub(super) use self::{
+    handle::outcomes_of,
+    mutation::{Action, Mutation, Read, Write},
+    run::{Engine, Reclaimed},
+};

@@ -1,0 +1,54 @@
+//! An operation that a native store lacks, built from its `Load`, `Set` and `Delete`.
+//!
+//! The guards compare payloads, so each single write is atomic between instances. The operations that
+//! the store does answer take no lock in the layer, so a built move is not atomic against them.
+
+use super::{
+    draft::{Draft, State, Stored},
+    handle::StoreHandle,
+    sequence::{Step, StepWriter, as_move, write_all},
+};
+use crate::protocol::{Attributes, Error, Expiry, Key, Op, Staged, Store, Timestamp};
+
+/// Gives the store's time too, if it found an entry.
+pub(super) async fn read<S: Store>(
+    store: &mut StoreHandle<S>,
+    key: &Key,
+) -> Result<(State, Option<Timestamp>), Error> {
+    let found = store.call(Op::Load { key: key.clone(), renew: false }).await?.into_entry()?;
+    let Some((value, remaining)) = found else { return Ok((State::Missing, None)) };
+    let stored =
+        Stored::new(Attributes::new(remaining.lifespan()), Some(value.clone()), Some(value));
+    Ok((State::Live(stored), Some(remaining.seen_at())))
+}
+
+/// Gives `false` if an entry has changed since it was read.
+pub(super) async fn commit<S: Store>(
+    store: &mut StoreHandle<S>,
+    draft: &Draft,
+) -> Result<bool, Error> {
+    let steps = draft.changes().map(|change| Step::of(draft, change, |payload, _| payload));
+    let steps = match as_move(draft, steps.collect()) {
+        Ok([destination, source]) => vec![destination, Step { stays_on_error: true, ..source }],
+        Err(steps) => steps,
+    };
+    write_all(&mut Writer(store), &steps).await
+}
+
+struct Writer<'a, S>(&'a mut StoreHandle<S>);
+
+impl<S: Store> StepWriter for Writer<'_, S> {
+    async fn write(&mut self, step: &Step) -> Result<bool, Error> {
+        let Self(store) = self;
+        let Some(op) = step.op() else {
+            return Ok(matches!(read(store, &step.key).await?.0, State::Missing));
+        };
+        if let Some(after) = &step.after {
+            // An expiry of its own keeps a layer further down from applying its default.
+            store.extensions.set_expiry(Expiry::Never);
+            store.extensions.stage(Staged::like(after.attributes.lifespan));
+        }
+        store.ready().await?;
+        Ok(step.is_done(store.write(op).await?.is_committed()))
+    }
+}

@@ -1,0 +1,132 @@
+//! A plain store: it gets, sets and deletes one key at a time, and the layer keeps the records.
+
+use super::{
+    draft::{Draft, State, Stored},
+    handle::StoreHandle,
+    sequence::{Content, Step, StepWriter, as_move, write_all},
+};
+use crate::{
+    protocol::{Attributes, Error, Key, Label, Lifespan, Op, Store, Timestamp, Value},
+    ttl::index::{Index, PendingWrite, Record},
+};
+
+/// For how long a move keeps other services from changing its source. It matters only if the move's
+/// service dies or stalls.
+const CLAIM_MILLIS: u64 = 3000;
+
+pub(super) async fn read<S: Store>(
+    store: &mut StoreHandle<S>,
+    index: &Index,
+    key: &Key,
+) -> Result<State, Error> {
+    let found = store.call(Op::Get { key: key.clone() }).await?.into_value()?;
+    Ok(found.map_or(State::Missing, |raw| {
+        State::Live(Stored { raw: Some(raw.clone()), ..open(index, key, raw) })
+    }))
+}
+
+/// Takes apart what the store gave. For a stream whose lifespan the store dropped, the record has it.
+pub(super) fn open(index: &Index, key: &Key, raw: Value) -> Stored {
+    let (payload, attributes) = raw.open();
+    let attributes = attributes.unwrap_or_else(|| {
+        let id = payload.stream_id().unwrap_or_default();
+        let recorded = index.with_records(key, |records, _| records.stream_lifespan(key, id));
+        Attributes::new(recorded.unwrap_or(Lifespan::FOREVER))
+    });
+    Stored::new(attributes, Some(payload), None)
+}
+
+/// Gives `false` if another service has changed an entry since it was read, or is moving it.
+pub(super) async fn commit<S: Store>(
+    store: &mut StoreHandle<S>,
+    index: &Index,
+    draft: &Draft,
+) -> Result<bool, Error> {
+    let mut changed = draft.changes().filter_map(|(slot, _)| slot.state.stored());
+    if changed.any(|old| is_claimed_by_another(&old.attributes, index, draft.now)) {
+        return Ok(false);
+    }
+    let seal = |payload: Value, mut attributes: Attributes| {
+        if !attributes.labels.is_empty() {
+            attributes.labels = attributes.labels.without(Label::MoveClaim);
+        }
+        payload.written_by(index.writer, attributes)
+    };
+    let steps = draft.changes().map(|change| Step::of(draft, change, seal)).collect();
+    let steps = match as_move(draft, steps) {
+        Ok([destination, source]) => with_claim(destination, source, index, draft.now),
+        Err(steps) => steps,
+    };
+    let _sequence = (steps.len() > 1).then(|| index.sequences.begin());
+    write_all(&mut Writer { store, index }, &steps).await
+}
+
+/// Makes the records of the keys that were read but not written say what was found.
+pub(super) fn record_unchanged(index: &Index, draft: &Draft) {
+    for slot in draft.slots.iter().filter(|slot| slot.change.is_none()) {
+        let record = match &slot.state {
+            State::Missing => None,
+            State::Live(live) => Some(Record {
+                lifespan: live.attributes.lifespan,
+                stream: live.payload.as_ref().and_then(Value::stream_id),
+            }),
+            State::Unread | State::Expired(_) | State::Damaged(_) => continue,
+        };
+        index.with_records(&slot.key, |records, hash| records.observe(hash, &slot.key, record));
+    }
+}
+
+/// Starts a move by writing a claim into its source. Other services leave a claimed entry alone, so
+/// of a move and a take exactly one succeeds, and two opposite moves cannot remove each other's
+/// destination.
+fn with_claim(destination: Step, mut source: Step, index: &Index, now: Timestamp) -> Vec<Step> {
+    let Some(Some(before)) = &source.before else { return vec![destination, source] };
+    let claim = [index.service_id, now.plus(CLAIM_MILLIS).as_millis()].map(u64::to_be_bytes);
+    let mut attributes = before.attributes.clone();
+    attributes.labels =
+        attributes.labels.without(Label::MoveClaim).with(Label::MoveClaim, claim.as_flattened());
+    let value = before.value.clone().open().0.written_by(index.writer, attributes.clone());
+    let claimed = Content { attributes, value };
+    let claim = Step { after: Some(claimed.clone()), ..source.clone() };
+    source.before = Some(Some(claimed));
+    source.stays_on_error = true;
+    vec![claim, destination, source]
+}
+
+/// A claim of this service is left over from a move that failed, since that would hold the key's lock.
+fn is_claimed_by_another(attributes: &Attributes, index: &Index, now: Timestamp) -> bool {
+    attributes.labels.all(Label::MoveClaim).any(|claim| match claim.as_chunks() {
+        (&[service, until], []) => {
+            u64::from_be_bytes(service) != index.service_id
+                && now.as_millis() < u64::from_be_bytes(until)
+        }
+        _ => false,
+    })
+}
+
+struct Writer<'a, S> {
+    store: &'a mut StoreHandle<S>,
+    index: &'a Index,
+}
+
+impl<S: Store> StepWriter for Writer<'_, S> {
+    /// The key's record changes only once the outcome is known.
+    async fn write(&mut self, step: &Step) -> Result<bool, Error> {
+        let Self { store, index } = self;
+        let Some(op) = step.op() else {
+            return Ok(matches!(read(store, index, &step.key).await?, State::Missing));
+        };
+        let record = step.after.as_ref().map(|after| Record {
+            lifespan: after.attributes.lifespan,
+            stream: after.value.stream_id(),
+        });
+        let write =
+            PendingWrite { hash: index.locks.hash(&step.key), key: step.key.clone(), record };
+        store.ready().await?;
+        let unanswered = write.await_answer(index);
+        let answer = store.write(op).await;
+        unanswered.answered();
+        write.record_answer(&mut index.locks.state(write.hash), answer.as_ref());
+        Ok(step.is_done(answer?.is_committed()))
+    }
+}

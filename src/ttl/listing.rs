@@ -1,0 +1,129 @@
+//! The operations on all the keys with a prefix.
+
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::{
+    engine::{Action, Mutation, Read, Write},
+    mutate::{mutate, read},
+    startup::Parts,
+    sweeper::{BATCH, Mode},
+};
+use crate::{
+    protocol::{
+        Error, Extensions, Guard, Key, Kind, Lifespan, Listed, Listing, Op, Response, Store,
+    },
+    sync::Progress,
+};
+
+/// Sends an operation that a store need not know, and gives `None` if it does not.
+pub(super) async fn ask<S: Store>(
+    parts: &Parts<S>,
+    op: Op,
+    extensions: &Extensions,
+) -> Result<Option<Response>, Error> {
+    let engine = &parts.engine;
+    let mut store = engine.handle(engine.store(), extensions.clone(), Progress::committed());
+    store.call_optional(op).await
+}
+
+/// The live keys among those that the store answers `list` with.
+pub(super) async fn live_keys<S: Store>(
+    parts: Arc<Parts<S>>,
+    list: Op,
+    extensions: Extensions,
+) -> Result<Response, Error> {
+    let Some(stored) = ask(&parts, list, &extensions).await? else {
+        return Ok(Response::Unsupported);
+    };
+    let pages = stored.into_listing()?.try_ready_chunks(BATCH).map_err(|failed| failed.1);
+    let live = pages.and_then(move |page| keep_live(Arc::clone(&parts), page, extensions.clone()));
+    let keys = live.map_ok(|page| stream::iter(page).map(Ok)).try_flatten();
+    Ok(Response::Keys(Listing::new(keys)))
+}
+
+/// A key is read unless its listed deadline shows it to be live.
+async fn keep_live<S: Store>(
+    parts: Arc<Parts<S>>,
+    page: Vec<Listed>,
+    extensions: Extensions,
+) -> Result<Vec<Listed>, Error> {
+    let engine = &parts.engine;
+    let (mut live, unsure): (Vec<_>, Vec<_>) = page.into_iter().partition(|listed| {
+        listed.deadline.filter(|_| engine.uses_layers_clock()).is_some_and(|deadline| {
+            let now = engine.layer.clock.now_against(deadline);
+            !engine.is_expired(&listed.key, Lifespan::until(deadline), now)
+        })
+    });
+    let reads = stream::iter(unsure).map(|Listed { key, .. }| {
+        let has = read(&parts, engine.store(), (key.clone(), Read::Has), extensions.clone());
+        async { Ok::<_, Error>(matches!(has.await?, Response::Present).then_some(key)) }
+    });
+    let mut reads = reads.buffer_unordered(engine.concurrency());
+    while let Some(key) = reads.try_next().await? {
+        live.extend(key.map(Listed::from));
+    }
+    Ok(live)
+}
+
+/// On a plain store it prefers to delete key by key, since each record then follows its key under the
+/// lock. An indexed store has no records, and is quicker with one `Clear`.
+pub(super) async fn clear<S: Store>(
+    parts: Arc<Parts<S>>,
+    prefix: Key,
+    extensions: Extensions,
+) -> Result<Response, Error> {
+    let cleared = match parts.engine.capabilities.kind {
+        Kind::Plain => {
+            delete_each(&parts, &prefix, &extensions).await?
+                || clear_at_once(&parts, &prefix, &extensions).await?
+        }
+        Kind::Indexed { .. } => {
+            clear_at_once(&parts, &prefix, &extensions).await?
+                || delete_each(&parts, &prefix, &extensions).await?
+        }
+        Kind::Native(_) => delete_each(&parts, &prefix, &extensions).await?,
+    };
+    Ok(if cleared { Response::written(true) } else { Response::Unsupported })
+}
+
+/// Gives `false` if the store cannot list its keys.
+async fn delete_each<S: Store>(
+    parts: &Arc<Parts<S>>,
+    prefix: &Key,
+    extensions: &Extensions,
+) -> Result<bool, Error> {
+    let Some(stored) = ask(parts, Op::Keys { prefix: prefix.clone() }, extensions).await? else {
+        return Ok(false);
+    };
+    let deletes = stored.into_listing()?.map_ok(|Listed { key, .. }| {
+        let delete = Mutation::Write(Write { key, guard: Guard::Always, action: Action::Delete });
+        mutate(parts, parts.engine.store(), delete, extensions.clone())
+    });
+    let mut deletes = deletes.try_buffer_unordered(parts.engine.concurrency());
+    while deletes.try_next().await?.is_some() {
+        tokio::task::coop::consume_budget().await;
+    }
+    Ok(true)
+}
+
+/// Gives `false` if the store does not know `Clear`.
+async fn clear_at_once<S: Store>(
+    parts: &Parts<S>,
+    prefix: &Key,
+    extensions: &Extensions,
+) -> Result<bool, Error> {
+    if parts.engine.log.is_on() {
+        // What has expired already must still make its event.
+        parts.sweeper.sweep(Mode::Thorough).await?;
+    }
+    let Some(answer) = ask(parts, Op::Clear { prefix: prefix.clone() }, extensions).await? else {
+        return Ok(false);
+    };
+    answer.into_committed()?;
+    // Only the store knows which writes overlapped the clear, so the sweeper asks it.
+    let index = &parts.engine.index;
+    index.recorded_keys(prefix).iter().for_each(|key| index.recheck_soon(key));
+    Ok(true)
+}

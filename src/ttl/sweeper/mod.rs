@@ -1,0 +1,13 @@
+//! Finds the entries that are due, and reclaims them in batches.
+//!
+//! `sweep` finds them: in the records, in the store's own index, or in a list of its keys. `pass`
+//! reclaims them, and `backlog` keeps those that it could not.
+
+mod backlog;
+mod pass;
+mod sweep;
+
+pub(super) use self::{
+    pass::{BATCH, Mode},
+    sweep::{MAX_BACKOFF, Sweeper, TICK},
+};

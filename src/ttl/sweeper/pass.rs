@@ -1,0 +1,188 @@
+//! Reclaims batches of keys, counting the successes and failures of one sweep.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, TryStreamExt, stream::FuturesUnordered};
+use tokio::{task::yield_now, time::timeout};
+
+use super::backlog::{Backlog, Batch};
+use crate::{
+    protocol::{Error, Key, Kind, Op, Store, Timestamp, send},
+    sync::{Detached, Progress, catch_panic, detach},
+    telemetry,
+    ttl::engine::{Engine, Reclaimed},
+};
+
+/// How many keys a pass takes on before it lets other tasks run.
+pub(in crate::ttl) const BATCH: usize = 256;
+/// After this many failures in a row the store is taken to be down, and the pass ends.
+const MAX_FAILURES: usize = 32;
+/// How long the background sweeper waits for anything before it goes on without it.
+const STALL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::ttl) enum Mode {
+    /// Only looks for what was stored before the service started.
+    Startup,
+    /// Skips keys that are busy.
+    Background,
+    /// Waits for every key.
+    Thorough,
+}
+
+impl Mode {
+    pub(super) async fn wait<T>(self, work: impl Future<Output = T>) -> Result<T, Error> {
+        match self {
+            Self::Thorough => Ok(work.await),
+            Self::Startup | Self::Background => {
+                timeout(STALL, work).await.map_err(|_| Error::Timeout)
+            }
+        }
+    }
+}
+
+/// What came of one unit of work, and for each of its keys whether it was skipped as busy.
+type Attempted = Result<(Reclaimed, Vec<bool>), Error>;
+
+pub(super) struct Pass<'a, S> {
+    engine: &'a Arc<Engine<S>>,
+    backlog: &'a Backlog,
+    pub(super) mode: Mode,
+    reclaimed: u64,
+    /// The earliest deadline among the reclaimed entries.
+    oldest: Timestamp,
+    /// Failures since the last success.
+    failures: usize,
+    error: Option<Error>,
+}
+
+impl<'a, S: Store> Pass<'a, S> {
+    pub(super) fn new(engine: &'a Arc<Engine<S>>, backlog: &'a Backlog, mode: Mode) -> Self {
+        let oldest = Timestamp::NEVER;
+        Self { engine, backlog, mode, reclaimed: 0, oldest, failures: 0, error: None }
+    }
+
+    /// Gives how many entries were reclaimed.
+    pub(super) fn finish(self, result: Result<(), Error>) -> Result<u64, Error> {
+        let lag = self.engine.layer.clock.now().since(self.oldest);
+        telemetry::swept(self.reclaimed, Duration::from_millis(lag));
+        result?;
+        match self.error {
+            // Progress means that the store is up, so the background sweeper need not back off.
+            Some(error) if self.mode == Mode::Thorough || self.reclaimed == 0 => Err(error),
+            _ => Ok(self.reclaimed),
+        }
+    }
+
+    /// Removes entries of a plain store in one call, and then reclaims those that it left one by one.
+    ///
+    /// This takes no lock. It is as if another process had swept, which every operation allows for.
+    pub(super) async fn delete_in_bulk(&mut self, due: Vec<(Key, Timestamp)>) -> Result<(), Error> {
+        let Some(oldest) = due.iter().map(|&(_, deadline)| deadline).min() else { return Ok(()) };
+        let mut batch = self.backlog.batch(due.iter().map(|(key, _)| key.clone()));
+        let store = self.engine.store();
+        let left = catch_panic(async {
+            let left = send(store, Op::DeleteDue(due)).await?.into_listing()?;
+            left.map_ok(|listed| Some(listed.key)).try_collect::<Vec<_>>().await
+        });
+        if let Ok(Ok(left)) = self.mode.wait(left).await
+            && left.len() < batch.keys.len()
+        {
+            self.count((batch.keys.len() - left.len()) as u64, oldest);
+            batch.keys = left;
+        }
+        self.reclaim(batch).await
+    }
+
+    /// Fails only if the store seems to be down. The keys that are not done go into the backlog.
+    pub(super) async fn reclaim(&mut self, mut batch: Batch<'a>) -> Result<(), Error> {
+        for keys in batch.keys.chunks_mut(BATCH) {
+            self.reclaim_concurrently(keys).await;
+            self.pause().await?;
+        }
+        Ok(())
+    }
+
+    async fn reclaim_concurrently(&mut self, keys: &mut [Option<Key>]) {
+        // An indexed store reclaims many keys in one commit.
+        let unit = if self.engine.capabilities.kind == Kind::Plain { 1 } else { BATCH };
+        let (mode, mut waiting) = (self.mode, FuturesUnordered::new());
+        for keys in keys.chunks_mut(unit) {
+            if self.check_store_is_up().is_err() {
+                break;
+            }
+            match self.start(keys.iter().flatten().cloned().collect()) {
+                Detached::Done(Some(result)) => self.tally(keys, result),
+                work => waiting.push(async move { (keys, mode.wait(work).await.flatten()) }),
+            }
+            if waiting.len() >= self.engine.concurrency()
+                && let Some((keys, result)) = waiting.next().await
+            {
+                self.tally(keys, result);
+            }
+        }
+        while let Some((keys, result)) = waiting.next().await {
+            self.tally(keys, result);
+        }
+    }
+
+    /// The work is detached, so that the keys stay locked until the store answers.
+    fn start(&self, mut keys: Vec<Key>) -> Detached<(Reclaimed, Vec<bool>)> {
+        let (engine, mode) = (Arc::clone(self.engine), self.mode);
+        detach(Progress::committed(), async move {
+            let locks = &engine.index.locks;
+            let (mut held, mut busy) = (Vec::new(), vec![false; keys.len()]);
+            if mode == Mode::Thorough {
+                held.extend(
+                    locks.lock_all(keys.iter().map(|key| locks.hash(key)).collect()).await?,
+                );
+                keys.sort_unstable();
+                keys.dedup();
+            } else {
+                let mut busy = busy.iter_mut();
+                keys.retain(|key| {
+                    let lock = locks.try_lock(locks.hash(key));
+                    busy.next().into_iter().for_each(|busy| *busy = lock.is_none());
+                    lock.map(|lock| held.push(lock)).is_some()
+                });
+            }
+            Ok((engine.reclaim(keys).await?, busy))
+        })
+    }
+
+    fn tally(&mut self, keys: &mut [Option<Key>], result: Attempted) {
+        let (reclaimed, busy) = match result {
+            Ok(attempted) => attempted,
+            Err(error) => {
+                self.failures += keys.len();
+                self.error = Some(error);
+                return;
+            }
+        };
+        self.count(reclaimed.count, reclaimed.oldest);
+        // A damaged entry is no sign that the store is down. An indexed store lists it again itself.
+        let keeps_keys =
+            reclaimed.damaged.is_some() && self.engine.capabilities.kind == Kind::Plain;
+        if let Some(error) = reclaimed.damaged.filter(|_| self.mode == Mode::Thorough) {
+            self.error.get_or_insert(error);
+        }
+        for (key, _) in keys.iter_mut().zip(busy).filter(|(_, busy)| !busy && !keeps_keys) {
+            (self.failures, *key) = (0, None);
+        }
+    }
+
+    fn count(&mut self, reclaimed: u64, oldest: Timestamp) {
+        self.reclaimed += reclaimed;
+        self.oldest = self.oldest.min(oldest);
+    }
+
+    /// Lets other tasks run. Fails if the store seems to be down.
+    pub(super) async fn pause(&mut self) -> Result<(), Error> {
+        yield_now().await;
+        self.check_store_is_up()
+    }
+
+    fn check_store_is_up(&self) -> Result<(), Error> {
+        self.error.as_ref().filter(|_| self.failures >= MAX_FAILURES).cloned().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,206 @@
+//! Finds all that is due: in the records, in the store's own index, or in a list of its keys.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, TryStreamExt, future::select, stream};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep},
+};
+
+use super::{
+    backlog::Backlog,
+    pass::{BATCH, Mode, Pass},
+};
+use crate::{
+    protocol::{Error, Key, Kind, Listed, Op, Response, Store, Timestamp, send},
+    sync::catch_panic,
+    ttl::{
+        engine::Engine,
+        index::{DueIndex, Records},
+    },
+};
+
+/// The pause between two sweeps.
+pub(in crate::ttl) const TICK: Duration = Duration::from_millis(200);
+/// The longest pause after a sweep that failed.
+pub(in crate::ttl) const MAX_BACKOFF: Duration = Duration::from_secs(2);
+/// How often a plain store's keys are listed again, to find the entries of a service that has ended.
+const RESCAN: Duration = Duration::from_secs(60);
+/// The pause before a rescan is at least this many times as long as the last scan took.
+const RESCAN_PAUSE_RATIO: u32 = 100;
+/// A rescan leaves an entry to the service that wrote it, and so its event, for this long.
+const OWNER_GRACE_MILLIS: u64 = 5000;
+
+pub(in crate::ttl) struct Sweeper<S> {
+    engine: Arc<Engine<S>>,
+    backlog: Backlog,
+    /// When to list the store's keys again. `None` before the first scan. Held while one runs.
+    next_scan: Mutex<Option<Instant>>,
+    /// Held by the pass that is taking keys out of the records.
+    turn: Mutex<()>,
+}
+
+impl<S: Store> Sweeper<S> {
+    pub(in crate::ttl) fn new(engine: Arc<Engine<S>>) -> Self {
+        Self {
+            engine,
+            backlog: Backlog::default(),
+            next_scan: Mutex::default(),
+            turn: Mutex::default(),
+        }
+    }
+
+    pub(in crate::ttl) fn backlog_len(&self) -> usize {
+        self.backlog.len()
+    }
+
+    /// Reclaims what is due, and says how many entries that was.
+    pub(in crate::ttl) async fn sweep(&self, mode: Mode) -> Result<u64, Error> {
+        let mut pass = Pass::new(&self.engine, &self.backlog, mode);
+        let scan = catch_panic(self.scan(&mut pass));
+        let scanned = match mode {
+            Mode::Thorough => scan.await,
+            _ => select(pin!(scan), pin!(self.keep_reclaiming())).await.factor_first().0,
+        };
+        let reclaimed = if mode == Mode::Startup { Ok(()) } else { self.reclaim(&mut pass).await };
+        pass.finish(reclaimed.and(scanned))
+    }
+
+    /// Runs beside a scan, which lasts as long as the store takes to list its keys. It never ends.
+    async fn keep_reclaiming(&self) -> Result<(), Error> {
+        let mut pause = TICK;
+        loop {
+            sleep(pause).await;
+            let mut pass = Pass::new(&self.engine, &self.backlog, Mode::Background);
+            let reclaimed = self.reclaim(&mut pass).await;
+            pause = pass.finish(reclaimed).map_or(MAX_BACKOFF, |_| TICK);
+        }
+    }
+
+    /// Lists the keys of a plain store, if that is due. The first scan gives each key a record. Later
+    /// ones only reclaim what another service should have reclaimed some time ago.
+    async fn scan<'a>(&'a self, pass: &mut Pass<'a, S>) -> Result<(), Error> {
+        let mut next_scan = self.next_scan.lock().await;
+        let (began, is_first) = (Instant::now(), next_scan.is_none());
+        let is_due = next_scan.is_none_or(|due| due <= began && pass.mode == Mode::Background);
+        if self.engine.capabilities.kind != Kind::Plain || !is_due {
+            return Ok(());
+        }
+        let list = Op::Keys { prefix: Key::default() };
+        if let Some(listing) = self.engine.background_handle().call_optional(list).await? {
+            let mut pages = listing.into_listing()?.try_chunks(BATCH);
+            while let Some(page) = pages.try_next().await.map_err(|failed| failed.1)? {
+                let keys = if is_first { self.record(page) } else { self.overdue(page).await };
+                pass.reclaim(self.backlog.batch(keys)).await?;
+                pass.pause().await?;
+            }
+        }
+        *next_scan = Some(Instant::now() + RESCAN.max(began.elapsed() * RESCAN_PAUSE_RATIO));
+        Ok(())
+    }
+
+    /// Records the deadlines that the listing has, and gives the keys that must be read for theirs.
+    fn record(&self, page: Vec<Listed>) -> Vec<Key> {
+        let mut unknown = Vec::new();
+        for Listed { key, deadline } in page {
+            match deadline {
+                Some(deadline) => self.engine.index.restore(&key, deadline),
+                None => unknown.push(key),
+            }
+        }
+        unknown
+    }
+
+    /// The keys whose deadline passed more than the grace ago.
+    async fn overdue(&self, page: Vec<Listed>) -> Vec<Key> {
+        let cutoff = self.engine.layer.clock.now().minus(OWNER_GRACE_MILLIS);
+        let overdue = stream::iter(page).map(|Listed { key, deadline }| async move {
+            let deadline = match deadline {
+                Some(deadline) => deadline,
+                None => self.unrecorded_deadline(&key).await?,
+            };
+            (deadline <= cutoff).then_some(key)
+        });
+        let overdue = overdue.buffer_unordered(self.engine.concurrency());
+        overdue.filter_map(std::future::ready).collect().await
+    }
+
+    /// Reads the deadline of a key that has no record. One that has is reclaimed by that.
+    async fn unrecorded_deadline(&self, key: &Key) -> Option<Timestamp> {
+        if self
+            .engine
+            .index
+            .with_records(key, |records, hash| records.deadlines.contains(hash, key))
+        {
+            return None;
+        }
+        let found = send(self.engine.store(), Op::Get { key: key.clone() }).await;
+        Some(found.and_then(Response::into_value).ok()??.open().1?.deadline())
+    }
+
+    /// Fresh work goes first, so that keys which keep failing cannot starve it.
+    async fn reclaim<'a>(&'a self, pass: &mut Pass<'a, S>) -> Result<(), Error> {
+        // A pass that is stuck on one key must not keep the background sweeper from the others.
+        let _turn = pass.mode.wait(self.turn.lock()).await;
+        let earlier = self.backlog.take();
+        let store = &self.engine.capabilities;
+        match store.kind {
+            Kind::Plain => {
+                self.drain(pass, |records| &mut records.deadlines, store.hints.bulk_delete).await?;
+            }
+            Kind::Indexed { .. } => self.reclaim_listed_as_due(pass).await?,
+            Kind::Native(_) => {}
+        }
+        self.drain(pass, |records| &mut records.rechecks, false).await?;
+        pass.reclaim(earlier).await
+    }
+
+    async fn reclaim_listed_as_due<'a>(&'a self, pass: &mut Pass<'a, S>) -> Result<(), Error> {
+        let due = send(self.engine.store(), Op::Due { now: self.engine.layer.clock.now() }).await?;
+        let mut pages = due.into_listing()?.try_chunks(BATCH);
+        while let Some(page) = pages.try_next().await.map_err(|failed| failed.1)? {
+            if !self.engine.log.is_on() {
+                // Another service may have turned events on, and these entries then owe it theirs.
+                self.engine.log.status().await?;
+            }
+            pass.reclaim(self.backlog.batch(page.into_iter().map(|listed| listed.key))).await?;
+        }
+        Ok(())
+    }
+
+    /// Goes shard by shard, so that a shard's records stay in the processor's cache.
+    async fn drain<'a>(
+        &'a self,
+        pass: &mut Pass<'a, S>,
+        queue: fn(&mut Records) -> &mut DueIndex,
+        in_bulk: bool,
+    ) -> Result<(), Error> {
+        let Engine { index, layer, log, .. } = &*self.engine;
+        let (mut now, mut shard) = (layer.clock.now(), 0);
+        loop {
+            let (mut together, mut singly) = (Vec::new(), Vec::new());
+            while together.len() + singly.len() < BATCH
+                && let Some(mut records) = index.locks.nth_state(shard)
+            {
+                match queue(&mut records).pop_due(now) {
+                    // An event needs its value, and a stream has more to its record than a deadline.
+                    Some(due) if in_bulk && !log.covers(&due.0) && !records.has_stream(&due.0) => {
+                        together.push(due);
+                    }
+                    Some((key, _)) => singly.push(key),
+                    None => shard += 1,
+                }
+            }
+            if together.is_empty() && singly.is_empty() {
+                return Ok(());
+            }
+            let singly = self.backlog.batch(singly);
+            pass.delete_in_bulk(together).await?;
+            pass.reclaim(singly).await?;
+            pass.pause().await?;
+            // If the clock has stepped back, what was due is not any more.
+            now = now.min(layer.clock.now());
+        }
+    }
+}
