@@ -22,7 +22,7 @@ use self::{
     log::{Watched, cases},
     reading::{expect, poll},
 };
-use crate::rig::{Checked, about, at, deletes, gets, millis, secs, settle};
+use crate::rig::{Checked, about, at, deletes, gets, millis, secs, sets, settle};
 
 cases!(#[tokio::test(start_paused = true)] memory = Memory::new() => memory);
 
@@ -130,7 +130,7 @@ async fn a_deadline_that_passes_during_a_move_still_makes_its_event() -> Checked
     let rig = Watched::new(store.clone(), Events::on_startup());
     let mut events = rig.listen().await;
     rig.kv.set("a", "x").await?;
-    let held = store.hold(about("b"));
+    let held = store.hold(|op| sets(op) && about("b")(op));
     let lapse = async {
         held.reached().await;
         rig.clock.advance(secs(1));

@@ -101,6 +101,8 @@ async fn events_in_memory_wait_up_to_256_mebibytes() -> Checked {
         kv.set("b", zeros((128 << 20) - 1 + excess)).await?;
         clock.advance(secs(1));
         kv.sweep().await?;
+        // The member takes nothing through two rounds of trimming.
+        tokio::time::sleep(secs(3)).await;
         let first = next(&mut member).await;
         assert_eq!(matches!(first, Err(Error::EventsLost { count: Some(1) })), lost);
     }

@@ -23,6 +23,7 @@ mod records;
 mod requests;
 mod rig;
 mod round_trips;
+mod shared_moves;
 mod shared_store;
 mod stacked_layers;
 mod stacks;

@@ -80,6 +80,33 @@ fn is_pending(answer: &mut Answer) -> bool {
 }
 
 #[tokio::test(start_paused = true)]
+async fn concurrent_first_requests_share_one_handshake() -> Checked {
+    let store = Faulty::new(Memory::new());
+    let hellos = store.count(|op| matches!(op, Op::Hello(_)));
+    let slow = store.hold(|op| matches!(op, Op::Hello(_)));
+    let service = TtlLayer::new(secs(60)).layer(store);
+    let first =
+        Vec::from_iter((0..20).map(|_| tokio::spawn(service.clone().oneshot(Request::get("a")))));
+    settle().await;
+    drop(slow);
+    for request in first {
+        request.await.unwrap()?;
+    }
+    assert_eq!(hellos.hits(), 1);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handshake_that_hangs_is_tried_again() -> Checked {
+    let (store, mut first) = (Faulty::new(Memory::new()), true);
+    let _hung = store.hold(move |op| matches!(op, Op::Hello(_)) && std::mem::take(&mut first));
+    let service = TtlLayer::new(secs(60)).layer(store);
+    tokio::time::sleep(secs(11)).await;
+    timeout(secs(1), service.oneshot(Request::get("a"))).await.expect("it waits for the first")?;
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn backpressure_is_passed_up() {
     let Mocked { mut service, mut store } = Mocked::new().await;
     store.allow(0);

@@ -94,8 +94,8 @@ async fn a_failed_copy_or_move_keeps_both_records() -> Checked {
     let _outage = rig.store.fail(sets);
     assert!(rig.kv.copy("b", "a").await.is_err());
     assert!(rig.kv.rename("b", "a").await.is_err());
-    // The third look is the check of the destination, at the source's deadline.
-    assert_eq!(schedule(&rig).await?, [1, 2, 0]);
+    // Both failed writes are rechecked at the source's deadline: the copy's, and the move's claim.
+    assert_eq!(schedule(&rig).await?, [1, 3, 0]);
     Ok(())
 }
 

@@ -1,8 +1,14 @@
 //! The background sweeper. No test here counts on `sweep`.
 
+use futures_util::TryStreamExt;
 use tokio::{runtime::Handle, time::sleep};
-use tower::Layer;
-use tower_ttl::{Error, Expiry, Kv, TtlLayer, protocol::Op, store::Memory, testing::Faulty};
+use tower::{Layer, ServiceExt};
+use tower_ttl::{
+    Error, Expiry, Kv, Response, TtlLayer,
+    protocol::{Listing, Op},
+    store::Memory,
+    testing::Faulty,
+};
 
 use crate::rig::{Checked, Rig, Tiers, about, any, at, deletes, gets, millis, secs, settle};
 
@@ -166,4 +172,31 @@ async fn it_ends_with_the_last_clone_even_while_the_store_keeps_it_waiting() {
         sleep(secs(1)).await;
         assert_eq!(running_tasks(), 0, "{stalled}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_entries_of_a_service_that_has_ended_go_within_a_minute_and_five_seconds() -> Checked {
+    // A listing that has no deadlines makes the sweeper read each key.
+    for with_deadlines in [true, false] {
+        let memory = Memory::new();
+        let rig = Rig::over(memory.clone().map_response(move |answer| match answer {
+            Response::Keys(keys) if !with_deadlines => {
+                Response::Keys(Listing::new(keys.map_ok(|listed| listed.key.into())))
+            }
+            answer => answer,
+        }))
+        .await;
+        let other = Kv::new(TtlLayer::new(secs(10)).clock(rig.clock.clone()).layer(memory.clone()));
+        other.set("overdue", "x").await?;
+        other.set("just due", "x").ttl(secs(11)).await?;
+        other.set("permanent", "x").ttl(Expiry::Never).await?;
+        drop(other);
+        // An entry that has only just expired is left to its own service, which has its subscribers.
+        for (seconds, stored) in [(15, 2), (16, 1)] {
+            rig.clock.set(at(seconds));
+            sleep(secs(61)).await;
+            assert_eq!((memory.len(), rig.records()), (stored, 0));
+        }
+    }
+    Ok(())
 }
