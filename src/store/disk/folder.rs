@@ -1,8 +1,8 @@
 //! The files of a store, and the claim that keeps other processes out.
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
-    io::{Read, Write},
+    fs::{self, File, TryLockError},
+    io::{Read, Seek, Write},
     path::{Path, PathBuf},
     sync::atomic::{AtomicU64, Ordering},
     thread,
@@ -11,17 +11,40 @@ use std::{
 
 use uuid::Uuid;
 
-use super::failure::io_error;
+use super::{
+    failure::io_error,
+    files::{create_private_dir, private_file, sync_dir},
+};
 use crate::protocol::Error;
 
-const FORMAT: &str = "tower-ttl disk 1\n";
+/// What the file `FORMAT` says.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Format {
+    /// The store is new, or its creation was interrupted.
+    Unset,
+    One,
+    Two,
+    /// No release opens this, so a backup that was interrupted never passes for a whole one.
+    UnfinishedBackup,
+}
+
+impl Format {
+    fn text(self) -> &'static str {
+        match self {
+            Self::Unset => "",
+            Self::One => "tower-ttl disk 1\n",
+            Self::Two => "tower-ttl disk 2\n",
+            Self::UnfinishedBackup => "unfinished backup\n",
+        }
+    }
+}
 
 pub(super) struct Folder {
     pub(super) dir: PathBuf,
-    /// Holds the format version, and is locked for as long as the store is open.
-    format: File,
-    /// Whether the format version was there, which it is once the database has been created.
-    established: bool,
+    /// The format at the time of the claim.
+    pub(super) format: Format,
+    /// `FORMAT`, which is locked for as long as the store is open.
+    lock: File,
     /// The upper half of the id of each stream that is uploaded while this is open.
     run: u64,
     uploads: AtomicU64,
@@ -31,48 +54,36 @@ impl Folder {
     pub(super) fn claim(dir: &Path) -> Result<Self, Error> {
         let dir = std::path::absolute(dir).map_err(io_error)?;
         create_private_dir(&dir)?;
-        let mut format = private_file().create(true).open(dir.join("FORMAT")).map_err(io_error)?;
-        lock(&format)?;
+        let lock = private_file().create(true).open(dir.join("FORMAT")).map_err(io_error)?;
+        wait_for_lock(&lock)?;
         let mut found = Vec::new();
-        (&mut format).take(64).read_to_end(&mut found).map_err(io_error)?;
+        (&lock).take(64).read_to_end(&mut found).map_err(io_error)?;
         let found = String::from_utf8_lossy(&found);
-        if !found.is_empty() && found.trim() != FORMAT.trim() {
-            return Err(Error::UnknownFormat { found: found.trim().to_owned() });
-        }
+        let format = [Format::Unset, Format::One, Format::Two]
+            .into_iter()
+            .find(|format| format.text().trim() == found.trim())
+            .ok_or_else(|| Error::UnknownFormat { found: found.trim().to_owned() })?;
         create_private_dir(&dir.join("streams"))?;
-        let (established, run) = (!found.is_empty(), Uuid::new_v4().as_u64_pair().0);
-        Ok(Self { dir, format, established, run, uploads: AtomicU64::new(0) })
+        let run = Uuid::new_v4().as_u64_pair().0;
+        Ok(Self { dir, format, lock, run, uploads: AtomicU64::new(0) })
     }
 
-    /// Makes the database with `create` if this is a new store. It appears whole or not at all.
-    pub(super) fn establish(
-        &self,
-        create: impl FnOnce(File) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        if !self.database().try_exists().map_err(io_error)? {
-            if self.established || fs::read_dir(self.streams()).map_err(io_error)?.next().is_some()
-            {
-                return Err(Error::damaged("the folder has lost its data.redb"));
-            }
-            let draft = self.dir.join("data.redb.new");
-            create(private_file().create(true).truncate(true).open(&draft).map_err(io_error)?)?;
-            fs::rename(draft, self.database()).map_err(io_error)?;
-        }
-        if !self.established {
-            sync_dir(&self.dir)?;
-            self.dir.parent().map(sync_dir);
-            (&self.format).write_all(FORMAT.as_bytes()).map_err(io_error)?;
-            self.format.sync_all().map_err(io_error)?;
-        }
-        Ok(())
+    /// Makes all that is in the folder durable, and then declares its format.
+    pub(super) fn set_format(&self, format: Format) -> Result<(), Error> {
+        sync_dir(&self.dir)?;
+        self.dir.parent().map(sync_dir);
+        let (mut file, text) = (&self.lock, format.text());
+        let written = file.rewind().and_then(|()| file.write_all(text.as_bytes()));
+        let cut = written.and_then(|()| file.set_len(text.len() as u64));
+        cut.and_then(|()| file.sync_all()).map_err(io_error)
     }
 
     pub(super) fn release(&self) -> Result<(), Error> {
-        self.format.unlock().map_err(io_error)
+        self.lock.unlock().map_err(io_error)
     }
 
-    pub(super) fn database(&self) -> PathBuf {
-        self.dir.join("data.redb")
+    pub(super) fn data(&self) -> PathBuf {
+        self.dir.join("data")
     }
 
     pub(super) fn open_reserve(&self) -> Result<File, Error> {
@@ -105,7 +116,7 @@ impl Folder {
 }
 
 /// Waits half a second, since a store that was just dropped closes in the background.
-fn lock(file: &File) -> Result<(), Error> {
+fn wait_for_lock(file: &File) -> Result<(), Error> {
     for _ in 0..25 {
         match file.try_lock() {
             Ok(()) => return Ok(()),
@@ -114,27 +125,4 @@ fn lock(file: &File) -> Result<(), Error> {
         }
     }
     Err(Error::InUse)
-}
-
-fn create_private_dir(dir: &Path) -> Result<(), Error> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(dir).map_err(io_error)
-}
-
-fn private_file() -> fs::OpenOptions {
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.read(true).write(true);
-    options
-}
-
-/// Makes the names in a directory durable. Windows neither needs nor allows it.
-pub(super) fn sync_dir(dir: &Path) -> Result<(), Error> {
-    if cfg!(unix) {
-        File::open(dir).and_then(|dir| dir.sync_all()).map_err(io_error)?;
-    }
-    Ok(())
 }

@@ -1,18 +1,27 @@
 use super::{
-    events::EventRecord,
-    record::{Record, checksummed, split_due_key},
+    engine::{Batch, batch},
+    event::Event,
+    migration::old,
+    record::Record,
+    rows,
 };
 
-/// Any bytes, with or without a right checksum, decode to something that round-trips, or not at all.
+/// Any bytes decode to something that round-trips, or not at all.
 pub(crate) fn check(input: &[u8]) {
-    let _ = split_due_key(input);
-    for stored in [input, &checksummed(b"", &[input])] {
-        if let Ok(record) = Record::decode(b"", stored) {
-            assert_eq!(Record::decode(b"", &record.encode(b"")).ok(), Some(record));
-            let _ = record.to_value();
-        }
-        if let Some(event) = EventRecord::decode(stored) {
-            assert_eq!(EventRecord::decode(&event.encode()), Some(event));
-        }
+    let _ = (rows::split_due(input), rows::indexed_key(input));
+    let checksummed = [&crc32fast::hash(input).to_be_bytes()[..], input].concat();
+    for record in [Record::decode(input), old::decode_entry(b"", &checksummed)].into_iter().flatten() {
+        assert_eq!(Record::decode(&record.encode()).ok(), Some(record));
+    }
+    for event in [Event::decode(input), old::decode_event(&checksummed)].into_iter().flatten() {
+        assert_eq!(Event::decode(&event.encode()), Some(event));
+    }
+    let encoded = |batch: &Batch| {
+        let mut bytes = Vec::new();
+        batch::encode(batch, &mut bytes);
+        bytes
+    };
+    if let Some(batch) = batch::decode(input) {
+        assert_eq!(batch::decode(&encoded(&batch)), Some(batch));
     }
 }

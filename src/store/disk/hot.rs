@@ -13,7 +13,7 @@ pub(super) struct Hot(Shards<Mutex<Shard>>);
 
 struct Shard {
     values: Cache<Key, Value, Size, RandomState>,
-    /// Odd while a transaction that changes one of its keys is open.
+    /// Odd while a commit that changes one of its keys is being written.
     version: u64,
 }
 
@@ -22,7 +22,7 @@ struct Size;
 
 impl Weighter<Key, Value> for Size {
     fn weight(&self, key: &Key, value: &Value) -> u64 {
-        const BOOKKEEPING: u64 = 192;
+        const BOOKKEEPING: u64 = 320;
         key.len() as u64 + value.size() + BOOKKEEPING
     }
 }
@@ -48,7 +48,7 @@ impl Hot {
         self.shard(key).lock().values.get(key).cloned()
     }
 
-    /// Keeps what `read` gives, unless a write overlapped it.
+    /// Keeps what `read` gives, unless a write overlapped it or it is a stream.
     pub(super) fn fill<E>(
         &self,
         key: &Key,

@@ -1,23 +1,33 @@
-mod commit;
+mod backup;
+mod builder;
+mod change;
+mod committer;
 mod database;
+mod debris;
+mod due;
+mod engine;
+mod event;
 mod events;
 mod failure;
+mod files;
 mod folder;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
 mod hot;
-mod lookup;
+mod listings;
+mod migration;
+mod open;
+mod opening;
 mod read_queue;
 mod reader;
 mod record;
 mod reserve;
-mod schema;
+mod rows;
 mod streams;
 mod transaction;
 mod writer;
 
 use std::{
-    any::TypeId,
     fmt,
     future::ready,
     path::Path,
@@ -29,24 +39,15 @@ use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use tower_service::Service;
 
-use self::{
-    database::Database, folder::Folder, read_queue::ReadQueue, transaction::Change, writer::Writer,
-};
-use crate::{
-    events::EventLog,
-    protocol::{Capabilities, Error, Guard, Key, MovedFrom, Op, Report, Request, Response, Value},
-};
-
-/// A larger value goes into a file. redb would round it up to a power of two, and read all of that
-/// for each look at it or at a key beside it.
-const MAX_INLINE_LEN: u64 = 512 << 10;
+use self::{change::Change, files::blocking, open::Open};
+use crate::protocol::{Capabilities, Error, Kind, Op, Request, Response};
 
 /// A store in a folder, for values that must outlive a restart with no server to run.
 ///
-/// A value, its deadline and its place in the due index are written in one transaction, which is
-/// on disk before the write is acknowledged. Concurrent writes share a commit. Streams, and
-/// values over 512 KiB, live in files of their own. One process at a time can have the folder open;
-/// its clones share it.
+/// A value, its deadline, its tags and its place in the due index are written in one commit, which
+/// is on disk before the write is acknowledged. Concurrent writes share a commit. Streams, and
+/// values over 512 KiB, live in files of their own. All that is read is checked against a checksum.
+/// One process at a time can have the folder open; its clones share it.
 ///
 /// ```
 /// use std::time::Duration;
@@ -63,20 +64,15 @@ const MAX_INLINE_LEN: u64 = 512 << 10;
 #[derive(Clone)]
 pub struct Disk(Arc<Open>);
 
-/// The folder closes when the last clone lets go of this.
-struct Open {
-    database: Arc<Database>,
-    writer: Writer,
-    reads: ReadQueue,
-    log: Arc<EventLog>,
-}
-
 impl Disk {
     /// Opens the store in `dir`, and creates it if there is none. It caches up to 64 MiB.
     ///
+    /// A folder of format 1, which version 0.1 wrote, is migrated first.
+    ///
     /// # Errors
     ///
-    /// [`Error::InUse`], [`Error::UnknownFormat`] and [`Error::Damaged`] leave the folder as it is.
+    /// [`Error::InUse`], [`Error::UnknownFormat`] and [`Error::Damaged`] leave the folder as it is,
+    /// and so does [`Error::Full`] from a migration.
     pub async fn open(dir: impl AsRef<Path>) -> Result<Self, Error> {
         Self::open_with_cache(dir, 64 << 20).await
     }
@@ -84,42 +80,42 @@ impl Disk {
     /// As [`open`](Self::open), with a cache of up to `bytes`.
     pub async fn open_with_cache(dir: impl AsRef<Path>, bytes: usize) -> Result<Self, Error> {
         let dir = dir.as_ref().to_owned();
-        database::blocking(move || {
-            let database = Arc::new(Database::open(Folder::claim(&dir)?, bytes)?);
-            let writer = Writer::start(Arc::clone(&database))?;
-            let log = Arc::new(events::open(&database, &writer)?);
-            Ok(Self(Arc::new(Open { database, writer, reads: ReadQueue::default(), log })))
-        })
-        .await
+        blocking(move || Ok(Self(Arc::new(Open::new(&dir, bytes as u64)?)))).await
     }
 
-    fn set(
-        &self,
-        key: Key,
-        value: Value,
-        guard: Guard,
-        source: Option<MovedFrom>,
-    ) -> BoxFuture<'static, Result<Response, Error>> {
-        source.iter().for_each(MovedFrom::mark_handled);
-        let large = !value.is_stream() && value.size() > MAX_INLINE_LEN;
-        let set = |value| Change::Set { key, value, guard, source };
-        // Bytes that came through no layer must come back as bytes.
-        let Some(lifespan) = value.lifespan().filter(|_| large) else {
-            return self.change(set(value));
-        };
-        let disk = self.clone();
-        self.clone().spill(value, lifespan).and_then(move |file| disk.change(set(file))).boxed()
-    }
-
-    fn change(&self, change: Change) -> BoxFuture<'static, Result<Response, Error>> {
-        self.0.writer.apply(change).map_ok(Response::written).boxed()
+    /// Copies the store into `dir`, as it was at one moment during the call. Reads and writes go on
+    /// meanwhile. The copy is durable once this returns, and [`open`](Self::open) opens it.
+    ///
+    /// The copy goes on if the future is dropped. One that a crash has cut short does not open.
+    ///
+    /// ```
+    /// use tower_ttl::{Kv, store::Disk};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+    /// # let (dir, copy) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    /// let disk = Disk::open(&dir).await?;
+    /// Kv::new(disk.clone()).set("session", "ada").await?;
+    /// disk.backup(&copy).await?;
+    /// assert_eq!(Kv::new(Disk::open(&copy).await?).require("session").await?, "ada");
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidSetting`] if `dir` exists and is not empty, [`Error::Full`] if the copy does
+    /// not fit, [`Error::Damaged`] if a table is damaged or a file is missing, and
+    /// [`Error::Closed`] if the store closes first. None leaves a part of the copy behind.
+    pub async fn backup(&self, dir: impl AsRef<Path>) -> Result<(), Error> {
+        let (open, dir) = (Arc::clone(&self.0), dir.as_ref().to_owned());
+        blocking(move || backup::back_up(&open.database, &dir)).await
     }
 }
 
-impl Drop for Open {
-    fn drop(&mut self) {
-        drop(self.writer.close());
-    }
+fn capabilities() -> Capabilities {
+    let mut ours = Capabilities::new(Kind::Indexed { own_clock: false });
+    (ours.guards, ours.streams) = (true, true);
+    (ours.hints.bounded, ours.hints.durable) = (true, true);
+    ours
 }
 
 impl Service<Request> for Disk {
@@ -132,44 +128,28 @@ impl Service<Request> for Disk {
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        let answer = match request.op {
-            Op::Get { key } => match self.0.database.hot.get(&key) {
-                Some(value) => Ok(Response::Value(value)),
-                None => return self.clone().get(key).map_ok(Response::found).boxed(),
-            },
-            Op::Has { key } => {
-                let present =
-                    |value: Option<_>| value.map_or(Response::Missing, |_| Response::Present);
-                return self.clone().get(key).map_ok(present).boxed();
+        let open = &self.0;
+        let now = |answer| ready(answer).boxed();
+        match request.op {
+            Op::Get { key } => open.get(key),
+            Op::Has { key } => open.has(key),
+            Op::Read { keys, payloads } => open.read(keys, payloads),
+            Op::Commit(commit) => open.commit(commit),
+            Op::Set { key, value, guard } => {
+                let set = request.extensions.refuse_expiry().and_then(|()| open.set(key, value, guard));
+                set.unwrap_or_else(|error| now(Err(error)))
             }
-            Op::Set { key, value, guard } => match request.extensions.refuse_expiry() {
-                Ok(()) => return self.set(key, value, guard, request.extensions.get().cloned()),
-                Err(error) => Err(error),
-            },
-            Op::Delete { key, guard } => {
-                let report = request.extensions.get::<Report>().cloned();
-                return self.change(Change::Delete { key, guard, report });
-            }
-            Op::Clear { prefix } => return self.change(Change::Clear { prefix }),
-            Op::Upload { body, .. } => {
-                return self.clone().upload(body).map_ok(Response::Value).boxed();
-            }
-            Op::Keys { prefix } => Ok(Response::Keys(self.keys(prefix))),
-            Op::Due { now } => Ok(Response::Keys(self.due(now))),
-            Op::Close => return self.0.writer.close().map_ok(|()| Response::Done).boxed(),
-            Op::Hello(_) => Ok(Response::Capabilities(Box::new(Capabilities {
-                guards: true,
-                streams: true,
-                bounded: true,
-                durable: true,
-                due_index: true,
-                answered_by: Some(TypeId::of::<Self>()),
-                event_log: Some(self.0.log.clone()),
-                ..Capabilities::default()
-            }))),
-            _ => Ok(Response::Unsupported),
-        };
-        ready(answer).boxed()
+            Op::Delete { key, guard } => open.change(Change::Guarded { key, record: None, guard }),
+            Op::Clear { prefix } => open.writer.clear(prefix).map_ok(|()| Response::written(true)).boxed(),
+            Op::Upload { body, .. } => open.uploader().upload(body).map_ok(Response::Value).boxed(),
+            Op::Keys { prefix } => now(Ok(Response::Keys(listings::keys(&open.database, &prefix)))),
+            Op::Tagged { tag } => now(Ok(Response::Keys(listings::tagged(&open.database, &tag)))),
+            Op::Due { now: time } => now(Ok(Response::Keys(listings::due(&open.database, time)))),
+            Op::Log(op) => open.log(op),
+            Op::Close => open.writer.close().map_ok(|()| Response::Done).boxed(),
+            Op::Hello(_) => now(Ok(capabilities().into())),
+            _ => now(Ok(Response::Unsupported)),
+        }
     }
 }
 

@@ -1,88 +1,78 @@
-//! Reads and listings. None holds a snapshot open while its caller is away.
+//! Reading entries. Each call blocks, except those that look only at the cache.
 
-use std::{ops::Bound, sync::Arc};
-
-use futures_util::{TryStreamExt, stream};
-use redb::{ReadTransaction, ReadableTable};
+use std::sync::Arc;
 
 use super::{
-    Disk,
-    database::blocking,
-    failure::Failure,
-    lookup::{self, PAGE, Page},
-    record::{Record, split_due_key},
-    schema::{DUE, ENTRIES, KEYS},
-    streams::StreamFile,
+    database::Database,
+    record::{Body, Record},
+    rows,
+    streams::{Release, StreamFile},
 };
-use crate::protocol::{Error, Key, Listed, Listing, Timestamp, Value};
+use crate::protocol::{Attributes, Entry, Error, Found, Key, Value};
 
-impl Disk {
-    /// It blocks.
-    pub(super) fn read_value(&self, key: &Key) -> Result<Option<Value>, Error> {
-        let mut missing = None;
-        loop {
-            let found = self.0.database.read(|transaction| {
-                let entries = transaction.open_table(ENTRIES)?;
-                let Some(stored) = entries.get(key.as_bytes())? else {
-                    lookup::confirm_missing(&transaction.open_table(KEYS)?, key)??;
-                    return Ok(None);
-                };
-                let record = Record::decode(key, stored.value())?;
-                Ok(Some((record.to_value(), record.lifespan)))
-            })?;
-            let (stream, lifespan) = match found {
-                None => return Ok(None),
-                Some((Ok(value), _)) => return Ok(Some(value)),
-                Some((Err(stream), lifespan)) => (stream, lifespan),
-            };
-            // An open file outlives its name. If the name is gone, the entry was just replaced.
-            let file = StreamFile::open(&self.0, stream)?;
-            if file.exists() || missing.replace(stream.id) == Some(stream.id) {
-                return Ok(Some(Value::stream(Arc::new(file), Some(lifespan))));
-            }
+pub(super) struct Reader {
+    pub(super) database: Arc<Database>,
+    pub(super) release: Release,
+}
+
+impl Reader {
+    /// The answer to a `Get`.
+    pub(super) fn value(&self, key: &Key) -> Result<Option<Value>, Error> {
+        self.database.hot.fill(key, || {
+            Ok(self.load(key)?.map(|loaded| match loaded {
+                Loaded::Enveloped(value, _) => value,
+                Loaded::Payload(payload, attributes) => payload.with_attributes(attributes),
+            }))
+        })
+    }
+
+    /// One part of the answer to a `Read`.
+    pub(super) fn found(&self, key: &Key, with_payload: bool) -> Result<Found, Error> {
+        let entry = if with_payload { self.whole_entry(key) } else { self.attributes_alone(key) };
+        match entry {
+            Err(error @ Error::Damaged { .. }) => Ok(Found::Damaged(error)),
+            entry => entry.map(Found::from),
         }
     }
 
-    pub(super) fn keys(&self, prefix: Key) -> Listing {
-        self.paged(move |transaction, after| {
-            let (entries, keys) = (transaction.open_table(ENTRIES)?, transaction.open_table(KEYS)?);
-            lookup::list(&entries, &keys, &prefix, after)
-        })
+    /// As [`found`](Self::found), if the cache has the key.
+    pub(super) fn cached(&self, key: &Key) -> Option<Found> {
+        let value = self.database.hot.get(key)?;
+        let attributes = value.attributes()?;
+        Some(Found::Entry(Entry { attributes, payload: Some(value.open().0) }))
     }
 
-    pub(super) fn due(&self, now: Timestamp) -> Listing {
-        self.paged(move |transaction, after| {
-            let from = after.map_or(Bound::Unbounded, Bound::Excluded);
-            let end = (now.as_millis() + 1).to_be_bytes();
-            let mut page = Vec::new();
-            for row in transaction.open_table(DUE)?.range((from, Bound::Excluded(&end[..])))? {
-                let (due, _) = row?;
-                // A damaged row must neither hold up the others nor lead back to earlier ones.
-                let sound = split_due_key(due.value()).filter(|_| Some(due.value()) > after);
-                let Some((deadline, key)) = sound else { continue };
-                page.push(Listed { key, deadline: Some(deadline) });
-                if page.len() == PAGE {
-                    return Ok((page, Some(due.value().to_vec())));
-                }
-            }
-            Ok((page, None))
-        })
+    pub(super) fn attributes_alone(&self, key: &Key) -> Result<Option<Entry>, Error> {
+        let stored = self.database.tree.get(&rows::entry(key))?;
+        let attributes = stored.map(|stored| Record::decode_attributes(&stored)).transpose()?;
+        Ok(attributes.map(|attributes| Entry { attributes, payload: None }))
     }
 
-    fn paged<F>(&self, read: F) -> Listing
-    where
-        F: Fn(&ReadTransaction, Option<&[u8]>) -> Result<Page, Failure> + Clone + Send + 'static,
-    {
-        let database = Arc::clone(&self.0.database);
-        let pages = stream::try_unfold(Some(None), move |cursor: Option<Option<Vec<u8>>>| {
-            let (database, read) = (Arc::clone(&database), read.clone());
-            async move {
-                let Some(after) = cursor else { return Ok::<_, Error>(None) };
-                let page = move || database.read(|transaction| read(transaction, after.as_deref()));
-                let (page, next) = blocking(page).await?;
-                Ok(Some((stream::iter(page.into_iter().map(Ok)), next.map(Some))))
-            }
-        });
-        Listing::new(pages.try_flatten())
+    fn whole_entry(&self, key: &Key) -> Result<Option<Entry>, Error> {
+        Ok(self.load(key)?.map(|loaded| match loaded {
+            Loaded::Enveloped(value, attributes) => Entry { attributes, payload: Some(value.open().0) },
+            Loaded::Payload(payload, attributes) => Entry { attributes, payload: Some(payload) },
+        }))
     }
+
+    fn load(&self, key: &Key) -> Result<Option<Loaded>, Error> {
+        let mut missing = None;
+        while let Some(Record { attributes, body }) = self.database.record(key)? {
+            let file = match body {
+                Body::Enveloped(bytes) => return Ok(Some(Loaded::Enveloped(bytes.into(), attributes))),
+                Body::Bytes(bytes) => return Ok(Some(Loaded::Payload(bytes.into(), attributes))),
+                Body::File(file) => StreamFile::open(&self.database.folder, file, &self.release)?,
+            };
+            // An open file outlives its name. If the name is gone, the entry was just replaced.
+            if file.exists() || missing.replace(file.file_ref.id) == Some(file.file_ref.id) {
+                return Ok(Some(Loaded::Payload(file.into_payload()?, attributes)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+enum Loaded {
+    Enveloped(Value, Attributes),
+    Payload(Value, Attributes),
 }

@@ -1,171 +1,164 @@
 //! The bytes of an entry. `docs/formats.md` describes them.
 
-use std::borrow::Cow;
-
 use bytes::Bytes;
 
-use crate::protocol::{Error, Key, Lifespan, Timestamp, Value};
+use super::engine::Slice;
+use crate::protocol::{Attributes, Error, Value, Version};
 
-/// Bytes that came with no lifespan beside them.
-const RAW: u8 = 0;
+const ENVELOPED: u8 = 0;
 const BYTES: u8 = 1;
-const STREAM: u8 = 2;
-const BYTES_IN_FILE: u8 = 3;
+const STREAM_1: u8 = 2;
+const BYTES_IN_FILE_1: u8 = 3;
+const STREAM: u8 = 4;
+const BYTES_IN_FILE: u8 = 5;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Record<'a> {
-    pub(super) lifespan: Lifespan,
-    pub(super) body: Body<'a>,
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Record {
+    pub(super) attributes: Attributes,
+    pub(super) body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Body {
+    /// Bytes that came through no layer, and that a payload with attributes would not give back
+    /// exactly, such as an envelope with other spacing.
+    Enveloped(Bytes),
+    Bytes(Bytes),
+    File(FileRef),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Body<'a> {
-    Raw(&'a [u8]),
-    Bytes(&'a [u8]),
-    Stream(StreamRef),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct StreamRef {
+pub(super) struct FileRef {
     pub(super) id: u128,
+    /// The length of the payload, without checksums.
     pub(super) size: u64,
-    pub(super) checksum: u32,
-    /// Whether it was stored as plain bytes, so that its event has the value.
+    /// The one checksum of a file from format 1. Other files have one after each block.
+    pub(super) whole_checksum: Option<u32>,
+    /// Whether it was stored as plain bytes, and so comes back as bytes.
     pub(super) is_plain_value: bool,
 }
 
-impl<'a> Body<'a> {
-    /// Its kind and its bytes.
-    pub(super) fn encode(self) -> (u8, Cow<'a, [u8]>) {
+impl Body {
+    /// Adds its kind and its bytes to `head`.
+    pub(super) fn encode_after(&self, head: &[&[u8]]) -> Slice {
+        let join = |kind: u8, parts: &[&[u8]]| [head, &[&[kind][..]], parts].concat().concat().into();
         match self {
-            Self::Raw(bytes) => (RAW, bytes.into()),
-            Self::Bytes(bytes) => (BYTES, bytes.into()),
-            Self::Stream(StreamRef { id, size, checksum, is_plain_value }) => {
-                let parts = [&id.to_be_bytes()[..], &size.to_be_bytes(), &checksum.to_be_bytes()];
-                (if is_plain_value { BYTES_IN_FILE } else { STREAM }, parts.concat().into())
+            Self::Enveloped(bytes) => join(ENVELOPED, &[bytes]),
+            Self::Bytes(bytes) => join(BYTES, &[bytes]),
+            Self::File(file) => {
+                let (id, size) = (&file.id.to_be_bytes(), &file.size.to_be_bytes());
+                match (file.whole_checksum.map(u32::to_be_bytes), file.is_plain_value) {
+                    (Some(checksum), false) => join(STREAM_1, &[id, size, &checksum]),
+                    (Some(checksum), true) => join(BYTES_IN_FILE_1, &[id, size, &checksum]),
+                    (None, false) => join(STREAM, &[id, size]),
+                    (None, true) => join(BYTES_IN_FILE, &[id, size]),
+                }
             }
         }
     }
 
-    pub(super) fn decode(kind: u8, bytes: &'a [u8]) -> Option<Self> {
-        Some(match kind {
-            RAW => Self::Raw(bytes),
-            BYTES => Self::Bytes(bytes),
-            STREAM | BYTES_IN_FILE => {
-                let (id, rest) = bytes.split_first_chunk()?;
-                let (size, checksum) = rest.split_first_chunk()?;
-                Self::Stream(StreamRef {
-                    id: u128::from_be_bytes(*id),
-                    size: u64::from_be_bytes(*size),
-                    checksum: u32::from_be_bytes(checksum.try_into().ok()?),
-                    is_plain_value: kind == BYTES_IN_FILE,
-                })
-            }
-            _ => return None,
-        })
-    }
-
-    pub(super) fn stream(self) -> Option<StreamRef> {
-        match self {
-            Self::Stream(stream) => Some(stream),
+    /// Bytes are copied, so that a value does not keep its whole block in memory.
+    pub(super) fn decode(kind: u8, bytes: &[u8]) -> Option<Self> {
+        let file = |is_plain_value, has_checksum: bool| {
+            let (id, rest) = bytes.split_first_chunk()?;
+            let (size, rest) = rest.split_first_chunk()?;
+            let (id, size) = (u128::from_be_bytes(*id), u64::from_be_bytes(*size));
+            let whole_checksum = rest.try_into().ok().map(u32::from_be_bytes);
+            let file = FileRef { id, size, whole_checksum, is_plain_value };
+            (rest.len() == if has_checksum { 4 } else { 0 }).then_some(Self::File(file))
+        };
+        match kind {
+            ENVELOPED => Some(Self::Enveloped(Bytes::copy_from_slice(bytes))),
+            BYTES => Some(Self::Bytes(Bytes::copy_from_slice(bytes))),
+            STREAM_1 | BYTES_IN_FILE_1 => file(kind == BYTES_IN_FILE_1, true),
+            STREAM | BYTES_IN_FILE => file(kind == BYTES_IN_FILE, false),
             _ => None,
         }
     }
-}
 
-impl<'a> Record<'a> {
-    pub(super) fn encode(&self, key: &[u8]) -> Vec<u8> {
-        let (kind, body) = self.body.encode();
-        checksummed(key, &[&[kind], &self.lifespan.to_bytes(), &body])
+    pub(super) fn file(&self) -> Option<FileRef> {
+        match self {
+            Self::File(file) => Some(*file),
+            Self::Enveloped(_) | Self::Bytes(_) => None,
+        }
     }
 
-    pub(super) fn decode(key: &[u8], stored: &'a [u8]) -> Result<Self, Error> {
-        let parse = || {
-            let (&kind, rest) = verified(key, stored)?.split_first()?;
-            let (lifespan, body) = rest.split_first_chunk()?;
-            Some(Self {
-                lifespan: Lifespan::from_bytes(*lifespan),
-                body: Body::decode(kind, body)?,
-            })
-        };
-        parse().ok_or_else(|| Error::damaged("an entry fails its checksum"))
+    /// The payload alone.
+    pub(super) fn without_envelope(self) -> Result<Self, Error> {
+        let Self::Enveloped(bytes) = self else { return Ok(self) };
+        Value::from(bytes).open().0.into_bytes().map(Self::Bytes)
     }
 
-    /// Roughly what it takes in the database, where three tables hold its key.
-    pub(super) fn size(&self, key: &[u8]) -> i64 {
-        const BOOKKEEPING: usize = 55;
-        (3 * key.len() + self.body.encode().1.len() + BOOKKEEPING) as i64
-    }
-
-    /// The value, if it is not a stream.
-    pub(super) fn to_value(self) -> Result<Value, StreamRef> {
-        match self.body {
-            Body::Raw(bytes) => Ok(Bytes::copy_from_slice(bytes).into()),
-            Body::Bytes(bytes) => Ok(Value::expiring(Bytes::copy_from_slice(bytes), self.lifespan)),
-            Body::Stream(stream) => Err(stream),
+    /// How many bytes it has in its row, beyond the fixed ones.
+    pub(super) fn inline_len(&self) -> u64 {
+        match self {
+            Self::Enveloped(bytes) | Self::Bytes(bytes) => bytes.len() as u64,
+            Self::File(_) => 0,
         }
     }
 }
 
-/// Joins `parts` behind a checksum of `key` and them. redb checks its own only when it
-/// repairs a file.
-pub(super) fn checksummed(key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
-    let mut stored = [&[&[0; 4][..]], parts].concat().concat();
-    let checksum = checksum_of(key, &stored[4..]);
-    stored[..4].copy_from_slice(&checksum.to_be_bytes());
-    stored
+impl Record {
+    /// For an entry that no commit has given a version.
+    pub(super) fn with_fresh_version(mut attributes: Attributes, body: Body) -> Self {
+        attributes.version = Version::fresh();
+        Self { attributes, body }
+    }
+
+    /// For bytes that came with no attributes beside them. They may have some inside.
+    pub(super) fn of_bare_bytes(bytes: Bytes) -> Result<Self, Error> {
+        let (payload, attributes) = Value::from(bytes.clone()).open();
+        let attributes = attributes.ok_or_else(|| Error::unsupported("a stream as plain bytes"))?;
+        let comes_back = payload.clone().with_attributes(attributes.clone()).into_bytes()? == bytes;
+        let body = if comes_back { Body::Bytes(payload.into_bytes()?) } else { Body::Enveloped(bytes) };
+        Ok(Self::with_fresh_version(attributes, body))
+    }
+
+    pub(super) fn encode(&self) -> Slice {
+        let attributes = self.attributes.to_bytes();
+        self.body.encode_after(&[&(attributes.len() as u32).to_be_bytes(), &attributes])
+    }
+
+    pub(super) fn decode(stored: &[u8]) -> Result<Self, Error> {
+        let (attributes, body) = split(stored)?;
+        let body = body.split_first().and_then(|(&kind, bytes)| Body::decode(kind, bytes));
+        Ok(Self { attributes, body: body.ok_or_else(senseless)? })
+    }
+
+    pub(super) fn decode_attributes(stored: &[u8]) -> Result<Attributes, Error> {
+        Ok(split(stored)?.0)
+    }
 }
 
-pub(super) fn verified<'a>(key: &[u8], stored: &'a [u8]) -> Option<&'a [u8]> {
-    let (checksum, content) = stored.split_first_chunk()?;
-    (u32::from_be_bytes(*checksum) == checksum_of(key, content)).then_some(content)
+fn split(stored: &[u8]) -> Result<(Attributes, &[u8]), Error> {
+    let parse = || {
+        let (len, rest) = stored.split_first_chunk()?;
+        let (attributes, body) = rest.split_at_checked(u32::from_be_bytes(*len) as usize)?;
+        Some((Attributes::from_bytes(attributes)?, body))
+    };
+    parse().ok_or_else(senseless)
 }
 
-fn checksum_of(key: &[u8], content: &[u8]) -> u32 {
-    let mut checksum = crc32fast::Hasher::new();
-    checksum.update(key);
-    checksum.update(content);
-    checksum.finalize()
-}
-
-/// A key's place in the due index, unless it never ends.
-pub(super) fn due_key(deadline: Timestamp, key: &Key) -> Option<Vec<u8>> {
-    (deadline != Timestamp::NEVER).then(|| [&deadline.as_millis().to_be_bytes()[..], key].concat())
-}
-
-pub(super) fn split_due_key(due: &[u8]) -> Option<(Timestamp, Key)> {
-    let (deadline, key) = due.split_first_chunk()?;
-    Some((Timestamp::from_millis(u64::from_be_bytes(*deadline)), Key::new(key)))
+fn senseless() -> Error {
+    Error::damaged("an entry makes no sense")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::protocol::{Lifespan, Timestamp};
 
     #[test]
-    fn a_record_round_trips_and_any_damage_is_an_error() {
-        let mut rng = fastrand::Rng::with_seed(3);
-        for _ in 0..3000 {
-            let bytes: Vec<u8> = (0..rng.usize(..60)).map(|_| rng.u8(..)).collect();
-            let stream = StreamRef {
-                id: rng.u128(..),
-                size: rng.u64(..),
-                checksum: rng.u32(..),
-                is_plain_value: rng.bool(),
-            };
-            let body =
-                [Body::Raw(&bytes), Body::Bytes(&bytes), Body::Stream(stream)][rng.usize(..3)];
-            let lifespan = Lifespan::from_bytes(std::array::from_fn(|_| rng.u8(..2)));
-            let record = Record { lifespan, body };
-            let mut stored = record.encode(b"key");
-            assert_eq!(Record::decode(b"key", &stored).unwrap(), record);
-            assert!(Record::decode(b"kez", &stored).is_err());
-
-            let at = rng.usize(..stored.len());
-            assert!(Record::decode(b"key", &stored[..at]).is_err());
-            stored[at] ^= 1 << rng.u8(..8);
-            assert!(Record::decode(b"key", &stored).is_err());
-            assert!(Record::decode(b"key", &bytes).is_err());
+    fn a_record_of_each_kind_round_trips() {
+        let file = |whole_checksum, is_plain_value| {
+            Body::File(FileRef { id: 7 << 70, size: 9, whole_checksum, is_plain_value })
+        };
+        let inline = [Body::Enveloped("raw".into()), Body::Bytes(Bytes::new())];
+        let files = [file(None, false), file(None, true), file(Some(3), false), file(Some(3), true)];
+        for body in inline.into_iter().chain(files) {
+            let attributes = Attributes::new(Lifespan::until(Timestamp::from_millis(5)));
+            let record = Record::with_fresh_version(attributes, body);
+            assert_eq!(Record::decode(&record.encode()).unwrap(), record);
         }
     }
 }

@@ -1,219 +1,163 @@
-//! The changes that one commit is made of.
+//! The rows that a commit is going to write. Reads through it see them already.
 
-use redb::{ReadableTable, Table, WriteTransaction};
+use std::mem;
 
 use super::{
-    database::Database,
-    events::{self, LogChange},
-    failure::Failure,
-    lookup,
-    record::{Body, Record, StreamRef, due_key, split_due_key},
-    schema::{DUE, ENTRIES, KEYS},
-    streams::{StreamFile, Uses},
+    engine::{Batch, Slice, Tree},
+    event::{Event, Head},
+    failure::unless_damaged,
+    record::{FileRef, Record},
+    rows,
 };
-use crate::protocol::{Error, Guard, Key, Lifespan, MovedFrom, Report, Value};
+use crate::protocol::{Error, Key};
 
-pub(super) enum Change {
-    /// With the entry to remove if it is stored.
-    Set {
-        key: Key,
-        value: Value,
-        guard: Guard,
-        source: Option<MovedFrom>,
-    },
-    /// With the event to log if the entry is removed.
-    Delete {
-        key: Key,
-        guard: Guard,
-        report: Option<Report>,
-    },
-    Clear {
-        prefix: Key,
-    },
-    Log(LogChange),
+/// Roughly what a row takes in a table, beyond its key and its value.
+const ROW_OVERHEAD: usize = 10;
+
+pub(super) struct Transaction<'a> {
+    tree: &'a Tree,
+    pub(super) batch: Batch,
+    /// What the batch held for each row that the running attempt has written.
+    undo: Vec<(Slice, Option<Option<Slice>>)>,
+    pub(super) head: Head,
+    /// Roughly how many bytes of rows it makes useless.
+    pub(super) garbage: u64,
+    /// The files that may have lost their last use.
+    pub(super) released: Vec<u128>,
 }
 
-impl Change {
-    /// Roughly how many bytes it writes to the database.
-    pub(super) fn size(&self) -> u64 {
+/// The entry that a write replaces.
+pub(super) enum Previous {
+    Missing,
+    /// With the length of its row.
+    Entry(Record, usize),
+    Damaged(Error),
+}
+
+impl Previous {
+    pub(super) fn record(&self) -> Result<Option<&Record>, Error> {
         match self {
-            Self::Set { value, .. } if !value.is_stream() => value.size(),
-            _ => 0,
+            Self::Missing => Ok(None),
+            Self::Entry(record, _) => Ok(Some(record)),
+            Self::Damaged(error) => Err(error.clone()),
         }
     }
 }
 
-/// Whether a change was made. The outer error fails the transaction. The inner one fails only this
-/// change, which then has touched nothing.
-type Applied = Result<Result<bool, Error>, Failure>;
+impl<'a> Transaction<'a> {
+    pub(super) fn new(tree: &'a Tree, head: Head) -> Self {
+        Self { tree, batch: Batch::new(), undo: Vec::new(), head, garbage: 0, released: Vec::new() }
+    }
 
-/// What an entry has in the other tables, and its size in the database.
-#[derive(Clone, Default)]
-struct Links {
-    due: Option<Vec<u8>>,
-    stream: Option<StreamRef>,
-    size: i64,
-}
-
-pub(super) struct Tables<'t> {
-    database: &'t Database,
-    transaction: &'t WriteTransaction,
-    entries: Table<'t, &'static [u8], &'static [u8]>,
-    keys: Table<'t, &'static [u8], ()>,
-    due: Table<'t, &'static [u8], ()>,
-    pub(super) uses: Uses<'t>,
-    /// The number of the next event, if any were logged.
-    pub(super) next_event: Option<u64>,
-    /// How many bytes of entries may still be added, if the disk is full.
-    pub(super) allowance: Option<i64>,
-}
-
-impl<'t> Tables<'t> {
-    pub(super) fn open(
-        database: &'t Database,
-        transaction: &'t WriteTransaction,
-        allowance: Option<i64>,
-    ) -> Result<Self, Failure> {
-        Ok(Self {
-            database,
-            transaction,
-            entries: transaction.open_table(ENTRIES)?,
-            keys: transaction.open_table(KEYS)?,
-            due: transaction.open_table(DUE)?,
-            uses: Uses::open(transaction)?,
-            next_event: None,
-            allowance,
+    /// If `work` fails, it leaves nothing in the transaction.
+    pub(super) fn attempt<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.undo.clear();
+        let before = (self.head, self.garbage);
+        work(self).inspect_err(|_| {
+            (self.head, self.garbage) = before;
+            for (row, before) in mem::take(&mut self.undo).into_iter().rev() {
+                match before {
+                    Some(before) => self.batch.insert(row, before),
+                    None => self.batch.remove(&row),
+                };
+            }
         })
     }
 
-    pub(super) fn apply(&mut self, change: &Change) -> Applied {
-        if let Change::Set { key, guard, .. } | Change::Delete { key, guard, .. } = change {
-            let allowed = self.allows(key, guard)?;
-            if !matches!(allowed, Ok(true)) {
-                return Ok(allowed);
-            }
+    pub(super) fn get(&self, row: &Slice) -> Result<Option<Slice>, Error> {
+        self.batch.get(row).map_or_else(|| self.tree.get(row), |staged| Ok(staged.clone()))
+    }
+
+    pub(super) fn insert(&mut self, row: Slice, value: impl Into<Slice>) -> Result<(), Error> {
+        self.write(row, Some(value.into()))
+    }
+
+    pub(super) fn remove(&mut self, row: Slice) -> Result<(), Error> {
+        // Both the row and the mark of its removal are garbage.
+        self.garbage += 2 * (row.len() + ROW_OVERHEAD) as u64;
+        self.write(row, None)
+    }
+
+    fn write(&mut self, row: Slice, value: Option<Slice>) -> Result<(), Error> {
+        Tree::check_key(&row)?;
+        self.undo.push((row.clone(), self.batch.insert(row, value)));
+        Ok(())
+    }
+
+    pub(super) fn previous(&self, key: &Key) -> Result<Previous, Error> {
+        let decode = |stored: Slice| Ok(Previous::Entry(Record::decode(&stored)?, stored.len()));
+        match self.get(&rows::entry(key)).and_then(|row| row.map_or(Ok(Previous::Missing), decode)) {
+            Err(error @ Error::Damaged { .. }) => Ok(Previous::Damaged(error)),
+            other => other,
         }
-        match change {
-            Change::Set { key, value, source, .. } => {
-                let stored = self.set(key, value)?;
-                if let (Ok(true), Some(MovedFrom { key, guard, .. })) = (&stored, source)
-                    && matches!(self.allows(key, guard)?, Ok(true))
-                {
-                    self.replace(key, None)?;
+    }
+
+    /// Changes an entry, with its rows in the indexes and its use of a file.
+    pub(super) fn replace(
+        &mut self,
+        key: &Key,
+        old: &Previous,
+        new: Option<&Record>,
+    ) -> Result<(), Error> {
+        let (old_indexed, old_file) = match old {
+            Previous::Missing if new.is_none() => return Ok(()),
+            Previous::Missing => (Vec::new(), None),
+            Previous::Entry(old, len) => {
+                self.garbage += (key.len() + len) as u64;
+                (rows::of_indexes(key, &old.attributes), old.body.file())
+            }
+            Previous::Damaged(_) => (self.search_indexes(key)?, None),
+        };
+        let indexed = new.map(|new| rows::of_indexes(key, &new.attributes)).unwrap_or_default();
+        for row in indexed.iter().filter(|row| !old_indexed.contains(row)) {
+            self.insert(row.clone(), Slice::empty())?;
+        }
+        for row in old_indexed.into_iter().filter(|row| !indexed.contains(row)) {
+            self.remove(row)?;
+        }
+        self.count_use(new.and_then(|new| new.body.file()), 1)?;
+        self.count_use(old_file, -1)?;
+        match new {
+            Some(new) => self.insert(rows::entry(key), new.encode()),
+            None => self.remove(rows::entry(key)),
+        }
+    }
+
+    /// A damaged entry does not tell which rows it has in the indexes.
+    fn search_indexes(&self, key: &Key) -> Result<Vec<Slice>, Error> {
+        let mut found = Vec::new();
+        for index in [rows::DUE, rows::TAGS] {
+            unless_damaged(self.tree.scan(index, |all| {
+                for row in all {
+                    found.extend(Some(row?.0).filter(|row| rows::indexed_key(row) == Some(key)));
                 }
-                Ok(stored)
-            }
-            Change::Delete { key, report, .. } => self.delete(key, report.as_ref()).map(Ok),
-            Change::Clear { prefix } => self.clear(prefix).map(|()| Ok(true)),
-            Change::Log(change) => change.apply(self.transaction, &mut self.uses).map(Ok),
+                Ok(())
+            }))?;
         }
+        Ok(found)
     }
 
-    fn allows(&self, key: &Key, guard: &Guard) -> Applied {
-        if guard.is_always() {
-            return Ok(Ok(true));
-        }
-        let Some(stored) = self.entries.get(key.as_bytes())? else {
-            return Ok(lookup::confirm_missing(&self.keys, key)?.map(|()| guard.allows(None)));
-        };
-        let current = Record::decode(key, stored.value()).map(|record| {
-            record
-                .to_value()
-                .unwrap_or_else(|stream| StreamFile::placeholder(stream, record.lifespan))
-        });
-        Ok(current.map(|current| guard.allows(Some(&current))))
+    /// Adds an event to the log.
+    pub(super) fn append(&mut self, event: &Event) -> Result<(), Error> {
+        self.insert(rows::event(self.head.next), event.encode())?;
+        self.head.next += 1;
+        self.head.size += event.size();
+        self.count_use(event.file(), 1)
     }
 
-    fn set(&mut self, key: &Key, value: &Value) -> Applied {
-        let opened = value.clone().open();
-        let lifespan = opened.lifespan.unwrap_or(Lifespan::FOREVER);
-        let bytes;
-        let body = if value.is_stream() {
-            // Only this thread removes stream files, so one that exists now stays until the commit.
-            let stream = value.blob::<StreamFile>().map(|file| file.stream);
-            match stream.filter(|stream| self.database.folder.stream(stream.id).exists()) {
-                Some(stream) => Body::Stream(stream),
-                None => {
-                    let what = "a stream that is gone, or from another store";
-                    return Ok(Err(Error::unsupported(what)));
-                }
+    /// Counts the entries and events that use a file. A file whose count is damaged stays for good.
+    pub(super) fn count_use(&mut self, file: Option<FileRef>, change: i64) -> Result<(), Error> {
+        let Some(FileRef { id, .. }) = file else { return Ok(()) };
+        let Some(uses) = unless_damaged(self.get(&rows::file(id)))? else { return Ok(()) };
+        match uses.map_or(0, |uses| rows::number(&uses)).saturating_add_signed(change) {
+            0 => {
+                self.released.push(id);
+                self.remove(rows::file(id))
             }
-        } else if value.lifespan().is_some() {
-            bytes = opened.payload.into_bytes()?;
-            Body::Bytes(&bytes)
-        } else {
-            bytes = value.clone().into_bytes()?;
-            Body::Raw(&bytes)
-        };
-        let record = Record { lifespan, body };
-        if self.allowance.is_some_and(|allowance| allowance < record.size(key)) {
-            return Ok(Err(Error::Full));
+            uses => self.insert(rows::file(id), uses.to_be_bytes()),
         }
-        self.replace(key, Some(record))?;
-        Ok(Ok(true))
-    }
-
-    fn delete(&mut self, key: &Key, report: Option<&Report>) -> Result<bool, Failure> {
-        let Some(removed) = self.replace(key, None)? else { return Ok(false) };
-        if let Some(report) = report {
-            let file = removed.stream.filter(|stream| stream.is_plain_value);
-            self.next_event = Some(events::append(self.transaction, report, file, &mut self.uses)?);
-        }
-        Ok(true)
-    }
-
-    fn clear(&mut self, prefix: &Key) -> Result<(), Failure> {
-        let mut after = None;
-        loop {
-            let (page, next) = lookup::list(&self.entries, &self.keys, prefix, after.as_deref())?;
-            for listed in page {
-                self.replace(&listed.key, None)?;
-            }
-            after = next;
-            if after.is_none() {
-                return Ok(());
-            }
-        }
-    }
-
-    /// Changes an entry with its rows in the other tables. Gives the old one's links, if any.
-    fn replace(&mut self, key: &Key, new: Option<Record<'_>>) -> Result<Option<Links>, Failure> {
-        self.database.hot.begin_write(key);
-        let bytes = key.as_bytes();
-        let (stored, was_listed) = match &new {
-            // An overwrite leaves the page of `keys` alone.
-            Some(record) => (
-                self.entries.insert(bytes, record.encode(key).as_slice())?,
-                self.keys.get(bytes)?.is_some() || self.keys.insert(bytes, ())?.is_some(),
-            ),
-            None => (self.entries.remove(bytes)?, self.keys.remove(bytes)?.is_some()),
-        };
-        let links = |record: Record<'_>| Links {
-            due: due_key(record.lifespan.deadline(), key),
-            stream: record.body.stream(),
-            size: record.size(key),
-        };
-        let old = match stored.map(|old| Record::decode(key, old.value()).map(links)) {
-            None if !was_listed => None,
-            Some(Ok(old)) => Some(old),
-            // A damaged entry may name another's stream, and does not tell its place in the index.
-            None | Some(Err(_)) => {
-                self.due.retain(|due, ()| split_due_key(due).is_some_and(|(_, of)| of != *key))?;
-                Some(Links::default())
-            }
-        };
-        let new = new.map(links).unwrap_or_default();
-        let Links { due: old_due, stream: old_stream, size: old_size } =
-            old.clone().unwrap_or_default();
-        if let Some(due) = old_due {
-            self.due.remove(due.as_slice())?;
-        }
-        if let Some(due) = new.due {
-            self.due.insert(due.as_slice(), ())?;
-        }
-        self.uses.add(new.stream)?;
-        self.uses.remove(old_stream)?;
-        self.allowance = self.allowance.map(|allowance| allowance + old_size - new.size);
-        Ok(old)
     }
 }

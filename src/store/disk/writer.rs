@@ -3,35 +3,45 @@
 use std::{
     fs::File,
     iter,
-    sync::{Arc, mpsc},
+    sync::{
+        Arc,
+        mpsc::{self, RecvTimeoutError},
+    },
     thread,
+    time::{Duration, Instant},
 };
 
 use tokio::sync::{oneshot, watch};
 
 use super::{
-    commit::commit,
-    database::Database,
+    change::Change,
+    committer::Committer,
+    debris::Debris,
+    events::{Log, Unread},
     failure::io_error,
-    reserve::Reserve,
-    streams::{Leftovers, remove_unused},
-    transaction::Change,
+    rows,
 };
-use crate::protocol::Error;
+use crate::protocol::{Error, Key, LogOp, LogReply};
 
-const MAX_BATCH_WRITES: usize = 4096;
-const MAX_BATCH_BYTES: u64 = 32 << 20;
+const MAX_BATCH_JOBS: usize = 4096;
+const MAX_BATCH_BYTES: u64 = 4 << 20;
+/// How many keys one commit of a `Clear` removes.
+const CLEAR_SLICE: usize = 4096;
+/// How often it looks whether a purge is due.
+const TICK: Duration = Duration::from_secs(1);
+
+type Reply<T> = oneshot::Sender<Result<T, Error>>;
 
 enum Job {
-    Write(Change, oneshot::Sender<Result<bool, Error>>),
+    Write(Change, Reply<bool>),
+    Clear(Key, Reply<()>),
+    Log(Box<LogOp>, Reply<(LogReply, Unread)>),
     /// Closes a file, which can take a while, and removes it if it is an upload that no entry uses.
-    Release {
-        file: File,
-        upload: Option<u128>,
-    },
+    Release { file: File, upload: Option<u128> },
     Close,
 }
 
+/// Each call queues its job at once. That is done whether or not the future is awaited.
 #[derive(Clone)]
 pub(super) struct Writer {
     jobs: mpsc::Sender<Job>,
@@ -39,26 +49,30 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn start(database: Arc<Database>) -> Result<Self, Error> {
-        let reserve = Reserve::new(database.folder.open_reserve()?);
+    pub(super) fn start(mut committer: Committer) -> Result<Self, Error> {
+        let log = Log::open(&mut committer)?;
         let (jobs, queue) = mpsc::channel();
         let (report, closed) = watch::channel(None);
         let work = move || {
-            serve(&database, reserve, queue);
-            report.send_replace(Some(database.close()));
+            let debris = Debris::new(Arc::clone(&committer.database));
+            let mut worker = Worker { committer, log, debris };
+            worker.serve(queue);
+            report.send_replace(Some(worker.close()));
         };
         thread::Builder::new().name("tower-ttl-disk".into()).spawn(work).map_err(io_error)?;
         Ok(Self { jobs, closed })
     }
 
-    /// Queues `change` at once. It is applied whether or not the future is awaited.
-    pub(super) fn apply(
-        &self,
-        change: Change,
-    ) -> impl Future<Output = Result<bool, Error>> + use<> {
-        let (reply, answer) = oneshot::channel();
-        let _ = self.jobs.send(Job::Write(change, reply));
-        async { answer.await.unwrap_or(Err(Error::Closed)) }
+    pub(super) fn apply(&self, change: Change) -> impl Future<Output = Result<bool, Error>> + use<> {
+        answer(self.ask(|reply| Job::Write(change, reply)))
+    }
+
+    pub(super) fn clear(&self, prefix: Key) -> impl Future<Output = Result<(), Error>> + use<> {
+        answer(self.ask(|reply| Job::Clear(prefix, reply)))
+    }
+
+    pub(super) fn log(&self, op: Box<LogOp>) -> impl Future<Output = Result<(LogReply, Unread), Error>> + use<> {
+        answer(self.ask(|reply| Job::Log(op, reply)))
     }
 
     pub(super) fn release(&self, file: File, upload: Option<u128>) {
@@ -73,41 +87,123 @@ impl Writer {
             closed.wait_for(Option::is_some).await.map_err(Error::store)?.clone().unwrap_or(Ok(()))
         }
     }
+
+    fn ask<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> oneshot::Receiver<Result<T, Error>> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.jobs.send(job(reply));
+        answer
+    }
 }
 
-fn serve(database: &Database, mut reserve: Reserve, queue: mpsc::Receiver<Job>) {
-    let mut leftovers = Leftovers::new(database);
-    loop {
-        let idle = !leftovers.remove_some();
-        let first = idle.then(|| queue.recv().unwrap_or(Job::Close));
-        let (mut suspects, mut replies) = (Vec::new(), Vec::new());
-        let (mut batch, mut bytes, mut closing) = (Vec::new(), 0, false);
-        for job in
-            first.into_iter().chain(iter::from_fn(|| queue.try_recv().ok())).take(MAX_BATCH_WRITES)
-        {
+async fn answer<T>(answer: oneshot::Receiver<Result<T, Error>>) -> Result<T, Error> {
+    answer.await.unwrap_or(Err(Error::Closed))
+}
+
+struct Worker {
+    committer: Committer,
+    log: Log,
+    debris: Debris,
+}
+
+impl Worker {
+    fn serve(&mut self, queue: mpsc::Receiver<Job>) {
+        let mut next_tick = Instant::now() + TICK;
+        loop {
+            let waited = if self.debris.remove_some_leftovers() {
+                queue.recv_timeout(Duration::ZERO)
+            } else if self.committer.engine.has_garbage() || self.debris.is_waiting() {
+                queue.recv_timeout(TICK)
+            } else {
+                queue.recv().map_err(Into::into)
+            };
+            let first = match waited {
+                Ok(job) => Some(job),
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => return,
+            };
+            let jobs = first.into_iter().chain(iter::from_fn(|| queue.try_recv().ok()));
+            if !self.run(jobs.take(MAX_BATCH_JOBS)) {
+                return;
+            }
+            if Instant::now() >= next_tick {
+                self.committer.engine.purge_if_due();
+                next_tick = Instant::now() + TICK;
+            }
+        }
+    }
+
+    /// Takes as many jobs as can share a commit, and says whether the store stays open.
+    fn run(&mut self, jobs: impl Iterator<Item = Job>) -> bool {
+        let (mut changes, mut replies, mut log_ops) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut bytes, mut clear, mut closing) = (0, None, false);
+        for job in jobs {
             match job {
                 Job::Write(change, reply) => {
-                    bytes += change.size();
-                    batch.push(change);
+                    bytes += change.added_bytes();
+                    changes.push(change);
                     replies.push(reply);
                 }
+                Job::Log(op, reply) => log_ops.push((op, reply)),
                 Job::Release { file, upload } => {
                     drop(file);
-                    suspects.extend(upload);
+                    self.committer.released.extend(upload);
                 }
+                Job::Clear(prefix, reply) => clear = Some((prefix, reply)),
                 Job::Close => closing = true,
             }
-            if closing || bytes >= MAX_BATCH_BYTES {
+            if closing || clear.is_some() || bytes >= MAX_BATCH_BYTES {
                 break;
             }
         }
-        let results = commit(database, &mut reserve, &batch, &mut suspects);
-        remove_unused(database, &suspects);
-        for (reply, result) in replies.into_iter().zip(results) {
+        let results = self.committer.apply(&changes);
+        self.remove_released();
+        for ((change, reply), result) in changes.iter().zip(replies).zip(results) {
+            if let (Change::Ack { group, number }, Ok(_)) = (change, &result) {
+                self.log.end_lease(group, *number);
+            }
             let _ = reply.send(result);
         }
-        if closing {
-            return;
+        for (op, reply) in log_ops {
+            let answer = self.log.answer(*op, &mut self.committer);
+            self.remove_released();
+            let _ = reply.send(answer);
         }
+        if let Some((prefix, reply)) = clear {
+            let _ = reply.send(self.clear(&prefix));
+        }
+        !closing
+    }
+
+    fn clear(&mut self, prefix: &Key) -> Result<(), Error> {
+        let (tree, mut after) = (Arc::clone(&self.committer.database.tree), None);
+        loop {
+            let found: Vec<_> = tree.scan_after(&rows::entry(prefix), after, |entries| {
+                entries.take(CLEAR_SLICE).map(|entry| Ok(entry?.0)).collect()
+            })?;
+            self.committer.commit(|transaction| {
+                found.iter().try_for_each(|row| {
+                    let key = Key::new(&row[rows::ENTRIES.len()..]);
+                    transaction.replace(&key, &transaction.previous(&key)?, None)
+                })
+            })?;
+            self.remove_released();
+            after = found.get(CLEAR_SLICE - 1).cloned();
+            if after.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn remove_released(&mut self) {
+        self.debris.remove_unused(self.committer.released.drain(..));
+    }
+
+    fn close(mut self) -> Result<(), Error> {
+        // Without these rows, some events only go out again.
+        let _ = self.committer.save_deferred();
+        let Committer { database, engine, .. } = self.committer;
+        database.hot.clear();
+        let closed = engine.close();
+        database.folder.release().and(closed)
     }
 }

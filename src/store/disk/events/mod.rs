@@ -1,12 +1,7 @@
-//! The event log in the database.
+//! The event log. The events are rows. The groups are rows too, and are kept in memory.
 
-mod archive;
-mod changes;
-mod record;
+mod group;
+mod log;
+mod reading;
 
-#[cfg(any(test, fuzzing))]
-pub(super) use self::record::EventRecord;
-pub(super) use self::{
-    archive::open,
-    changes::{LogChange, append},
-};
+pub(super) use self::{log::Log, reading::Unread};

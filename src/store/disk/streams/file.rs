@@ -1,28 +1,27 @@
 //! A stream's file, and reading it.
 
-use std::{
-    fs::File,
-    io::{self, ErrorKind, Read, Seek, SeekFrom},
-    sync::Arc,
-};
+use std::{fs::File, io, sync::Arc};
 
 use bytes::Bytes;
-use crc32fast::Hasher;
 use futures_util::stream;
 use parking_lot::Mutex;
 
+use super::blocks::BlockReader;
 use crate::{
-    protocol::{Blob, ByteStream, Error, Lifespan, Value},
+    protocol::{Blob, ByteStream, Error, Value},
     store::disk::{
-        Open, database::blocking, failure::io_error, folder::Folder, record::StreamRef,
-        writer::Writer,
+        failure::io_error,
+        files::{blocking, if_present},
+        folder::Folder,
+        record::FileRef,
     },
 };
 
-const CHUNK: u64 = 512 << 10;
+/// Hands a file to the writer's thread to close, with its id if it has to go unless an entry uses it.
+pub(in crate::store::disk) type Release = Arc<dyn Fn(File, Option<u128>) + Send + Sync>;
 
 pub(in crate::store::disk) struct StreamFile {
-    pub(in crate::store::disk) stream: StreamRef,
+    pub(in crate::store::disk) file_ref: FileRef,
     /// `None` if the file is gone.
     pub(super) file: Option<OpenFile>,
 }
@@ -31,14 +30,14 @@ pub(in crate::store::disk) struct StreamFile {
 /// once: behind a slow commit, those of all reads would add up to the process's limit.
 pub(super) struct OpenFile {
     file: Mutex<Option<File>>,
-    writer: Writer,
-    /// Its id, if it has to go unless an entry uses it by then.
+    release: Release,
+    /// Its id, if it is an upload.
     upload: Option<u128>,
 }
 
 impl OpenFile {
-    pub(super) fn new(store: &Open, file: File, upload: Option<u128>) -> Self {
-        Self { file: Mutex::new(Some(file)), writer: store.writer.clone(), upload }
+    pub(super) fn new(file: File, release: &Release, upload: Option<u128>) -> Self {
+        Self { file: Mutex::new(Some(file)), release: Arc::clone(release), upload }
     }
 
     pub(super) fn with<T>(
@@ -54,7 +53,7 @@ impl Drop for OpenFile {
         if let Some(file) = self.file.get_mut().take()
             && (self.upload.is_some() || is_deleted(&file))
         {
-            self.writer.release(file, self.upload);
+            (self.release)(file, self.upload);
         }
     }
 }
@@ -71,89 +70,67 @@ fn is_deleted(_: &File) -> bool {
 }
 
 impl StreamFile {
-    pub(in crate::store::disk) fn open(store: &Open, stream: StreamRef) -> Result<Self, Error> {
-        let file = open(&store.database.folder, stream)?;
-        let file = file.map(|file| OpenFile::new(store, file, None));
-        Ok(Self { stream, file })
+    pub(in crate::store::disk) fn open(
+        folder: &Folder,
+        file_ref: FileRef,
+        release: &Release,
+    ) -> Result<Self, Error> {
+        let file = if_present(File::open(folder.stream(file_ref.id)))?;
+        Ok(Self { file_ref, file: file.map(|file| OpenFile::new(file, release, None)) })
     }
 
     /// A value that can be compared, but not read.
-    pub(in crate::store::disk) fn placeholder(stream: StreamRef, lifespan: Lifespan) -> Value {
-        Value::stream(Arc::new(Self { stream, file: None }), Some(lifespan))
+    pub(in crate::store::disk) fn placeholder(file_ref: FileRef) -> Value {
+        Self { file_ref, file: None }.into_stream()
     }
 
     pub(in crate::store::disk) fn exists(&self) -> bool {
         self.file.is_some()
     }
 
-    fn read_chunk(&self, offset: u64, checksum: &mut Hasher) -> Result<Bytes, Error> {
-        let file = self.file.as_ref().ok_or_else(missing)?;
-        let len = CHUNK.min(self.stream.size - offset);
-        file.with(|file| read_part(file, self.stream, offset, len, checksum))
+    /// The payload as it was stored: the bytes of a plain value, or else a stream. It blocks.
+    pub(in crate::store::disk) fn into_payload(self) -> Result<Value, Error> {
+        if !self.file_ref.is_plain_value {
+            return Ok(self.into_stream());
+        }
+        self.read(&mut BlockReader::new(self.file_ref), u64::MAX).map(Value::from)
+    }
+
+    pub(in crate::store::disk) fn into_stream(self) -> Value {
+        Value::stream(Arc::new(self), None)
+    }
+
+    fn read(&self, reader: &mut BlockReader, max: u64) -> Result<Bytes, Error> {
+        self.file.as_ref().ok_or_else(missing)?.with(|file| reader.read(file, max))
     }
 }
 
 /// It blocks.
-pub(in crate::store::disk) fn read_whole(
-    folder: &Folder,
-    stream: StreamRef,
-) -> Result<Bytes, Error> {
-    let mut file = open(folder, stream)?.ok_or_else(missing)?;
-    read_part(&mut file, stream, 0, stream.size, &mut Hasher::new()).map_err(io_error)
-}
-
-fn open(folder: &Folder, stream: StreamRef) -> Result<Option<File>, Error> {
-    match File::open(folder.stream(stream.id)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        file => file.map(Some).map_err(io_error),
-    }
+pub(in crate::store::disk) fn read_whole(folder: &Folder, file_ref: FileRef) -> Result<Bytes, Error> {
+    let mut file = if_present(File::open(folder.stream(file_ref.id)))?.ok_or_else(missing)?;
+    BlockReader::new(file_ref).read(&mut file, u64::MAX).map_err(io_error)
 }
 
 fn missing() -> Error {
     Error::damaged("a stream's file is missing")
 }
 
-/// The last part is given only if the checksum of the whole is right.
-fn read_part(
-    file: &mut File,
-    stream: StreamRef,
-    offset: u64,
-    len: u64,
-    checksum: &mut Hasher,
-) -> io::Result<Bytes> {
-    let mut part = Vec::with_capacity(len as usize);
-    file.seek(SeekFrom::Start(offset))?;
-    file.take(len).read_to_end(&mut part)?;
-    checksum.update(&part);
-    let is_last = offset + len == stream.size;
-    if (part.len() as u64) < len || (is_last && checksum.clone().finalize() != stream.checksum) {
-        return Err(io::Error::new(ErrorKind::InvalidData, "a stream's file fails its checksum"));
-    }
-    Ok(part.into())
-}
-
 impl Blob for StreamFile {
     fn id(&self) -> u128 {
-        self.stream.id
+        self.file_ref.id
     }
 
     fn size(&self) -> u64 {
-        self.stream.size
+        self.file_ref.size
     }
 
     fn open(self: Arc<Self>) -> ByteStream {
-        ByteStream::new(stream::try_unfold(
-            (self, 0, Hasher::new()),
-            |(this, offset, mut checksum)| async move {
-                if offset >= this.stream.size {
-                    return Ok(None);
-                }
-                blocking(move || {
-                    let chunk = this.read_chunk(offset, &mut checksum)?;
-                    Ok(Some((chunk, (this, offset + CHUNK, checksum))))
-                })
-                .await
-            },
-        ))
+        let reader = BlockReader::new(self.file_ref);
+        ByteStream::new(stream::try_unfold((self, reader), |(this, mut reader)| async move {
+            if reader.is_at_end() {
+                return Ok(None);
+            }
+            blocking(move || Ok(Some((this.read(&mut reader, BlockReader::CHUNK)?, (this, reader))))).await
+        }))
     }
 }

@@ -1,12 +1,10 @@
-//! The files that hold streams, and the values that are too large for the database.
+//! The files that hold streams, and the values that are too large for a row.
 
-mod debris;
+mod blocks;
 mod file;
 mod upload;
-mod uses;
 
 pub(super) use self::{
-    debris::{Leftovers, remove_unused},
-    file::{StreamFile, read_whole},
-    uses::Uses,
+    file::{Release, StreamFile, read_whole},
+    upload::Uploader,
 };
