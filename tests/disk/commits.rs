@@ -35,20 +35,22 @@ async fn a_rename_is_one_write() {
     let kv = Kv::new(rig.layer().layer(store.clone()));
     kv.set("value", "token").await.unwrap();
     kv.set_stream("stream", body("token")).await.unwrap();
-    let _outage = store.fail(|op: &Op| matches!(op, Op::Delete { .. }));
+    let writes =
+        store.count(|op: &Op| matches!(op, Op::Commit(_) | Op::Set { .. } | Op::Delete { .. }));
     for from in ["value", "stream"] {
         kv.rename(from, "moved").await.unwrap();
         assert_eq!(kv.get(from).await.unwrap(), None);
         assert_eq!(kv.require("moved").await.unwrap(), "token");
         assert_eq!(left(&kv, "moved").await, Some(TTL));
     }
+    assert_eq!(writes.hits(), 2);
     assert_eq!((stored(store.get_ref()).await, indexed(store.get_ref()).await), (1, 1));
 }
 
 #[tokio::test]
 async fn listings_and_clears_are_exact_around_the_size_of_a_page() {
     let folders = Folders::default();
-    for count in [0, 1023, 1024, 1025, 2048] {
+    for count in [0, 1023, 1024, 1025, 4097] {
         let disk = folders.fresh().await;
         let kv = Kv::new(TtlLayer::new(TTL).clock(clock()).layer(disk.clone()));
         let keys = (0..count).map(|n| format!("b{n}")).chain(["", "a", "c"].map(String::from));

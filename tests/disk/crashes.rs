@@ -1,6 +1,6 @@
 //! A writing process is killed at random moments. `DISK_KILLS=200` sets how often.
 
-use std::{env, path::Path, thread, time::Duration};
+use std::{path::Path, thread, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{
@@ -12,7 +12,7 @@ use tower_ttl::Kv;
 use crate::{
     child::{self, Child},
     eventually::eventually,
-    rig::{Rig, SECOND, body, indexed, left, noise, open_at, stored},
+    rig::{Rig, SECOND, body, indexed, left, noise, open_at, repeats, stored},
 };
 
 const WRITERS: u64 = 8;
@@ -116,7 +116,7 @@ async fn a_kill_loses_no_acknowledged_write_and_tears_none() {
     if let Some(dir) = child::folder() {
         return write_until_killed(&dir).await;
     }
-    let kills = env::var("DISK_KILLS").map_or(6, |count| count.parse().expect("DISK_KILLS"));
+    let kills = repeats("DISK_KILLS", 6);
     let (rig, mut rng) = (Rig::new(), fastrand::Rng::with_seed(1));
     let mut acknowledged = [0; WRITERS as usize];
     for kill in 0..kills {

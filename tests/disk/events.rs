@@ -1,11 +1,10 @@
 //! The event log in the database.
 
 #[path = "../support/event_log.rs"]
-mod log;
+pub(crate) mod log;
 #[path = "../support/events.rs"]
-mod reading;
+pub(crate) mod reading;
 
-use redb::{Database, TableDefinition};
 use tempfile::TempDir;
 use tower_ttl::{Events, store::Disk};
 
@@ -116,49 +115,4 @@ async fn an_abandoned_group_keeps_no_more_than_the_capacity() {
     eventually("the capacity held", async || files() == 2).await;
     rig.clock.advance(8 * 86_400 * SECOND);
     eventually("the retention held", async || files() == 0).await;
-}
-
-/// Writes the tables byte by byte, as version 1 has them. The group `g` needs the events from 5 on,
-/// but has acknowledged 6. Event 7 is damaged.
-fn write_version_1(dir: &TempDir) -> Result<(), tower::BoxError> {
-    const TIMES: &[u8] = b"\0\0\x01\xa3\x18\x5c\x50\x00\0\0\x01\xa3\x18\x5c\x4c\x18";
-    let database = Database::open(dir.path().join("data.redb"))?;
-    let transaction = database.begin_write()?;
-    let rows: [(u64, &[u8]); 5] = [
-        (4, b"\0\0\0\x04\0done"),
-        (5, b"\0\0\0\x04\x01seatada"),
-        (6, b"\0\0\0\x05\0acked"),
-        (7, b"\0\0\0\x07\0damaged"),
-        (8, b"\0\0\0\x06\0stream"),
-    ];
-    for (number, rest) in rows {
-        let checksum = crc32fast::hash(&[TIMES, rest].concat()) ^ u32::from(number == 7);
-        let mut events = transaction.open_table(TableDefinition::<u64, &[u8]>::new("events"))?;
-        events.insert(number, &*[&checksum.to_be_bytes(), TIMES, rest].concat())?;
-    }
-    for (name, value) in
-        [("id", 0xabc), ("next", 9), ("shadow_copies", 1), ("retention", 9000), ("capacity", 99)]
-    {
-        transaction.open_table(TableDefinition::<&str, u64>::new("log"))?.insert(name, value)?;
-    }
-    transaction.open_table(TableDefinition::<&[u8], u64>::new("groups"))?.insert(&b"0:g"[..], 5)?;
-    let ack: &[u8] = b"\0\0\0\x030:g\0\0\0\0\0\0\0\x06";
-    transaction.open_table(TableDefinition::<&[u8], ()>::new("acks"))?.insert(ack, ())?;
-    Ok(transaction.commit()?)
-}
-
-#[tokio::test]
-async fn a_log_of_version_1_is_read_and_continued() {
-    let dir = TempDir::new().unwrap();
-    open(&dir, Events::off(), 0).await.kv.close().await.unwrap();
-    write_version_1(&dir).unwrap();
-    let rig = open(&dir, Events::on_startup(), 0).await;
-    let mut member = rig.kv.expirations().group("g").lease(5 * SECOND).await.unwrap();
-    let seat = next(&mut member).await.unwrap();
-    assert_eq!(seat.id(), "0000000000000abc-5");
-    assert_eq!(seat.expires_at(), std::time::UNIX_EPOCH + 1_799_999_999 * SECOND);
-    rig.lapse(&["new"]).await;
-    expect(&mut member, &["lost 1", "stream", "new=x"]).await;
-    rig.clock.advance(5 * SECOND);
-    expect(&mut member, &["seat=ada"]).await;
 }

@@ -1,27 +1,14 @@
 //! Format versions. A fixture is never written again: it stands for what users have stored.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use futures_util::TryStreamExt;
-use miniz_oxide::inflate::decompress_to_vec_zlib;
 use tower_ttl::{Error, store::Disk};
 
-use crate::rig::{Rig, SECOND, files_in, left, stored};
-
-/// A copy of a folder that was written at the time at which the rig's clock starts.
-fn version_1() -> Rig {
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/disk-1");
-    let rig = Rig::new();
-    fs::create_dir(rig.path("streams")).unwrap();
-    fs::copy(fixture.join("FORMAT"), rig.path("FORMAT")).unwrap();
-    for file in files_in(&fixture.join("streams")).into_iter().chain([fixture.join("data.redb.zz")])
-    {
-        let bytes = decompress_to_vec_zlib(&fs::read(&file).unwrap()).unwrap();
-        let name = file.strip_prefix(&fixture).unwrap().with_extension("");
-        fs::write(rig.dir.path().join(name), bytes).unwrap();
-    }
-    rig
-}
+use crate::{
+    rig::{Rig, SECOND, left, stored},
+    version_1::version_1,
+};
 
 #[tokio::test]
 async fn version_1_opens_whole() {
@@ -71,11 +58,11 @@ async fn version_1_keeps_its_due_index_and_the_uses_of_its_stream() {
 #[tokio::test]
 async fn an_unknown_version_is_named_and_left_as_it_is() {
     for rig in [version_1(), Rig::new()] {
-        fs::write(rig.path("FORMAT"), "tower-ttl disk 2\n").unwrap();
+        fs::write(rig.path("FORMAT"), "tower-ttl disk 3\n").unwrap();
         let before = rig.contents();
         let error = Disk::open(&rig.dir).await.unwrap_err();
         assert!(matches!(error, Error::UnknownFormat { .. }), "{error:?}");
-        assert!(error.to_string().contains("tower-ttl disk 2"));
+        assert!(error.to_string().contains("tower-ttl disk 3"));
         assert!(rig.contents() == before);
     }
 }

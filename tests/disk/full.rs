@@ -1,6 +1,6 @@
 //! A full disk, played by a limit on the size of a file. The limit holds for a whole process.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use futures_util::future::{join, join_all};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
@@ -11,6 +11,7 @@ use crate::{
     child::{self, Child},
     eventually::eventually,
     rig::{Rig, TTL, body, files_in, left, noise, open_at},
+    version_1::{assert_entries, with_entries},
 };
 
 const VALUE: usize = 30_000;
@@ -36,14 +37,13 @@ async fn a_full_disk_is_named_destroys_nothing_and_is_recovered_from() {
     in_a_child(fill_and_recover).await;
 }
 
-/// With no cache, each page goes to the file at once, so the failures fall all over a transaction.
 #[tokio::test]
 async fn a_write_is_refused_only_if_it_is_not_stored_wherever_the_room_ends() {
     in_a_child(async |dir| {
         let mut refused = 0;
-        for pages in 20..60 {
+        for pages in 1..40 {
             let kv = Kv::new(Disk::open_with_cache(dir.join(pages.to_string()), 0).await.unwrap());
-            limit_files_to(Some(pages * 4096));
+            limit_files_to(Some(pages * 777));
             for n in 0..12 {
                 let written = kv.set(n.to_string(), noise(n, 3000)).await;
                 assert!(matches!(written, Ok(()) | Err(Error::Full)), "{written:?}");
@@ -57,12 +57,43 @@ async fn a_write_is_refused_only_if_it_is_not_stored_wherever_the_room_ends() {
     .await;
 }
 
+#[tokio::test]
+async fn a_migration_that_runs_out_of_room_changes_nothing_and_succeeds_later() {
+    in_a_child(async |_| {
+        let rig = with_entries(1000);
+        let before = rig.contents();
+        for room in [0, 30, 1000, 100_000] {
+            limit_files_to(Some(room));
+            let opened = Disk::open(&rig.dir).await;
+            limit_files_to(None);
+            assert!(matches!(opened, Err(Error::Full)), "{opened:?}");
+            assert!(rig.contents() == before);
+        }
+        assert_entries(&rig, 1000).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_table_that_does_not_fit_loses_nothing_and_leaves_no_part_behind() {
+    in_a_child(async |dir| {
+        let kv = open_at(dir).await;
+        kv.set("key", noise(1, VALUE)).await.unwrap();
+        limit_files_to(Some(VALUE as u64));
+        kv.close().await.unwrap();
+        limit_files_to(None);
+        assert!(files_in(&dir.join("data/tables")).is_empty());
+        assert!(open_at(dir).await.require("key").await.unwrap() == noise(1, VALUE));
+    })
+    .await;
+}
+
 async fn fill_and_recover(dir: &Path) {
     let kv = open_at(dir).await;
     kv.set_stream("stream", body("old")).await.unwrap();
     kv.set("doomed", "value").await.unwrap();
 
-    let room = fs::metadata(dir.join("data.redb")).unwrap().len().max(2 << 20);
+    let room = 2 << 20;
     limit_files_to(Some(room));
     let written = fill(&kv).await;
     let too_much = noise(0, room as usize + 1);

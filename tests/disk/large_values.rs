@@ -21,7 +21,7 @@ async fn a_value_gets_a_file_from_one_byte_over_the_threshold() {
         assert_eq!(rig.stream_files().len(), files);
         assert!(kv.require("key").await.unwrap() == noise(1, len));
     }
-    assert!(fs::metadata(rig.path("data.redb")).unwrap().len() < 4 << 20);
+    assert!(fs::metadata(rig.path("data/journal")).unwrap().len() < 1 << 20);
 }
 
 #[tokio::test]
@@ -51,6 +51,20 @@ async fn a_damaged_large_value_is_an_error() {
     kv.set("key", noise(1, LARGEST_INLINE + 1)).await.unwrap();
     fs::write(&rig.stream_files()[0], noise(2, LARGEST_INLINE + 1)).unwrap();
     assert_damaged(kv.get("key").await.map(drop));
+}
+
+#[tokio::test]
+async fn what_needs_no_payload_does_not_read_the_file_of_a_large_value() {
+    let rig = Rig::new();
+    let kv = rig.open().await;
+    kv.set("key", noise(1, LARGEST_INLINE + 1)).await.unwrap();
+    fs::write(&rig.stream_files()[0], "any read of this would fail").unwrap();
+    assert!(kv.has("key").await.unwrap());
+    assert!(kv.expire("key", SECOND).await.unwrap());
+    kv.copy("key", "copy").await.unwrap();
+    kv.rename("copy", "moved").await.unwrap();
+    assert_eq!(left(&kv, "moved").await, Some(SECOND));
+    assert_eq!(rig.stream_files().len(), 1);
 }
 
 #[tokio::test]

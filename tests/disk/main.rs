@@ -8,14 +8,16 @@ mod damage;
 mod events;
 #[path = "../support/eventually.rs"]
 mod eventually;
+mod flips;
 mod format;
 #[cfg(unix)]
 mod full;
 mod large_values;
+mod migration;
 mod model;
 mod opening;
-mod pages;
 mod restarts;
 mod rig;
 mod small_volume;
 mod streams;
+mod version_1;

@@ -16,7 +16,7 @@ async fn open_creates_the_folder_and_its_parents() {
     let rig = Rig::new();
     let dir = rig.path("not/yet/there");
     open_at(&dir).await.set("key", "value").await.unwrap();
-    assert!(dir.join("data.redb").is_file());
+    assert!(dir.join("data/journal").is_file());
     #[cfg(unix)]
     for path in crate::rig::files_in(&dir).into_iter().chain([dir]) {
         use std::os::unix::fs::MetadataExt;
@@ -33,9 +33,7 @@ async fn close_frees_the_folder_although_clones_and_downloads_remain() {
     kv.clone().close().await.unwrap();
 
     // `open` would wait a little for a lock.
-    for name in ["FORMAT", "data.redb"] {
-        fs::File::open(rig.path(name)).unwrap().try_lock().unwrap();
-    }
+    fs::File::open(rig.path("FORMAT")).unwrap().try_lock().unwrap();
     assert_eq!(rig.open().await.require("key").await.unwrap(), "value");
 }
 

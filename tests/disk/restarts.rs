@@ -1,7 +1,5 @@
 //! Deadlines outlive the process, and need nothing of the layer's memory.
 
-use std::fs;
-
 use futures_util::future::try_join_all;
 use tower::Layer;
 use tower_ttl::{Expiry, Kv};
@@ -58,22 +56,6 @@ async fn what_expired_while_closed_is_reclaimed_without_any_call() {
     let reclaimed = async || stored(&disk).await == 0 && rig.stream_files().is_empty();
     eventually("both were reclaimed", reclaimed).await;
     assert_eq!(indexed(&disk).await, 0);
-}
-
-#[tokio::test]
-async fn the_space_of_expired_values_is_used_again() {
-    const ROUND: u64 = 100 * 15_000;
-    let rig = Rig::new();
-    let disk = rig.disk().await;
-    let kv = rig.over(&disk);
-    for round in 0..12 {
-        set_many(&kv, &format!("{round}:"), 100, 15_000).await;
-        rig.clock.advance(TTL);
-        kv.sweep().await.unwrap();
-        assert_eq!(stored(&disk).await, 0);
-    }
-    let size = fs::metadata(rig.path("data.redb")).unwrap().len();
-    assert!(size < 4 * ROUND, "the file has grown to {size} bytes");
 }
 
 #[tokio::test]

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use tower::{Layer, ServiceExt};
 use tower_ttl::{
     Clock, Error, Expiry, Kv, Request, Response, TtlLayer,
-    protocol::{Op, Store, Timestamp},
+    protocol::{LogOp, LogReply, LogStatus, Op, Store, Timestamp},
     store::{Disk, Fanout},
     testing::ManualClock,
 };
@@ -57,12 +57,30 @@ impl Rig {
         files_in(&self.path("streams"))
     }
 
-    /// Every path in the folder, with its bytes if it is a file.
-    pub(crate) fn contents(&self) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
-        let paths = files_in(self.dir.path()).into_iter().chain(self.stream_files());
-        paths.map(|path| (path.clone(), fs::read(path).ok())).collect()
+    /// Every file in the folder with its bytes, by its path from there.
+    pub(crate) fn contents(&self) -> Contents {
+        let relative = |path: &Path| path.strip_prefix(&self.dir).unwrap().to_owned();
+        let read = |path: PathBuf| Some((relative(&path), fs::read(path).ok()?));
+        files_under(self.dir.path()).into_iter().filter_map(read).collect()
+    }
+
+    /// A new folder with these files. Those of an open store are what a crash would leave.
+    pub(crate) fn with_contents(contents: &Contents) -> Self {
+        let rig = Self::new();
+        fs::create_dir(rig.path("streams")).unwrap();
+        for (path, bytes) in contents {
+            let path = rig.dir.path().join(path);
+            if path.ends_with("data/current") {
+                fs::create_dir_all(rig.path("data/tables")).unwrap();
+            }
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, bytes).unwrap();
+        }
+        rig
     }
 }
+
+pub(crate) type Contents = BTreeMap<PathBuf, Vec<u8>>;
 
 /// Keeps the folders of stores for as long as a suite runs.
 #[derive(Default)]
@@ -99,6 +117,16 @@ pub(crate) fn files_in(dir: &Path) -> Vec<PathBuf> {
     paths
 }
 
+fn files_under(dir: &Path) -> Vec<PathBuf> {
+    let under = |path: PathBuf| if path.is_dir() { files_under(&path) } else { vec![path] };
+    files_in(dir).into_iter().flat_map(under).collect()
+}
+
+/// How often a test repeats itself: `usual` times, or as the variable `name` says.
+pub(crate) fn repeats(name: &str, usual: usize) -> usize {
+    std::env::var(name).map_or(usual, |count| count.parse().expect(name))
+}
+
 pub(crate) fn noise(seed: u64, len: usize) -> Bytes {
     let mut bytes = vec![0; len];
     fastrand::Rng::with_seed(seed).fill(&mut bytes);
@@ -130,9 +158,23 @@ pub(crate) async fn indexed(disk: &Disk) -> usize {
     count(disk, Op::Due { now: Timestamp::NEVER }).await
 }
 
-async fn count(disk: &Disk, listing: Op) -> usize {
+pub(crate) async fn count(disk: &Disk, listing: Op) -> usize {
     let Ok(Response::Keys(keys)) = disk.clone().oneshot(Request::from(listing)).await else {
         panic!("the store gave no listing");
     };
     keys.try_collect::<Vec<_>>().await.unwrap().len()
+}
+
+pub(crate) async fn log(disk: &Disk, op: LogOp) -> Result<LogReply, Error> {
+    match disk.clone().oneshot(Request::from(Op::Log(Box::new(op)))).await? {
+        Response::Log(reply) => Ok(*reply),
+        other => panic!("the log answered {other:?}"),
+    }
+}
+
+pub(crate) async fn log_status(disk: &Disk) -> LogStatus {
+    let Ok(LogReply::Status(status)) = log(disk, LogOp::Status).await else {
+        panic!("the log gave no status");
+    };
+    status
 }

@@ -34,7 +34,7 @@ async fn a_file_name_never_comes_from_a_key() {
     }
     assert_eq!(
         files_in(rig.dir.path()),
-        ["FORMAT", "data.redb", "reserve", "streams"].map(|n| rig.path(n))
+        ["FORMAT", "data", "reserve", "streams"].map(|n| rig.path(n))
     );
     assert_eq!(rig.stream_files().len(), keys.len());
     for file in rig.stream_files() {

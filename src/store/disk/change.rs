@@ -19,8 +19,15 @@ pub(super) enum Change {
     /// A commit whose large values are in files already.
     Commit(Box<Commit>),
     /// A `Set`, or with no record a `Delete`.
-    Guarded { key: Key, record: Option<Record>, guard: Guard },
-    Ack { group: Key, number: u64 },
+    Guarded {
+        key: Key,
+        record: Option<Record>,
+        guard: Guard,
+    },
+    Ack {
+        group: Key,
+        number: u64,
+    },
 }
 
 impl Change {
@@ -43,7 +50,11 @@ impl Change {
     }
 
     /// Says whether its conditions held and it found something to do.
-    pub(super) fn apply(&self, transaction: &mut Transaction<'_>, folder: &Folder) -> Result<bool, Error> {
+    pub(super) fn apply(
+        &self,
+        transaction: &mut Transaction<'_>,
+        folder: &Folder,
+    ) -> Result<bool, Error> {
         match self {
             Self::Commit(commit) => apply_commit(commit, transaction, folder),
             Self::Guarded { key, record, guard } => {
@@ -62,7 +73,11 @@ impl Change {
     }
 }
 
-fn apply_commit(commit: &Commit, transaction: &mut Transaction<'_>, folder: &Folder) -> Result<bool, Error> {
+fn apply_commit(
+    commit: &Commit,
+    transaction: &mut Transaction<'_>,
+    folder: &Folder,
+) -> Result<bool, Error> {
     let mut checked = HashMap::default();
     for check in &commit.checks {
         let old = transaction.previous(&check.key)?;
@@ -104,7 +119,10 @@ pub(super) fn body_of(payload: Value) -> Result<Body, Error> {
     if !payload.is_stream() {
         return payload.into_bytes().map(Body::Bytes);
     }
-    payload.blob::<StreamFile>().map(|stream| Body::File(stream.file_ref)).ok_or_else(foreign_stream)
+    payload
+        .blob::<StreamFile>()
+        .map(|stream| Body::File(stream.file_ref))
+        .ok_or_else(foreign_stream)
 }
 
 /// Only the writer's thread removes files, so one that exists now stays until the commit.
@@ -119,7 +137,9 @@ fn foreign_stream() -> Error {
 
 fn allows(guard: &Guard, old: &Previous, folder: &Folder) -> Result<bool, Error> {
     let Guard::Equals(expected) = guard else {
-        return Ok(guard.is_always() || guard.allows(old.record()?.map(|_| Value::from("")).as_ref()));
+        return Ok(
+            guard.is_always() || guard.allows(old.record()?.map(|_| Value::from("")).as_ref())
+        );
     };
     let Some(Record { mut attributes, body }) = old.record()?.cloned() else { return Ok(false) };
     // The version is this store's addition, so a caller's own copy of the value has none.

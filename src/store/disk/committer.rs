@@ -118,7 +118,8 @@ impl Committer {
         for key in batch.keys().filter_map(|row| row.strip_prefix(rows::ENTRIES)) {
             self.database.hot.begin_write(&Key::new(key));
         }
-        let first_due = batch.iter().find(|(row, value)| row.starts_with(rows::DUE) && value.is_some());
+        let first_due =
+            batch.iter().find(|(row, value)| row.starts_with(rows::DUE) && value.is_some());
         let first_due = first_due.map(|(row, _)| row.clone());
         let written = self.engine.commit(batch, garbage);
         self.database.hot.end_writes();

@@ -60,7 +60,12 @@ impl DueIndex {
 }
 
 /// Steps over a damaged block in ever longer strides, so that it does not hold up later deadlines.
-fn scan(tree: &Tree, mut start: Bound<Slice>, end: &Slice, limit: usize) -> Result<Vec<Slice>, Error> {
+fn scan(
+    tree: &Tree,
+    mut start: Bound<Slice>,
+    end: &Slice,
+    limit: usize,
+) -> Result<Vec<Slice>, Error> {
     let (mut found, mut stride) = (Vec::new(), 1);
     loop {
         let scanned = tree.scan_range((start.clone(), Bound::Excluded(end.clone())), |due| {
@@ -71,7 +76,8 @@ fn scan(tree: &Tree, mut start: Bound<Slice>, end: &Slice, limit: usize) -> Resu
             tracing::error!(%error, "the disk store passes over a part of its due index");
         }
         let (Bound::Included(from) | Bound::Excluded(from)) = &start else { return Err(error) };
-        let reached = found.last().into_iter().chain([from]).max().and_then(|row| rows::split_due(row));
+        let reached =
+            found.last().into_iter().chain([from]).max().and_then(|row| rows::split_due(row));
         let next = rows::due(reached.map_or(0, |(deadline, _)| deadline.as_millis()) + stride, b"");
         if next >= *end || stride > Timestamp::NEVER.as_millis() {
             return Ok(found);

@@ -10,7 +10,9 @@ use super::{
 pub(crate) fn check(input: &[u8]) {
     let _ = (rows::split_due(input), rows::indexed_key(input));
     let checksummed = [&crc32fast::hash(input).to_be_bytes()[..], input].concat();
-    for record in [Record::decode(input), old::decode_entry(b"", &checksummed)].into_iter().flatten() {
+    for record in
+        [Record::decode(input), old::decode_entry(b"", &checksummed)].into_iter().flatten()
+    {
         assert_eq!(Record::decode(&record.encode()).ok(), Some(record));
     }
     for event in [Event::decode(input), old::decode_event(&checksummed)].into_iter().flatten() {

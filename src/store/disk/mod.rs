@@ -136,11 +136,14 @@ impl Service<Request> for Disk {
             Op::Read { keys, payloads } => open.read(keys, payloads),
             Op::Commit(commit) => open.commit(commit),
             Op::Set { key, value, guard } => {
-                let set = request.extensions.refuse_expiry().and_then(|()| open.set(key, value, guard));
+                let set =
+                    request.extensions.refuse_expiry().and_then(|()| open.set(key, value, guard));
                 set.unwrap_or_else(|error| now(Err(error)))
             }
             Op::Delete { key, guard } => open.change(Change::Guarded { key, record: None, guard }),
-            Op::Clear { prefix } => open.writer.clear(prefix).map_ok(|()| Response::written(true)).boxed(),
+            Op::Clear { prefix } => {
+                open.writer.clear(prefix).map_ok(|()| Response::written(true)).boxed()
+            }
             Op::Upload { body, .. } => open.uploader().upload(body).map_ok(Response::Value).boxed(),
             Op::Keys { prefix } => now(Ok(Response::Keys(listings::keys(&open.database, &prefix)))),
             Op::Tagged { tag } => now(Ok(Response::Keys(listings::tagged(&open.database, &tag)))),

@@ -19,8 +19,8 @@ use super::{
     writer::Writer,
 };
 use crate::protocol::{
-    Attributes, Commit, Error, Guard, Key, Lifespan, Limit, LogOp, LogReply, MAX_VALUE_LEN, Payload,
-    Response, Snapshot, Value,
+    Attributes, Commit, Error, Guard, Key, Lifespan, Limit, LogOp, LogReply, MAX_VALUE_LEN,
+    Payload, Response, Snapshot, Value,
 };
 
 /// A larger value goes into a file. As a row it would be written again whenever tables are merged.
@@ -84,9 +84,7 @@ impl Open {
     }
 
     pub(super) fn commit(self: &Arc<Self>, mut commit: Box<Commit>) -> Answer {
-        let is_large = |payload: &Payload| {
-            matches!(payload, Payload::New(value) if !value.is_stream() && value.size() > MAX_INLINE_LEN)
-        };
+        let is_large = |payload: &Payload| matches!(payload, Payload::New(value) if !value.is_stream() && value.size() > MAX_INLINE_LEN);
         if !commit.puts.iter().any(|put| is_large(&put.payload)) {
             return self.change(Change::Commit(commit));
         }
@@ -103,7 +101,12 @@ impl Open {
     }
 
     /// A `Set`, which comes through no layer, or through one that takes this for a plain store.
-    pub(super) fn set(self: &Arc<Self>, key: Key, value: Value, guard: Guard) -> Result<Answer, Error> {
+    pub(super) fn set(
+        self: &Arc<Self>,
+        key: Key,
+        value: Value,
+        guard: Guard,
+    ) -> Result<Answer, Error> {
         let mut record = if value.is_stream() || value.lifespan().is_some() {
             let (payload, attributes) = value.clone().open();
             let attributes = attributes.unwrap_or(Attributes::new(Lifespan::FOREVER));

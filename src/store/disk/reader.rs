@@ -50,7 +50,9 @@ impl Reader {
 
     fn whole_entry(&self, key: &Key) -> Result<Option<Entry>, Error> {
         Ok(self.load(key)?.map(|loaded| match loaded {
-            Loaded::Enveloped(value, attributes) => Entry { attributes, payload: Some(value.open().0) },
+            Loaded::Enveloped(value, attributes) => {
+                Entry { attributes, payload: Some(value.open().0) }
+            }
             Loaded::Payload(payload, attributes) => Entry { attributes, payload: Some(payload) },
         }))
     }
@@ -59,7 +61,9 @@ impl Reader {
         let mut missing = None;
         while let Some(Record { attributes, body }) = self.database.record(key)? {
             let file = match body {
-                Body::Enveloped(bytes) => return Ok(Some(Loaded::Enveloped(bytes.into(), attributes))),
+                Body::Enveloped(bytes) => {
+                    return Ok(Some(Loaded::Enveloped(bytes.into(), attributes)));
+                }
                 Body::Bytes(bytes) => return Ok(Some(Loaded::Payload(bytes.into(), attributes))),
                 Body::File(file) => StreamFile::open(&self.database.folder, file, &self.release)?,
             };

@@ -41,7 +41,8 @@ pub(super) struct FileRef {
 impl Body {
     /// Adds its kind and its bytes to `head`.
     pub(super) fn encode_after(&self, head: &[&[u8]]) -> Slice {
-        let join = |kind: u8, parts: &[&[u8]]| [head, &[&[kind][..]], parts].concat().concat().into();
+        let join =
+            |kind: u8, parts: &[&[u8]]| [head, &[&[kind][..]], parts].concat().concat().into();
         match self {
             Self::Enveloped(bytes) => join(ENVELOPED, &[bytes]),
             Self::Bytes(bytes) => join(BYTES, &[bytes]),
@@ -110,7 +111,8 @@ impl Record {
         let (payload, attributes) = Value::from(bytes.clone()).open();
         let attributes = attributes.ok_or_else(|| Error::unsupported("a stream as plain bytes"))?;
         let comes_back = payload.clone().with_attributes(attributes.clone()).into_bytes()? == bytes;
-        let body = if comes_back { Body::Bytes(payload.into_bytes()?) } else { Body::Enveloped(bytes) };
+        let body =
+            if comes_back { Body::Bytes(payload.into_bytes()?) } else { Body::Enveloped(bytes) };
         Ok(Self::with_fresh_version(attributes, body))
     }
 
@@ -154,7 +156,8 @@ mod tests {
             Body::File(FileRef { id: 7 << 70, size: 9, whole_checksum, is_plain_value })
         };
         let inline = [Body::Enveloped("raw".into()), Body::Bytes(Bytes::new())];
-        let files = [file(None, false), file(None, true), file(Some(3), false), file(Some(3), true)];
+        let files =
+            [file(None, false), file(None, true), file(Some(3), false), file(Some(3), true)];
         for body in inline.into_iter().chain(files) {
             let attributes = Attributes::new(Lifespan::until(Timestamp::from_millis(5)));
             let record = Record::with_fresh_version(attributes, body);

@@ -89,7 +89,8 @@ impl<'a> Transaction<'a> {
 
     pub(super) fn previous(&self, key: &Key) -> Result<Previous, Error> {
         let decode = |stored: Slice| Ok(Previous::Entry(Record::decode(&stored)?, stored.len()));
-        match self.get(&rows::entry(key)).and_then(|row| row.map_or(Ok(Previous::Missing), decode)) {
+        match self.get(&rows::entry(key)).and_then(|row| row.map_or(Ok(Previous::Missing), decode))
+        {
             Err(error @ Error::Damaged { .. }) => Ok(Previous::Damaged(error)),
             other => other,
         }

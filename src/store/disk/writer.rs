@@ -37,7 +37,10 @@ enum Job {
     Clear(Key, Reply<()>),
     Log(Box<LogOp>, Reply<(LogReply, Unread)>),
     /// Closes a file, which can take a while, and removes it if it is an upload that no entry uses.
-    Release { file: File, upload: Option<u128> },
+    Release {
+        file: File,
+        upload: Option<u128>,
+    },
     Close,
 }
 
@@ -63,7 +66,10 @@ impl Writer {
         Ok(Self { jobs, closed })
     }
 
-    pub(super) fn apply(&self, change: Change) -> impl Future<Output = Result<bool, Error>> + use<> {
+    pub(super) fn apply(
+        &self,
+        change: Change,
+    ) -> impl Future<Output = Result<bool, Error>> + use<> {
         answer(self.ask(|reply| Job::Write(change, reply)))
     }
 
@@ -71,7 +77,10 @@ impl Writer {
         answer(self.ask(|reply| Job::Clear(prefix, reply)))
     }
 
-    pub(super) fn log(&self, op: Box<LogOp>) -> impl Future<Output = Result<(LogReply, Unread), Error>> + use<> {
+    pub(super) fn log(
+        &self,
+        op: Box<LogOp>,
+    ) -> impl Future<Output = Result<(LogReply, Unread), Error>> + use<> {
         answer(self.ask(|reply| Job::Log(op, reply)))
     }
 

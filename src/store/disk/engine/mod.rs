@@ -16,10 +16,7 @@ use std::{fs::File, path::Path, sync::Arc, time::Duration};
 
 pub(super) use lsm_tree::Slice;
 
-pub(super) use self::{
-    batch::Batch,
-    tree::{Rows, Tree},
-};
+pub(super) use self::{batch::Batch, tree::Tree};
 use self::{
     compactor::{Compactor, PURGED},
     journal::Journal,

@@ -29,7 +29,8 @@ const FIRST_COMMIT: u64 = 1 << 34;
 const LAST_COMMIT_ROW: &[u8] = b"#";
 
 /// Rows in the order of their keys, as of one commit. It must not be read on after an error.
-pub(in crate::store::disk) type Rows<'a> = &'a mut dyn Iterator<Item = Result<(Slice, Slice), Error>>;
+pub(in crate::store::disk) type Rows<'a> =
+    &'a mut dyn Iterator<Item = Result<(Slice, Slice), Error>>;
 
 /// Any thread reads it, and sees each commit whole or not at all. One thread writes.
 pub(in crate::store::disk) struct Tree {

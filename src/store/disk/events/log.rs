@@ -30,7 +30,8 @@ impl Log {
         let groups = Group::read_all(tree)?;
         let spared =
             tree.scan(rows::SPARED, |all| all.map(|row| Ok(rows::number(&row?.0))).collect())?;
-        let mut settings = tree.get(rows::LOG_SETTINGS)?.and_then(|row| LogSettings::from_bytes(&row));
+        let mut settings =
+            tree.get(rows::LOG_SETTINGS)?.and_then(|row| LogSettings::from_bytes(&row));
         // Stored settings turn events on, which only a group has use for after a restart.
         if groups.is_empty() && settings.take().is_some() {
             committer.deferred.insert(rows::LOG_SETTINGS.into(), None);
@@ -83,7 +84,11 @@ impl Log {
         LogStatus { id, first, next, size, settings, groups, now: None }
     }
 
-    fn configure(&mut self, settings: LogSettings, committer: &mut Committer) -> Result<LogReply, Error> {
+    fn configure(
+        &mut self,
+        settings: LogSettings,
+        committer: &mut Committer,
+    ) -> Result<LogReply, Error> {
         if self.settings.as_ref() != Some(&settings) {
             committer.commit(|rows| rows.insert(rows::LOG_SETTINGS.into(), settings.to_bytes()))?;
             self.settings = Some(settings);
@@ -151,7 +156,8 @@ impl Log {
             leased = Leased { event, lost: page.lost, more: page.next < head.next };
         }
         if let Some((event, attempt)) = &leased.event {
-            let (end, row) = (request.now.plus(request.hold_millis(*attempt)), rows::lease(name, event.number));
+            let (end, row) =
+                (request.now.plus(request.hold_millis(*attempt)), rows::lease(name, event.number));
             group.start_lease(event.number, end, *attempt);
             deferred.insert(row, Some(u64::from(*attempt).to_be_bytes().into()));
         }
@@ -167,7 +173,8 @@ impl Log {
         let numbers = events.numbers(0).take_while(|&number| number < below);
         for number in numbers.filter(|number| !is_leased(number)).take(4 * MAX_SCAN) {
             let event = events.get(number)?;
-            let is_too_new = event.as_ref().is_some_and(|event| event.logged_at >= trim.logged_before);
+            let is_too_new =
+                event.as_ref().is_some_and(|event| event.logged_at >= trim.logged_before);
             if is_too_new || size.reaches(trim.limit) {
                 break;
             }

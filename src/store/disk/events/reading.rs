@@ -97,7 +97,10 @@ impl Unread {
                     event.into_iter().for_each(|event| event.value = Some(value.clone()));
                 }
                 (Some(value), LogReply::Leased(leased)) => {
-                    leased.event.iter_mut().for_each(|(event, _)| event.value = Some(value.clone()));
+                    leased
+                        .event
+                        .iter_mut()
+                        .for_each(|(event, _)| event.value = Some(value.clone()));
                 }
                 (None, LogReply::Page(page)) => {
                     page.events.retain(|event| event.number != number);
@@ -107,7 +110,13 @@ impl Unread {
                     (leased.event, leased.lost, leased.more) = (None, leased.lost + 1, true);
                     return Ok(Some(number));
                 }
-                (_, LogReply::Done | LogReply::Status(_) | LogReply::Trimmed(_) | LogReply::NoSuchGroup) => {}
+                (
+                    _,
+                    LogReply::Done
+                    | LogReply::Status(_)
+                    | LogReply::Trimmed(_)
+                    | LogReply::NoSuchGroup,
+                ) => {}
             }
         }
         Ok(None)

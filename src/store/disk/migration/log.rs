@@ -16,8 +16,10 @@ use crate::{
 type OldEvents = ReadOnlyTable<u64, &'static [u8]>;
 
 pub(super) fn copy(old: &ReadTransaction, builder: &mut Builder<'_>) -> Result<(), Error> {
-    let (log, events) = (old.open_table(LOG).map_err(failure)?, old.open_table(EVENTS).map_err(failure)?);
-    let field = |name: &str| log.get(name).map(|field| field.map(|field| field.value())).map_err(failure);
+    let (log, events) =
+        (old.open_table(LOG).map_err(failure)?, old.open_table(EVENTS).map_err(failure)?);
+    let field =
+        |name: &str| log.get(name).map(|field| field.map(|field| field.value())).map_err(failure);
     let mut head = Head::fresh();
     (head.id, head.next) = (field("id")?.unwrap_or(head.id), field("next")?.unwrap_or(0));
     head.first = events.first().map_err(failure)?.map_or(head.next, |(number, _)| number.value());
@@ -59,7 +61,8 @@ pub(super) fn copy(old: &ReadTransaction, builder: &mut Builder<'_>) -> Result<(
 
 fn acknowledged(old: &ReadTransaction, group: &[u8], floor: u64) -> Result<BTreeSet<u64>, Error> {
     let len = (group.len() as u32).to_be_bytes();
-    let [start, end] = [floor, u64::MAX].map(|number| [&len, group, &number.to_be_bytes()].concat());
+    let [start, end] =
+        [floor, u64::MAX].map(|number| [&len, group, &number.to_be_bytes()].concat());
     let acks = old.open_table(ACKS).map_err(failure)?;
     let found = acks.range(start.as_slice()..end.as_slice()).map_err(failure)?;
     found.map(|ack| Ok(rows::number(ack.map_err(failure)?.0.value()))).collect()
@@ -79,7 +82,8 @@ fn copy_group(
         let event = events.get(number).map_err(failure)?.and_then(|row| decode_event(row.value()));
         if event.is_none_or(|event| event.key.starts_with(keyspace_prefix(name))) {
             let first_attempt = 1_u64.to_be_bytes();
-            builder.add(name.len(), |rows| rows.insert(rows::lease(name, number), first_attempt))?;
+            builder
+                .add(name.len(), |rows| rows.insert(rows::lease(name, number), first_attempt))?;
         }
     }
     builder.add(name.len(), |rows| rows.insert(rows::group(name), position.to_be_bytes()))

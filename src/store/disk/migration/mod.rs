@@ -8,11 +8,7 @@ mod log;
 pub(super) mod old;
 mod progress;
 
-use std::{
-    fs,
-    path::PathBuf,
-    time::Instant,
-};
+use std::{fs, path::PathBuf, time::Instant};
 
 use super::{builder::Builder, files::if_present, folder::Folder};
 use crate::protocol::Error;

@@ -106,7 +106,10 @@ impl StreamFile {
 }
 
 /// It blocks.
-pub(in crate::store::disk) fn read_whole(folder: &Folder, file_ref: FileRef) -> Result<Bytes, Error> {
+pub(in crate::store::disk) fn read_whole(
+    folder: &Folder,
+    file_ref: FileRef,
+) -> Result<Bytes, Error> {
     let mut file = if_present(File::open(folder.stream(file_ref.id)))?.ok_or_else(missing)?;
     BlockReader::new(file_ref).read(&mut file, u64::MAX).map_err(io_error)
 }
@@ -130,7 +133,10 @@ impl Blob for StreamFile {
             if reader.is_at_end() {
                 return Ok(None);
             }
-            blocking(move || Ok(Some((this.read(&mut reader, BlockReader::CHUNK)?, (this, reader))))).await
+            blocking(move || {
+                Ok(Some((this.read(&mut reader, BlockReader::CHUNK)?, (this, reader))))
+            })
+            .await
         }))
     }
 }
