@@ -23,6 +23,10 @@ pub(super) fn required_file_error(error: io::Error) -> Error {
 
 pub(super) fn tree_error(error: lsm_tree::Error) -> Error {
     match error {
+        // A seek to before the start of a file that was cut short.
+        lsm_tree::Error::Io(error) if error.kind() == io::ErrorKind::InvalidInput => {
+            Error::damaged("a table is shorter than it says")
+        }
         lsm_tree::Error::Io(error) => required_file_error(error),
         other => Error::damaged(format!("a table fails its checks: {other:?}")),
     }

@@ -34,7 +34,10 @@ pub(super) struct Lapses {
 
 impl Lapses {
     pub(super) async fn subscribe(&mut self, kv: &Kv, targets: &Targets) {
-        if !targets.is_server() {
+        if targets.any_is_indexed().await {
+            // The log outlives each service, and a subscription to it ends with its service.
+            self.subscriptions = vec![kv.expirations().group("model").await.unwrap()];
+        } else if !targets.is_server() {
             self.subscriptions.push(kv.expirations().await.unwrap());
         } else if self.subscriptions.is_empty() {
             // A server has one log for all services, and keeps it through a day only for a group.

@@ -6,7 +6,7 @@ use tokio::task::yield_now;
 use tower::{BoxError, ServiceExt, service_fn, util::BoxCloneService};
 use tower_ttl::{
     Error, Key, Request, Response,
-    protocol::{Hello, Op, Store},
+    protocol::{Hello, Kind, Op, Store},
     testing::{Fault, Faulty, ManualClock},
 };
 
@@ -125,6 +125,11 @@ impl Targets {
         let durable =
             |answer| matches!(answer, Response::Capabilities(store) if store.hints.durable);
         self.any(|| Op::Hello(Hello::default()), durable).await
+    }
+
+    pub(super) async fn any_is_indexed(&self) -> bool {
+        let indexed = |answer| matches!(answer, Response::Capabilities(store) if matches!(store.kind, Kind::Indexed { .. }));
+        self.any(|| Op::Hello(Hello::default()), indexed).await
     }
 
     pub(super) async fn all_list_keys(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Answering each [`LogOp`], on the writer's thread.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use super::{
     group::Group,
@@ -97,11 +97,11 @@ impl Log {
     }
 
     fn join(&mut self, name: Key, committer: &mut Committer) -> Result<LogReply, Error> {
-        if !self.groups.contains_key(&name) {
+        if let Entry::Vacant(place) = self.groups.entry(name.clone()) {
             Tree::check_key(&rows::lease(&name, 0))?;
             let position = committer.head.first;
             committer.commit(|rows| rows.insert(rows::group(&name), position.to_be_bytes()))?;
-            self.groups.insert(name, Group::new(position));
+            place.insert(Group::new(position));
         }
         Ok(LogReply::Done)
     }

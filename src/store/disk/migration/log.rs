@@ -81,9 +81,9 @@ fn copy_group(
     for number in (floor..position).filter(|number| !acked.contains(number)) {
         let event = events.get(number).map_err(failure)?.and_then(|row| decode_event(row.value()));
         if event.is_none_or(|event| event.key.starts_with(keyspace_prefix(name))) {
-            let first_attempt = 1_u64.to_be_bytes();
-            builder
-                .add(name.len(), |rows| rows.insert(rows::lease(name, number), first_attempt))?;
+            // Format 1 did not count attempts.
+            let attempts = 0_u64.to_be_bytes();
+            builder.add(name.len(), |rows| rows.insert(rows::lease(name, number), attempts))?;
         }
     }
     builder.add(name.len(), |rows| rows.insert(rows::group(name), position.to_be_bytes()))
