@@ -34,7 +34,7 @@ impl Keys {
     }
 
     fn work_on_both(&self, first: u64, second: u64) {
-        let _locks = block_on(self.locks.lock_both(first, second)).unwrap();
+        let _locks = block_on(self.locks.lock_all(vec![first, second])).unwrap();
         self.work_on(first);
         self.work_on(second);
     }
@@ -120,7 +120,7 @@ fn two_keys_are_locked_in_either_order_without_deadlock() {
 #[test]
 fn a_pair_may_name_one_key_twice_or_be_dropped_half_way() {
     explore(&[
-        |keys| drop(keys.locks.lock_both(A, B).now_or_never()),
+        |keys| drop(keys.locks.lock_all(vec![A, B]).now_or_never()),
         |keys| keys.work_on_both(B, B),
     ]);
 }
