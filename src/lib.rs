@@ -46,9 +46,10 @@ pub mod web;
 
 #[doc(inline)]
 pub use self::{
-    client::{Keyspace, KeyspaceSettings, Keyspaced, Kv},
+    client::{Keyspace, KeyspaceSettings, Keyspaced, Kv, Lease},
     protocol::{
-        ByteStream, Error, Events, Expirations, Expired, Expiry, Key, Remaining, Request, Response,
+        ByteStream, Count, Error, Events, Expirations, Expired, Expiry, Key, Remaining, Request,
+        Response,
     },
     time::Clock,
     ttl::{ResponseFuture, TtlLayer, TtlService},

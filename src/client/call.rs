@@ -7,7 +7,7 @@ use std::{
 use futures_core::future::BoxFuture;
 use futures_util::FutureExt;
 
-use super::{Kv, dispatch::Answer};
+use super::{Kv, dispatch::Answer, prepared::AtomicCall};
 use crate::protocol::{Error, Request, Response};
 
 /// Turns a response into what the caller asked for.
@@ -36,6 +36,11 @@ impl<'a, T> Call<'a, T> {
             None => self.waiting = None,
         }
         self
+    }
+
+    pub(super) fn into_atomic_call(self) -> AtomicCall<'a> {
+        let sent = || Error::invalid_call("an `atomic` has a call that was already polled");
+        AtomicCall::new(self.kv, self.unsent.ok_or_else(sent))
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 use std::{
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use futures_core::Stream;
@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 
 use crate::protocol::{Error, Key, Listing};
 
-/// The stream that [`Kv::keys`](super::Kv::keys) gives.
+/// The stream that [`Kv::keys`](super::Kv::keys) and [`Kv::tagged`](super::Kv::tagged) give.
 #[derive(Debug)]
 pub struct Keys(pub(super) Listing);
 
@@ -16,6 +16,11 @@ impl Stream for Keys {
     type Item = Result<Key, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.0.poll_next_unpin(cx).map_ok(|listed| listed.key)
+        loop {
+            match ready!(self.0.poll_next_unpin(cx)) {
+                Some(Ok(listed)) if listed.key.is_reserved() => {}
+                next => return Poll::Ready(next.map(|listed| Ok(listed?.key))),
+            }
+        }
     }
 }

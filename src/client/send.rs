@@ -4,6 +4,7 @@
 use std::sync::OnceLock;
 
 use futures_util::FutureExt;
+use tokio::sync::Mutex;
 
 use super::{
     Kv,
@@ -23,6 +24,8 @@ pub(super) struct Stack<D: ?Sized> {
     capabilities: OnceLock<Capabilities>,
     flights: Flights,
     breaker: Breaker,
+    /// Updates that have lost a race take turns on one of these.
+    update_turns: [Mutex<()>; 32],
     service: D,
 }
 
@@ -33,6 +36,7 @@ impl<S: Store> Stack<PerThread<S>> {
             capabilities: OnceLock::new(),
             flights: Flights::default(),
             breaker: Breaker::default(),
+            update_turns: Default::default(),
             service,
         }
     }
@@ -46,6 +50,11 @@ impl Kv {
     #[inline]
     pub(super) fn breaker(&self) -> &Breaker {
         &self.0.breaker
+    }
+
+    pub(super) fn update_turn(&self, key: &Key) -> &Mutex<()> {
+        let Stack { update_turns, flights, .. } = &*self.0;
+        &update_turns[flights.storing.hash(key) as usize % update_turns.len()]
     }
 
     #[inline(always)]
@@ -80,28 +89,40 @@ impl Kv {
         let storing = if flights.any() { flights.overrule(&request.op) } else { Vec::new() };
         let plain = request.op.guard().is_none_or(Guard::is_always)
             && !request.extensions.has_expiry()
+            && request.extensions.labels().is_none()
             && !matches!(request.op, Op::Upload { .. });
-        if plain && storing.is_empty() && request.op.check_limits().is_ok() {
+        if plain && storing.is_empty() && request.check_limits().is_ok() {
             return self.0.service.dispatch(request);
         }
         let kv = self.clone();
         let work = async move {
-            for hash in storing {
-                let kv = kv.clone();
-                let stored = async move { kv.flights().storing.lock(hash).await.map(drop) };
-                detach(Progress::default(), stored).await?;
-            }
+            kv.wait_for_loads(storing).await?;
             kv.vet_and_send(request).await
         };
         Answer::Later(work.boxed())
     }
 
+    /// Waits until the loads of the keys with these hashes have stored their values.
+    pub(super) async fn wait_for_loads(&self, storing: Vec<u64>) -> Result<(), Error> {
+        for hash in storing {
+            let kv = self.clone();
+            let stored = async move { kv.flights().storing.lock(hash).await.map(drop) };
+            detach(Progress::default(), stored).await?;
+        }
+        Ok(())
+    }
+
     pub(super) async fn vet_and_send(&self, request: Request) -> Result<Response, Error> {
-        request.op.check_limits()?;
+        request.check_limits()?;
         request.extensions.expiry()?;
         let stack = self.capabilities().await?;
         if !stack.enforces_expiry() {
             request.extensions.refuse_expiry()?;
+            if request.extensions.labels().is_some() {
+                return Err(Error::unsupported(
+                    "tags that nothing would keep; wrap the store in a `TtlLayer`",
+                ));
+            }
         }
         if !stack.guards && request.op.guard().is_some_and(|guard| !guard.is_always()) {
             return Err(Error::unsupported(

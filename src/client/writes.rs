@@ -8,10 +8,13 @@ use std::{
 use bytes::Bytes;
 use futures_util::FutureExt;
 
-use super::Call;
 #[cfg(doc)]
 use super::Kv;
-use crate::protocol::{Error, Expiry, Guard, Op, Response};
+use super::{
+    Call,
+    prepared::{AtomicCall, set_guard},
+};
+use crate::protocol::{Error, Expiry, Guard, Response};
 
 /// The future of [`Kv::set`]. With a condition, it gives whether the value was written.
 #[derive(Debug)]
@@ -30,10 +33,22 @@ impl<T> Set<'_, T> {
         expiry.into_iter().fold(self, Self::ttl)
     }
 
+    /// Gives the value a tag, by which [`Kv::tagged`] finds it. Call it again for more: a value takes
+    /// up to 32 tags, of up to 1 KiB each.
+    pub fn tag(self, tag: impl AsRef<[u8]>) -> Self {
+        Self(self.0.edit(|request| request.extensions.add_tag(tag)))
+    }
+
     /// Takes the expiry from untyped input, such as `{"ttl": 60}` or `{"expiresAt": 1800000000000}`.
     /// [`ttl`](Self::ttl) wins over it.
     pub fn vars(self, vars: serde_json::Value) -> Self {
         Self(self.0.edit(|request| request.extensions.set_vars(vars)))
+    }
+}
+
+impl<'a, T> From<Set<'a, T>> for AtomicCall<'a> {
+    fn from(set: Set<'a, T>) -> Self {
+        set.0.into_atomic_call()
     }
 }
 
@@ -75,6 +90,12 @@ impl Change<'_> {
     }
 }
 
+impl<'a> From<Change<'a>> for AtomicCall<'a> {
+    fn from(change: Change<'a>) -> Self {
+        change.0.into_atomic_call()
+    }
+}
+
 impl Future for Change<'_> {
     type Output = Result<bool, Error>;
 
@@ -84,13 +105,7 @@ impl Future for Change<'_> {
 }
 
 fn guarded<T>(call: Call<'_, T>, condition: Guard) -> Call<'_, bool> {
-    call.finishing(Response::into_committed).edit(|request| {
-        if let Op::Set { guard, .. } | Op::Delete { guard, .. } | Op::Expire { guard, .. } =
-            &mut request.op
-        {
-            *guard = condition;
-        }
-    })
+    call.finishing(Response::into_committed).edit(|request| set_guard(request, condition))
 }
 
 /// The future of [`Kv::set_stream`].
@@ -108,6 +123,11 @@ impl SetStream<'_> {
     /// As [`Set::maybe_ttl`].
     pub fn maybe_ttl(self, expiry: Option<Expiry>) -> Self {
         Self(Set(self.0).maybe_ttl(expiry).0)
+    }
+
+    /// As [`Set::tag`].
+    pub fn tag(self, tag: impl AsRef<[u8]>) -> Self {
+        Self(Set(self.0).tag(tag).0)
     }
 
     /// As [`Set::vars`].

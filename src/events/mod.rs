@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub(crate) use self::{log::EventLog, trim::Trimmer};
 pub use self::{memory::MemoryLog, pacing::RepeatPacing};
-use crate::protocol::{Error, Expirations, Subscription};
+use crate::protocol::{Error, Expirations, GroupInfo, Key, LogOp, LogReply, Subscription};
 
 pub(crate) async fn subscribe(
     log: Arc<EventLog>,
@@ -23,4 +23,23 @@ pub(crate) async fn subscribe(
         Some(group) => member::join(log, group, &subscription).await,
         None => listener::listen(log, subscription.prefix).await,
     }
+}
+
+/// The groups that subscribe to `prefix`, or to a part of it.
+pub(crate) async fn groups(log: &EventLog, prefix: &Key) -> Result<Vec<GroupInfo>, Error> {
+    let status = log.status().await?;
+    let groups = status.groups.iter().filter_map(|group| {
+        let unseen = status.next.saturating_sub(group.position.max(status.first));
+        GroupInfo::from_group_key(&group.group, unseen + group.leases)
+    });
+    Ok(groups.filter(|group| group.prefix.starts_with(prefix)).collect())
+}
+
+/// Removes the group that `subscription` would join, and gives whether it existed.
+pub(crate) async fn delete_group(
+    log: &EventLog,
+    subscription: &Subscription,
+) -> Result<bool, Error> {
+    let Some(group) = subscription.group_key() else { return Ok(false) };
+    Ok(matches!(log.call(LogOp::DeleteGroup { group }).await?, LogReply::Done))
 }

@@ -32,6 +32,9 @@ pub struct Capabilities {
     pub guards: bool,
     /// It answers [`Op::Upload`](super::Op::Upload), and keeps the streams that it is given.
     pub streams: bool,
+    /// It is a plain store that answers [`Op::Tagged`](super::Op::Tagged) from the
+    /// [labels](super::Value::labels) of its values. In any other plain store, the layer keeps lists.
+    pub tags: bool,
     /// What makes the layer faster on it. No hint changes a result.
     pub hints: Hints,
     /// The expiry that it gives to a write that names none, if it is a layer.
@@ -76,7 +79,9 @@ pub enum Kind {
     },
     /// It makes entries expire by itself, on its own clock, and answers these operations atomically.
     /// They must include [`OpSet::NATIVE_MINIMUM`]. The layer stages the expiry, passes these
-    /// operations on, and builds the others.
+    /// operations on, and builds the others, except `Atomic`, `Tagged` and those for events. A store
+    /// that answers `Tagged` keeps each write's [labels](super::Extensions::labels), and answers `Copy`
+    /// and `Move` too, since the layer cannot see labels to carry them.
     Native(OpSet),
 }
 

@@ -1,9 +1,7 @@
 //! The one description of each operation. Code that treats operations alike asks it, and so needs
 //! no list of its own.
 
-use super::{
-    Error, Guard, Key, Limit, LogOp, MAX_KEY_LEN, MAX_VALUE_LEN, Op, OpKind, Request, Value,
-};
+use super::{Guard, Key, LogOp, Op, OpKind, Request, Value};
 
 /// What an operation does, as far as a layer has to know. See [`Op::describe`].
 #[derive(Clone, Debug)]
@@ -13,10 +11,16 @@ pub struct Description<'a> {
     pub kind: OpKind,
     /// The key that it is about. For a copy or a move, the source.
     pub key: Option<&'a Key>,
+    /// The tag that it looks for.
+    pub tag: Option<&'a Key>,
     /// Its guard, if it has a place for one.
     pub guard: Option<&'a Guard>,
     /// The value that it stores.
     pub value: Option<&'a Value>,
+    /// The keys that it reads, if it takes a list of them.
+    pub reads: &'a [Key],
+    /// The requests that it is made of.
+    pub calls: &'a [Request],
     /// The entries that it may replace or remove. A renewal and reclaiming do not count.
     pub writes: Writes<'a>,
     /// Whether the request's expiry applies to it.
@@ -57,8 +61,11 @@ impl<'a> Description<'a> {
         Self {
             kind,
             key: None,
+            tag: None,
             guard: None,
             value: None,
+            reads: &[],
+            calls: &[],
             writes: Writes::Nothing,
             takes_expiry: false,
             reads_value: false,
@@ -108,17 +115,32 @@ impl Op {
                 repeatable: false,
                 ..D::about(Kind::Move, from)
             },
+            Self::Increment { key, .. } => D {
+                writes: Writes::Key(key),
+                takes_expiry: true,
+                repeatable: false,
+                ..D::about(Kind::Increment, key)
+            },
+            Self::Atomic(calls) => D {
+                writes: Writes::Keys(calls.iter().filter_map(|call| call.op.key()).collect()),
+                calls,
+                repeatable: calls.iter().all(Request::is_repeatable),
+                ..D::new(Kind::Atomic)
+            },
+            Self::GetMany { keys } => D { reads: keys, reads_value: true, ..D::new(Kind::GetMany) },
             Self::Upload { key, .. } => D { repeatable: false, ..D::about(Kind::Upload, key) },
             Self::Keys { .. } => D::new(Kind::Keys),
-            Self::Tagged { .. } => D::new(Kind::Tagged),
+            Self::Tagged { tag } => D { tag: Some(tag), ..D::new(Kind::Tagged) },
             Self::Clear { prefix } => D { writes: Writes::Prefix(prefix), ..D::new(Kind::Clear) },
             Self::Sweep => D::new(Kind::Sweep),
             Self::StartEvents(_) => D::new(Kind::StartEvents),
             Self::Subscribe(_) => D::new(Kind::Subscribe),
+            Self::Groups { .. } => D::new(Kind::Groups),
+            Self::DeleteGroup(_) => D::new(Kind::DeleteGroup),
             Self::Close => D::new(Kind::Close),
             Self::Hello(_) => D::new(Kind::Hello),
             Self::DeleteDue(_) => D::new(Kind::DeleteDue),
-            Self::Read { keys, .. } => D { key: keys.first(), ..D::new(Kind::Read) },
+            Self::Read { keys, .. } => D { key: keys.first(), reads: keys, ..D::new(Kind::Read) },
             Self::Commit(commit) => D {
                 key: commit.changed_keys().next(),
                 writes: Writes::Keys(commit.changed_keys().collect()),
@@ -147,26 +169,22 @@ impl Op {
         self.describe().guard
     }
 
-    /// Checks the sizes of its keys and its value.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::TooLarge`].
-    pub fn check_limits(&self) -> Result<(), Error> {
-        let Description { key, value, writes, .. } = self.describe();
-        for key in key.iter().chain(writes.keys()) {
-            Limit::Key.check(key.len() as u64, MAX_KEY_LEN)?;
-        }
-        let plain_value = value.filter(|value| !value.is_stream());
-        Limit::Value.check(plain_value.map_or(0, Value::size), MAX_VALUE_LEN)
+    /// As [`guard`](Self::guard), to change it.
+    pub fn guard_mut(&mut self) -> Option<&mut Guard> {
+        let (Self::Set { guard, .. } | Self::Delete { guard, .. } | Self::Expire { guard, .. }) =
+            self
+        else {
+            return None;
+        };
+        Some(guard)
     }
 }
 
 impl Request {
     /// Whether it is safe to send this again when the first try may have taken effect.
     ///
-    /// It is not for guarded writes, `Take` and `Move`, where the second try would fail against the
-    /// first and report that as the result. A repeated relative TTL counts from the last try, and a
+    /// It is not for guarded writes, `Take`, `Move` and `Increment`, where the second try would fail against the
+    /// first, or count again. A repeated relative TTL counts from the last try, and a
     /// repeated `Delete` may report that there was nothing to remove.
     pub fn is_repeatable(&self) -> bool {
         self.op.describe().repeatable

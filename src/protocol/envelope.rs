@@ -52,7 +52,7 @@ pub(super) fn parse(stored: &Bytes) -> Option<(Bytes, Attributes)> {
     Some((stored.slice_ref(payload), attributes))
 }
 
-fn parse_binary(stored: &[u8]) -> Option<(&[u8], Attributes)> {
+pub(super) fn parse_binary(stored: &[u8]) -> Option<(&[u8], Attributes)> {
     match stored.strip_prefix(MAGIC)?.split_first()? {
         (&LIFESPAN, rest) => {
             let (lifespan, payload) = rest.split_first_chunk()?;

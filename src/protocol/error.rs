@@ -33,6 +33,18 @@ pub enum Error {
         /// The most bytes that it may have.
         max: u64,
     },
+    /// A call is put together in a way that cannot work. Nothing was changed.
+    #[error("invalid call: {what}")]
+    InvalidCall {
+        /// What is wrong with it.
+        what: Cow<'static, str>,
+    },
+    /// The value to increment is not a 64-bit integer in decimal text. Nothing was changed.
+    #[error("the value to increment is not an integer")]
+    NotAnInteger,
+    /// An increment would take a counter out of the range of `i64`. Nothing was changed.
+    #[error("the increment would overflow the counter")]
+    Overflow,
     /// The store has no room. Nothing was changed.
     #[error("the store is full: it has no space left for this write")]
     Full,
@@ -132,6 +144,11 @@ impl Error {
         Self::Unsupported { what: what.into() }
     }
 
+    /// An [`Error::InvalidCall`].
+    pub fn invalid_call(what: impl Into<Cow<'static, str>>) -> Self {
+        Self::InvalidCall { what: what.into() }
+    }
+
     /// An [`Error::Damaged`].
     pub fn damaged(what: impl Into<Cow<'static, str>>) -> Self {
         Self::Damaged { what: what.into() }
@@ -152,6 +169,9 @@ impl Error {
         matches!(
             self,
             Self::TooLarge { .. }
+                | Self::InvalidCall { .. }
+                | Self::NotAnInteger
+                | Self::Overflow
                 | Self::Full
                 | Self::Unsupported { .. }
                 | Self::Overloaded

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Key;
+use super::{Key, RESERVED_PREFIX};
 use crate::time::{Timestamp, millis};
 
 /// Whether expiry events are on, and how they are kept. See [`TtlLayer::events`](crate::TtlLayer::events).
@@ -43,7 +43,11 @@ impl LogSettings {
 
     /// Whether an entry under `key` makes an event.
     pub fn covers(&self, key: &[u8]) -> bool {
-        self.only.as_ref().is_none_or(|only| only.iter().any(|prefix| key.starts_with(prefix)))
+        !key.starts_with(RESERVED_PREFIX)
+            && self
+                .only
+                .as_ref()
+                .is_none_or(|only| only.iter().any(|prefix| key.starts_with(prefix)))
     }
 
     /// The form to store, which is JSON.
@@ -161,5 +165,27 @@ impl Subscription {
     /// The lease in milliseconds. The default is 30 seconds.
     pub fn lease_millis(&self) -> u64 {
         self.lease.map_or(30_000, millis).clamp(1, Timestamp::NEVER.as_millis())
+    }
+}
+
+/// A named group of subscribers, as [`Kv::groups`](crate::Kv::groups) gives it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GroupInfo {
+    /// The name that its members join it by.
+    pub name: String,
+    /// What the keys of its events start with: a keyspace's name and a colon, or nothing.
+    pub prefix: Key,
+    /// How many events it has yet to acknowledge. For a keyspace's group, this also counts the events
+    /// of other keys that no member has passed over yet.
+    pub backlog: u64,
+}
+
+impl GroupInfo {
+    /// The group that is stored under this [`group_key`](Subscription::group_key), if it is one.
+    pub fn from_group_key(group_key: &[u8], backlog: u64) -> Option<Self> {
+        let (len, rest) = group_key.split_at(group_key.iter().position(|&byte| byte == b':')?);
+        let (prefix, name) = rest[1..].split_at_checked(str::from_utf8(len).ok()?.parse().ok()?)?;
+        Some(Self { name: str::from_utf8(name).ok()?.into(), prefix: Key::new(prefix), backlog })
     }
 }

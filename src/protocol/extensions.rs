@@ -5,8 +5,8 @@ use std::{
     time::Duration,
 };
 
-use super::{Error, StoreContext};
-use crate::time::{Expiry, Staged, Timestamp, millis};
+use super::{Error, Labels, MAX_TAGS, StoreContext};
+use crate::time::{Expiry, Staged, Terms, Timestamp, millis};
 
 /// What travels beside an operation: its expiry, and any values of your own types.
 #[derive(Default)]
@@ -26,12 +26,16 @@ const KIND: u64 = 3 << 56;
 const OBSERVED: u64 = 1 << 58;
 const BYPASS_COPIES: u64 = 1 << 59;
 const NO_FOREIGN_WRITERS: u64 = 1 << 60;
+const KEEP_LABELS: u64 = 1 << 61;
 
 #[derive(Clone, Default)]
 struct Rare {
     expiry: Option<Expiry>,
     vars: Option<Arc<serde_json::Value>>,
+    /// Takes the place of the layer's default.
+    default_expiry: Option<Expiry>,
     staged: Option<Staged>,
+    labels: Labels,
     context: Option<StoreContext>,
     /// The share to take off a relative TTL.
     jitter: f64,
@@ -41,7 +45,8 @@ struct Rare {
 impl Rare {
     #[inline(never)]
     fn forget_expiry(&mut self) {
-        (self.vars, self.staged) = (None, None);
+        (self.vars, self.default_expiry, self.staged) = (None, None, None);
+        self.labels = Labels::default();
     }
 }
 
@@ -94,6 +99,58 @@ impl Extensions {
         self.rare.as_ref()?.staged
     }
 
+    /// Sets the expiry that takes the place of the layer's default, also for an [`Expiry::Keep`] that
+    /// finds nothing to keep.
+    pub fn set_default_expiry(&mut self, expiry: Expiry) {
+        self.rare().default_expiry = Some(expiry);
+    }
+
+    /// Chooses the expiry of a write: the one that was asked for, or else `default`. It stays within
+    /// `cap`, and within what the layers above have staged.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidTtl`] for bad variables.
+    #[inline(always)]
+    pub fn choose_expiry(&self, default: Expiry, cap: Terms) -> Result<Staged, Error> {
+        let Some(rare) = &self.rare else { return Ok(Staged::new(self.expiry()?, default, cap)) };
+        let own = Staged::new(self.expiry()?, rare.default_expiry.unwrap_or(default), cap);
+        let own = own.shortened(rare.jitter);
+        Ok(rare.staged.map_or(own, |above| above.min(own)))
+    }
+
+    /// The labels, such as tags, that a `Set` gives to its value, unless there are none.
+    #[inline]
+    pub fn labels(&self) -> Option<&Labels> {
+        Some(&self.rare.as_ref()?.labels).filter(|labels| !labels.is_empty())
+    }
+
+    /// Sets the [labels](Self::labels).
+    pub fn set_labels(&mut self, labels: Labels) {
+        self.rare().labels = labels;
+    }
+
+    /// Adds a tag to the [labels](Self::labels).
+    pub fn add_tag(&mut self, tag: impl AsRef<[u8]>) {
+        let labels = &mut self.rare().labels;
+        // The write fails with one too many, so a longer list need not be built.
+        if labels.tags().count() <= MAX_TAGS {
+            *labels = labels.with_tag(tag.as_ref());
+        }
+    }
+
+    /// Asks that a `Set` takes over the labels of the live value that it replaces. If there is no
+    /// such value, it has the request's own.
+    pub fn keep_labels(&mut self) {
+        self.packed |= KEEP_LABELS;
+    }
+
+    /// Whether [`keep_labels`](Self::keep_labels) was asked for.
+    #[inline]
+    pub fn keeps_labels(&self) -> bool {
+        self.packed & KEEP_LABELS != 0
+    }
+
     /// The value of type `T`, if there is one.
     pub fn get<T: Any>(&self) -> Option<&T> {
         let mut custom = self.rare.as_ref()?.custom.iter();
@@ -109,7 +166,11 @@ impl Extensions {
 
     #[inline]
     pub(crate) fn has_expiry(&self) -> bool {
-        self.packed & KIND != 0 || self.vars().is_some()
+        self.packed & KIND != 0
+            || self
+                .rare
+                .as_ref()
+                .is_some_and(|rare| rare.vars.is_some() || rare.default_expiry.is_some())
     }
 
     /// For a store that knows nothing of time: an expiry that is still here has come through no layer.
@@ -122,7 +183,7 @@ impl Extensions {
         if !self.has_expiry() {
             return Ok(());
         }
-        match self.expiry()? {
+        match self.expiry()?.or(self.rare.as_ref().and_then(|rare| rare.default_expiry)) {
             None | Some(Expiry::Never) => Ok(()),
             Some(_) => Err(Error::unsupported(
                 "a TTL that nothing would enforce; wrap the store in a `TtlLayer`",
@@ -130,7 +191,7 @@ impl Extensions {
         }
     }
 
-    /// The same extensions with no expiry, no variables and nothing staged.
+    /// The same extensions without what a write stores beside its value: its expiry and its labels.
     #[inline(always)]
     #[must_use]
     pub fn without_expiry(mut self) -> Self {
@@ -140,16 +201,10 @@ impl Extensions {
 
     #[inline(always)]
     pub(crate) fn forget_expiry(&mut self) {
-        self.packed &= !(KIND | MILLIS);
+        self.packed &= !(KIND | MILLIS | KEEP_LABELS);
         if let Some(rare) = &mut self.rare {
             rare.forget_expiry();
         }
-    }
-
-    /// As [`expiry`](Self::expiry), if there is nothing else to it, such as variables or jitter.
-    #[inline(always)]
-    pub(crate) fn plain_expiry(&self) -> Option<Option<Expiry>> {
-        if self.rare.is_some() { None } else { self.expiry().ok() }
     }
 
     /// Notes that the request has its span and its counts, and says whether it had them before.
@@ -185,11 +240,6 @@ impl Extensions {
         if share > 0.0 {
             self.rare().jitter = share;
         }
-    }
-
-    #[inline]
-    pub(crate) fn jitter(&self) -> Option<f64> {
-        self.rare.as_ref().map(|rare| rare.jitter).filter(|&share| share > 0.0)
     }
 
     /// Sets the [staged](Self::staged) expiry.

@@ -1,4 +1,4 @@
-use super::Value;
+use super::{Key, Value};
 
 /// The condition on a write. A write whose guard does not hold changes nothing, and its outcome is
 /// [`NotFound`](super::Outcome::NotFound).
@@ -16,6 +16,8 @@ pub enum Guard {
     Present,
     /// Only if this is the value.
     Equals(Box<Value>),
+    /// Only if the value carries this tag.
+    Tagged(Box<Key>),
 }
 
 impl Guard {
@@ -32,6 +34,9 @@ impl Guard {
             Self::Absent => current.is_none(),
             Self::Present => current.is_some(),
             Self::Equals(expected) => current == Some(expected),
+            Self::Tagged(tag) => {
+                current.and_then(Value::labels).is_some_and(|labels| labels.has_tag(tag))
+            }
         }
     }
 

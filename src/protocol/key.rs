@@ -12,6 +12,10 @@ use bytes::Bytes;
 
 const INLINE: usize = 23;
 
+/// What the keys that this crate keeps for itself start with. No text does, as it is not UTF-8. Those
+/// keys are left out of [`Kv::keys`](crate::Kv::keys), and make no events.
+pub const RESERVED_PREFIX: &[u8] = b"\xff@ttl/";
+
 /// A key: any bytes. Up to 23 are held inline, and a clone never allocates.
 ///
 /// Keys are often secrets, so `Debug` shows only the length. `Display` shows the text.
@@ -102,6 +106,11 @@ impl Key {
     #[inline(always)]
     pub(crate) fn is_too_long(&self) -> bool {
         matches!(&self.0, Repr::Shared(bytes) if bytes.len() as u64 > super::MAX_KEY_LEN)
+    }
+
+    /// Whether it starts with [`RESERVED_PREFIX`].
+    pub fn is_reserved(&self) -> bool {
+        self.starts_with(RESERVED_PREFIX)
     }
 
     /// The key's text, if it is UTF-8.

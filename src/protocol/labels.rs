@@ -40,11 +40,22 @@ impl Labels {
         self.all(Label::Tag)
     }
 
+    /// Whether `tag` is among the tags.
+    pub fn has_tag(&self, tag: &[u8]) -> bool {
+        self.tags().any(|each| each == tag)
+    }
+
+    /// The same labels, and `tag`.
+    #[must_use]
+    pub fn with_tag(&self, tag: &[u8]) -> Self {
+        self.with(Label::Tag, tag)
+    }
+
     /// The same labels, with each tag replaced by what `map` gives, or left out.
     #[must_use]
     pub fn map_tags(&self, map: impl Fn(Key) -> Option<Key>) -> Self {
         let tags = self.tags().filter_map(|tag| map(Key::new(tag)));
-        tags.fold(self.without(Label::Tag), |labels, tag| labels.with(Label::Tag, &tag))
+        tags.fold(self.without(Label::Tag), |labels, tag| labels.with_tag(&tag))
     }
 
     pub(crate) fn all(&self, kind: Label) -> impl Iterator<Item = &[u8]> {

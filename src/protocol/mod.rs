@@ -19,6 +19,7 @@
 mod attributes;
 mod capabilities;
 mod commit;
+mod count;
 mod description;
 mod envelope;
 mod error;
@@ -37,20 +38,22 @@ mod response;
 mod store;
 mod stream;
 mod untyped;
+mod validate;
 mod value;
 
 pub use attributes::{Attributes, Version};
 pub use capabilities::{Capabilities, Hello, Hints, Kind, StoreContext};
 pub use commit::{Check, Commit, Entry, Found, NewEvent, Payload, Put, Snapshot};
+pub use count::Count;
 pub use description::{Description, Writes};
 pub use error::{Cause, Error, Outcome, TargetOutcome};
-pub use events::{Events, LogSettings, Subscription};
+pub use events::{Events, GroupInfo, LogSettings, Subscription};
 pub use expired::{Expirations, Expired};
 pub use extensions::Extensions;
 pub use guard::Guard;
-pub use key::Key;
+pub use key::{Key, RESERVED_PREFIX};
 pub use labels::Labels;
-pub use limits::{Limit, MAX_KEY_LEN, MAX_VALUE_LEN};
+pub use limits::{Limit, MAX_ATOMIC_CALLS, MAX_KEY_LEN, MAX_TAG_LEN, MAX_TAGS, MAX_VALUE_LEN};
 pub use log::{
     GroupStatus, LeaseRequest, Leased, LogOp, LogReply, LogSize, LogStatus, Logged, Page, Trim,
 };
@@ -58,7 +61,7 @@ pub use op_kind::{OpKind, OpSet};
 pub use outcome::{Evicted, Outcomes};
 pub use request::{Op, Request};
 pub use response::{Listed, Listing, Response};
-pub use store::{BoxStore, Store, handshake, send};
+pub use store::{BoxStore, Store, get_each, handshake, send};
 pub use stream::{Blob, ByteStream};
 pub use value::Value;
 

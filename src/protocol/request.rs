@@ -41,6 +41,15 @@ pub enum Op {
     Copy { from: Key, to: Key },
     /// As `Copy`, and removes `from`: `Written`.
     Move { from: Key, to: Key },
+    /// Adds `by` to the counter under `key`, which keeps its deadline and its labels: `Count`. A new
+    /// counter starts from zero, and gets the request's expiry.
+    Increment { key: Key, by: i64 },
+    /// Checks the conditions of all these requests at one instant, and then does all of them or none:
+    /// `Written`. Each is a `Set`, a `Delete` or an `Expire` of a key of its own, with its own expiry
+    /// and labels. An `Expire` needs a live value. A `Delete` with no guard needs none.
+    Atomic(Vec<Request>),
+    /// As a `Get` of each key: `Values`, in the same order. They need not be read at one instant.
+    GetMany { keys: Vec<Key> },
     /// Takes in `body`, which is meant for `key`: `Value`. Nobody sees it until a write commits
     /// that value, so a slow upload holds no lock.
     Upload { key: Key, body: ByteStream },
@@ -56,6 +65,10 @@ pub enum Op {
     StartEvents(Box<LogSettings>),
     /// Subscribes to expiry events: `Events`.
     Subscribe(Box<Subscription>),
+    /// Lists the groups that subscribe to `prefix`, or to a part of it: `Groups`.
+    Groups { prefix: Key },
+    /// Removes the group that this subscription would join: `Written`, committed if it existed.
+    DeleteGroup(Box<Subscription>),
     /// Ends background work and lets go of resources: `Done`.
     Close,
     /// Asks what the store can do: `Capabilities`. A service asks once.
@@ -92,6 +105,11 @@ impl Op {
             Self::Expire { key, guard } => Self::Expire { key: key.clone(), guard: guard.clone() },
             Self::Copy { from, to } => Self::Copy { from: from.clone(), to: to.clone() },
             Self::Move { from, to } => Self::Move { from: from.clone(), to: to.clone() },
+            Self::Increment { key, by } => Self::Increment { key: key.clone(), by: *by },
+            Self::Atomic(calls) => {
+                Self::Atomic(calls.iter().map(Request::try_clone).collect::<Option<_>>()?)
+            }
+            Self::GetMany { keys } => Self::GetMany { keys: keys.clone() },
             Self::Upload { .. } => return None,
             Self::Keys { prefix } => Self::Keys { prefix: prefix.clone() },
             Self::Tagged { tag } => Self::Tagged { tag: tag.clone() },
@@ -99,6 +117,8 @@ impl Op {
             Self::Sweep => Self::Sweep,
             Self::StartEvents(settings) => Self::StartEvents(settings.clone()),
             Self::Subscribe(subscription) => Self::Subscribe(subscription.clone()),
+            Self::Groups { prefix } => Self::Groups { prefix: prefix.clone() },
+            Self::DeleteGroup(subscription) => Self::DeleteGroup(subscription.clone()),
             Self::Close => Self::Close,
             Self::Hello(hello) => Self::Hello(hello.clone()),
             Self::DeleteDue(due) => Self::DeleteDue(due.clone()),
@@ -128,7 +148,7 @@ impl Request {
         Op::Delete { key: key.into(), guard: Guard::Always }.into()
     }
 
-    /// Sets the expiry of a `Set` or an `Expire`.
+    /// Sets the expiry of a `Set`, an `Expire` or an `Increment`.
     #[must_use]
     #[inline]
     pub fn ttl(mut self, expiry: impl Into<Expiry>) -> Self {

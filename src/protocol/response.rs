@@ -7,7 +7,9 @@ use std::{
 use futures_core::{Stream, stream::BoxStream};
 use futures_util::{StreamExt, stream};
 
-use super::{Capabilities, Error, Expirations, Key, LogReply, Outcomes, Snapshot, Value};
+use super::{
+    Capabilities, Count, Error, Expirations, GroupInfo, Key, LogReply, Outcomes, Snapshot, Value,
+};
 use crate::time::{Remaining, Timestamp};
 
 /// The answer to a [`Request`](super::Request).
@@ -26,6 +28,10 @@ pub enum Response {
     Remaining(Remaining),
     /// The value, and how long it has left.
     Entry(Box<(Value, Remaining)>),
+    /// A value or none for each key.
+    Values(Vec<Option<Value>>),
+    /// A counter, just after an increment.
+    Count(Box<Count>),
     /// What came of a write.
     Written(Outcomes),
     /// A list of keys.
@@ -34,6 +40,8 @@ pub enum Response {
     Swept(u64),
     /// A subscription.
     Events(Expirations),
+    /// The groups of subscribers.
+    Groups(Vec<GroupInfo>),
     /// What the store can do.
     Capabilities(Box<Capabilities>),
     /// What an indexed store holds under some keys.

@@ -1,11 +1,12 @@
 use std::task::{Context, Poll};
 
 use futures_core::future::BoxFuture;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tower::{BoxError, ServiceExt, util::BoxCloneService};
 use tower_service::Service;
 
-use super::{Capabilities, Error, Hello, Op, Request, Response};
+use super::{Capabilities, Error, Extensions, Hello, Key, Op, Request, Response};
 
 /// Any service of these requests. There is nothing to implement: this only names the bounds.
 ///
@@ -42,6 +43,25 @@ pub async fn send<S: Store>(store: S, request: impl Into<Request>) -> Result<Res
 /// The store's.
 pub async fn handshake<S: Store>(store: S, hello: Hello) -> Result<Capabilities, Error> {
     Response::read_capabilities(send(store, Op::Hello(hello)).await)
+}
+
+/// Answers an [`Op::GetMany`] by sending `store` a `Get` for each key, many at a time.
+///
+/// # Errors
+///
+/// The first that a `Get` gives.
+pub async fn get_each<S: Store>(
+    store: S,
+    keys: Vec<Key>,
+    extensions: Extensions,
+) -> Result<Response, Error> {
+    const IN_FLIGHT: usize = 128;
+    let gets = stream::iter(keys).map(move |key| {
+        let get =
+            send(store.clone(), Request { op: Op::Get { key }, extensions: extensions.clone() });
+        async { get.await?.into_value() }
+    });
+    gets.buffered(IN_FLIGHT).try_collect().await.map(Response::Values)
 }
 
 impl Error {

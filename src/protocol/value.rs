@@ -9,7 +9,7 @@ use std::{
 
 use bytes::Bytes;
 
-use super::{Attributes, Blob, ByteStream, Error, Limit, MAX_VALUE_LEN, envelope};
+use super::{Attributes, Blob, ByteStream, Error, Labels, Limit, MAX_VALUE_LEN, envelope};
 use crate::time::{Lifespan, Timestamp};
 
 /// What a store holds under a key: bytes or a stored stream, with its [`Attributes`].
@@ -149,6 +149,17 @@ impl Value {
             Repr::Compact { .. } => self.lifespan().map(Attributes::new),
             Repr::Full(full) => full.attributes.clone(),
         }
+    }
+
+    /// The labels, beside the payload or in its envelope, unless there are none.
+    #[inline]
+    pub fn labels(&self) -> Option<Labels> {
+        let labels = match &self.0 {
+            Repr::Compact { bytes, stamp: Stamp::NONE } => envelope::parse_binary(bytes)?.1.labels,
+            Repr::Compact { .. } => return None,
+            Repr::Full(full) => full.attributes.as_ref()?.labels.clone(),
+        };
+        Some(labels).filter(|labels| !labels.is_empty())
     }
 
     /// The size of the payload in bytes.

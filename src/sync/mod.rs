@@ -6,6 +6,7 @@ mod detach;
 mod eager;
 mod locks;
 mod shards;
+mod throttle;
 
 #[cfg(feature = "redis")]
 pub(crate) use background::{Background, Supervisor, portable_sleep};
@@ -13,3 +14,4 @@ pub(crate) use detach::{Detached, Progress, catch_panic, detach};
 pub(crate) use eager::{Eager, Started};
 pub(crate) use locks::{KeyLock, KeyLocks};
 pub(crate) use shards::{KeyHasher, Shards};
+pub(crate) use throttle::{Sweeping, Throttle};

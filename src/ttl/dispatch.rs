@@ -16,8 +16,8 @@ use super::{
 use crate::{
     events,
     protocol::{
-        ByteStream, Capabilities, Error, Extensions, Key, Limit, Op, Request, Response, Start,
-        Store, Subscription,
+        ByteStream, Capabilities, Error, Extensions, Guard, Key, Kind, Limit, Op, OpKind, Request,
+        Response, Start, Store, Subscription,
     },
     sync::{Detached, Progress, detach},
 };
@@ -34,15 +34,26 @@ pub(super) fn serve<S: Store>(
         Op::Has { key } => Mutation::Read(key, Read::Has),
         Op::Ttl { key } => Mutation::Read(key, Read::Ttl),
         Op::Load { key, renew } => Mutation::Read(key, Read::Load { renew }),
-        Op::Set { key, value, guard } => {
-            Mutation::Write(Write { key, guard, action: Action::Set(value, stage()?) })
+        op @ (Op::Set { .. } | Op::Expire { .. } | Op::Delete { .. }) => {
+            let (key, write) = write(&parts.engine.layer, op, &extensions)?;
+            Mutation::Write(key, write)
         }
-        Op::Expire { key, guard } => {
-            Mutation::Write(Write { key, guard, action: Action::Expire(stage()?) })
+        Op::Atomic(_) if parts.engine.capabilities.enforces_expiry() => {
+            return Err(Error::unsupported(
+                "`atomic`, as this store cannot write several keys at once",
+            ));
         }
-        Op::Delete { key, guard } => Mutation::Write(Write { key, guard, action: Action::Delete }),
+        Op::Atomic(calls) => {
+            let layer = &parts.engine.layer;
+            let writes = calls.into_iter().map(|call| write(layer, call.op, &call.extensions));
+            let (keys, writes) = writes.collect::<Result<_, _>>()?;
+            Mutation::Atomic(keys, writes)
+        }
+        Op::Increment { key, by } => Mutation::Increment(key, by, stage()?),
         Op::Take { key } => Mutation::Take(key),
-        Op::Copy { from, to } | Op::Move { from, to } if from == to => Mutation::Require(from),
+        Op::Copy { from, to } | Op::Move { from, to } if from == to => {
+            Mutation::Write(from, Write { guard: Guard::Present, action: Action::Check })
+        }
         Op::Copy { from, to } => Mutation::Copy([from, to]),
         Op::Move { from, to } => Mutation::Move([from, to]),
 
@@ -52,6 +63,13 @@ pub(super) fn serve<S: Store>(
             let upload = upload(without_permit(parts, store), key, body, extensions);
             return Ok(Detached::Local(upload.boxed()));
         }
+        Op::Tagged { tag } if parts.engine.keeps_tag_lists() => {
+            return cancellable(listing::tagged_in_lists(
+                without_permit(parts, store),
+                tag,
+                extensions,
+            ));
+        }
         list @ (Op::Keys { .. } | Op::Tagged { .. }) => {
             return cancellable(listing::live_keys(without_permit(parts, store), list, extensions));
         }
@@ -60,6 +78,21 @@ pub(super) fn serve<S: Store>(
         }
         Op::Subscribe(subscription) => {
             return cancellable(subscribe(without_permit(parts, store), *subscription));
+        }
+        Op::Groups { .. } | Op::DeleteGroup(_) if parts.engine.capabilities.enforces_expiry() => {
+            return Err(Error::unsupported("expiry events, on this store"));
+        }
+        Op::Groups { prefix } => {
+            let log = Arc::clone(&without_permit(parts, store).engine.log);
+            return cancellable(async move {
+                events::groups(&log, &prefix).await.map(Response::Groups)
+            });
+        }
+        Op::DeleteGroup(group) => {
+            let log = Arc::clone(&without_permit(parts, store).engine.log);
+            return cancellable(async move {
+                events::delete_group(&log, &group).await.map(Response::written)
+            });
         }
         Op::StartEvents(settings) => {
             let parts = without_permit(parts, store);
@@ -82,8 +115,13 @@ pub(super) fn serve<S: Store>(
             ));
         }
         Op::Hello(_) => return Ok(store.answer(Ok(capabilities(&parts.engine.layer).into()))),
-        // A layer sends these to its store, and does not answer them.
-        Op::DeleteDue(_) | Op::Read { .. } | Op::Commit(_) | Op::Due { .. } | Op::Log(_) => {
+        // The service answers the first with gets. A layer sends the others, and does not answer them.
+        Op::GetMany { .. }
+        | Op::DeleteDue(_)
+        | Op::Read { .. }
+        | Op::Commit(_)
+        | Op::Due { .. }
+        | Op::Log(_) => {
             return Ok(store.answer(Ok(Response::Unsupported)));
         }
     };
@@ -97,13 +135,38 @@ pub(super) fn serve<S: Store>(
     })
 }
 
+/// The key and the write of a `Set`, an `Expire` or a `Delete`.
+fn write(layer: &TtlLayer, op: Op, extensions: &Extensions) -> Result<(Key, Write), Error> {
+    let (key, guard, action) = match op {
+        Op::Set { key, value, guard } => {
+            let (labels, keep_labels) = (extensions.labels().cloned(), extensions.keeps_labels());
+            (
+                key,
+                guard,
+                Action::Set { value, expiry: layer.stage(extensions)?, labels, keep_labels },
+            )
+        }
+        Op::Expire { key, guard } => (key, guard, Action::Expire(layer.stage(extensions)?)),
+        Op::Delete { key, guard } => (key, guard, Action::Delete),
+        other => return Err(Error::invalid_call(format!("`{}` is no plain write", other.name()))),
+    };
+    Ok((key, Write { guard, action }))
+}
+
 /// Adds what a native store needs to a request that is passed on to it.
 pub(super) fn prepare_for_native<S: Store>(
     parts: &Parts<S>,
     request: &mut Request,
 ) -> Result<(), Error> {
     let layer = &parts.engine.layer;
-    if request.op.describe().takes_expiry {
+    let keeps_tags =
+        matches!(parts.engine.capabilities.kind, Kind::Native(ops) if ops.contains(OpKind::Tagged));
+    if !keeps_tags && request.extensions.labels().is_some() {
+        return Err(Error::unsupported("tags, on this store"));
+    }
+    if let Op::Atomic(calls) = &mut request.op {
+        calls.iter_mut().try_for_each(|call| prepare_for_native(parts, call))?;
+    } else if request.op.describe().takes_expiry {
         request.extensions.stage(layer.stage(&request.extensions)?);
     } else if let Op::Upload { body, .. } = &mut request.op {
         layer.stage(&request.extensions)?;

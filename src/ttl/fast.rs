@@ -146,12 +146,20 @@ pub(super) fn lock_set<'a, S: Store>(
     let Op::Set { key, value, guard: Guard::Always } = &mut request.op else { return None };
     let staged = engine.layer.stage(&request.extensions).ok()?;
     let store = &engine.capabilities;
-    if !matches!(store.kind, Kind::Plain) || store.hints.bounded || staged.kept.is_some() {
+    let has_labels = request.extensions.labels().is_some() || request.extensions.keeps_labels();
+    if !matches!(store.kind, Kind::Plain)
+        || store.hints.bounded
+        || staged.kept.is_some()
+        || has_labels
+    {
         return None;
     }
     let now = engine.layer.clock.now();
     let lifespan = staged.lifespan(now, None);
     if lifespan.is_over(now) || engine.log.covers(key) || !engine.marks.is_empty() {
+        return None;
+    }
+    if !engine.throttle.admits() {
         return None;
     }
     let hash = engine.index.locks.hash(key);

@@ -81,15 +81,6 @@ impl TtlLayer {
     /// Chooses the expiry of a write.
     #[inline(always)]
     pub(super) fn stage(&self, extensions: &Extensions) -> Result<Staged, Error> {
-        match extensions.plain_expiry() {
-            Some(asked) => Ok(Staged::new(asked, self.default, self.cap)),
-            None => self.stage_fully(extensions),
-        }
-    }
-
-    fn stage_fully(&self, extensions: &Extensions) -> Result<Staged, Error> {
-        let own = Staged::new(extensions.expiry()?, self.default, self.cap);
-        let own = extensions.jitter().map_or(own, |share| own.shortened(share));
-        Ok(extensions.staged().map_or(own, |above| above.min(own)))
+        extensions.choose_expiry(self.default, self.cap)
     }
 }

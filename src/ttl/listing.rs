@@ -1,11 +1,14 @@
-//! The operations on all the keys with a prefix.
+//! The operations on all the keys with a prefix or a tag.
 
-use std::sync::Arc;
+use std::{future::ready, sync::Arc};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{
-    engine::{Action, Mutation, Read, Write},
+    engine::{
+        Action, Mutation, Read, Write,
+        tag_lists::{self, Membership},
+    },
     mutate::{mutate, read},
     startup::Parts,
     sweeper::{BATCH, Mode},
@@ -14,7 +17,7 @@ use crate::{
     protocol::{
         Error, Extensions, Guard, Key, Kind, Lifespan, Listed, Listing, Op, Response, Store,
     },
-    sync::Progress,
+    sync::{Progress, detach},
 };
 
 /// Sends an operation that a store need not know, and gives `None` if it does not.
@@ -67,6 +70,39 @@ async fn keep_live<S: Store>(
     Ok(live)
 }
 
+/// The live keys that carry `tag`, on a store whose tag index is the layer's lists.
+pub(super) async fn tagged_in_lists<S: Store>(
+    parts: Arc<Parts<S>>,
+    tag: Key,
+    extensions: Extensions,
+) -> Result<Response, Error> {
+    let (engine, mut listed, mut tagged) = (&parts.engine, Vec::new(), Vec::new());
+    let run = |mutation| mutate(&parts, engine.store(), mutation, extensions.clone());
+    for list in tag_lists::lists_of(&tag) {
+        if let Some(list) = run(Mutation::Read(list, Read::Get)).await?.into_value()? {
+            listed.extend(tag_lists::members(&list.into_bytes()?)?);
+        }
+    }
+    let checks = stream::iter(listed).map(|(key, _)| {
+        let check = Write { guard: Guard::Tagged(Box::new(tag.clone())), action: Action::Check };
+        let check = run(Mutation::Write(key.clone(), check));
+        async { Ok::<_, Error>((key, check.await?.into_committed()?)) }
+    });
+    for (key, carries_tag) in
+        checks.buffer_unordered(engine.concurrency()).try_collect::<Vec<_>>().await?
+    {
+        if carries_tag {
+            tagged.push(key);
+            continue;
+        }
+        let (engine, stale) = (Arc::clone(engine), Membership { tag: tag.clone(), key });
+        let leave =
+            async move { engine.leave_tag_list(&mut engine.background_handle(), &stale).await };
+        detach(Progress::committed(), leave).await?;
+    }
+    Ok(Response::Keys(tagged.into_iter().collect()))
+}
+
 /// On a plain store it prefers to delete key by key, since each record then follows its key under the
 /// lock. An indexed store has no records, and is quicker with one `Clear`.
 pub(super) async fn clear<S: Store>(
@@ -97,8 +133,10 @@ async fn delete_each<S: Store>(
     let Some(stored) = ask(parts, Op::Keys { prefix: prefix.clone() }, extensions).await? else {
         return Ok(false);
     };
-    let deletes = stored.into_listing()?.map_ok(|Listed { key, .. }| {
-        let delete = Mutation::Write(Write { key, guard: Guard::Always, action: Action::Delete });
+    // Each delete takes its key off the lists of tagged keys, which overlapping writes still need.
+    let stored = stored.into_listing()?.try_filter(|listed| ready(!listed.key.is_reserved()));
+    let deletes = stored.map_ok(|Listed { key, .. }| {
+        let delete = Mutation::Write(key, Write { guard: Guard::Always, action: Action::Delete });
         mutate(parts, parts.engine.store(), delete, extensions.clone())
     });
     let mut deletes = deletes.try_buffer_unordered(parts.engine.concurrency());

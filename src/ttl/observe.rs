@@ -38,6 +38,11 @@ impl Observer {
         match result {
             Ok(Response::Missing) if self.reads_value => Counter::Misses.add(1),
             Ok(Response::Value(_) | Response::Entry(_)) if self.reads_value => Counter::Hits.add(1),
+            Ok(Response::Values(values)) => {
+                let hits = values.iter().flatten().count();
+                Counter::Hits.add(hits as u64);
+                Counter::Misses.add((values.len() - hits) as u64);
+            }
             Err(Error::Partial { .. }) => Counter::PartialWrites.add(1),
             _ => {}
         }

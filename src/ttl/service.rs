@@ -1,5 +1,5 @@
 use std::{
-    fmt,
+    fmt, mem,
     sync::Arc,
     task::{Context, Poll},
 };
@@ -18,7 +18,7 @@ use super::{
     startup::{Parts, Startup},
 };
 use crate::{
-    protocol::{Error, Kind, MAX_VALUE_LEN, Op, Request, Response, Store, send},
+    protocol::{Error, Kind, MAX_VALUE_LEN, Op, Request, Response, Store, get_each, send},
     sync::{Detached, Progress, detach},
 };
 
@@ -135,7 +135,7 @@ impl<S: Store> TtlService<S> {
             }
             background.start(startup);
         }
-        request.op.check_limits()?;
+        request.check_limits()?;
         if matches!(request.op, Op::Hello(_)) {
             return Ok(self.inner.answer(Ok(dispatch::capabilities(&startup.layer).into())).into());
         }
@@ -148,6 +148,11 @@ impl<S: Store> TtlService<S> {
             Kind::Native(ops) if ops.contains(request.op.describe().kind) => {
                 dispatch::prepare_for_native(parts, &mut request)?;
                 Ok(State::Native { future: self.inner.store.call(request) })
+            }
+            _ if let Op::GetMany { keys } = &mut request.op => {
+                drop(self.inner.take());
+                let gets = get_each(self.clone(), mem::take(keys), request.extensions);
+                Ok(detach(Progress::default(), gets).into())
             }
             _ => dispatch::serve(parts, &mut self.inner, request).map(State::from),
         }
@@ -183,11 +188,14 @@ impl<S: Store> TtlService<S> {
 
 /// Whether `request` is the one that starts events which are on demand.
 fn demands_events<S: Store>(parts: &Parts<S>, request: &Request) -> bool {
-    let may_end =
-        || parts.engine.layer.stage(&request.extensions).is_ok_and(|staged| staged.may_end());
     parts.awaits_demand()
-        && (matches!(request.op, Op::Subscribe(_))
-            || request.op.describe().takes_expiry && may_end())
+        && (matches!(request.op, Op::Subscribe(_)) || sets_a_ttl(&parts.engine.layer, request))
+}
+
+fn sets_a_ttl(layer: &TtlLayer, request: &Request) -> bool {
+    let op = request.op.describe();
+    op.takes_expiry && layer.stage(&request.extensions).is_ok_and(|staged| staged.may_end())
+        || op.calls.iter().any(|call| sets_a_ttl(layer, call))
 }
 
 impl<S: Store> Service<Request> for TtlService<S> {

@@ -45,6 +45,12 @@ impl<T, F> TypedLoad<'_, T, F> {
         self
     }
 
+    /// As [`Load::tag`](crate::client::Load::tag).
+    pub fn tag(mut self, tag: impl AsRef<[u8]>) -> Self {
+        self.options.add_tag(tag.as_ref());
+        self
+    }
+
     /// As [`Load::jitter`](crate::client::Load::jitter).
     pub fn jitter(mut self, share: f64) -> Self {
         self.options.jitter = share;
@@ -112,8 +118,13 @@ where
             }
         };
         let decodes = |json: &[u8]| decode::<T>(keyspace.name(), json).map(drop);
-        let miss =
-            Miss { kv: &keyspace.kv, key: key.clone(), options, read_error, decodes: &decodes };
+        let miss = Miss {
+            kv: &keyspace.kv,
+            key: key.clone(),
+            options: options.clone(),
+            read_error,
+            decodes: &decodes,
+        };
         let loaded = match miss.load(load).await {
             Err(error @ Error::Encode { .. }) => {
                 options.tolerate(&error)?;

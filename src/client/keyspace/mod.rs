@@ -2,13 +2,14 @@ mod event;
 mod json;
 mod keyspaced;
 mod load;
+mod many;
 mod settings;
+mod update;
 mod writes;
 
 use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
-use futures_core::Stream;
 use futures_util::TryStreamExt;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -18,10 +19,11 @@ pub use self::{
     keyspaced::Keyspaced,
     load::TypedLoad,
     settings::KeyspaceSettings,
+    update::TypedUpdate,
     writes::{TypedChange, TypedSet},
 };
 use super::{Call, Get, Kv, Subscribe};
-use crate::protocol::{Error, Expirations, Expiry, Guard, Key, Op, Remaining, Request, Response};
+use crate::protocol::{Error, Expirations, Expiry, GroupInfo, Guard, Key, Op, Remaining, Response};
 
 /// A typed view of a [`Kv`]. Its values are JSON, under the keys `name:id`.
 ///
@@ -85,11 +87,6 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         &self.prefix[..self.prefix.len() - 1]
     }
 
-    /// As [`Kv::set`].
-    pub fn set(&self, id: impl AsRef<str>, value: &T) -> TypedSet<'_, T> {
-        TypedSet::new(self, self.key(id), value)
-    }
-
     /// As [`Kv::get`].
     pub async fn get(&self, id: impl AsRef<str>) -> Result<Option<T>, Error> {
         self.get_key(&self.key(id)).await
@@ -114,7 +111,7 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         // It is decoded first, since one that does not decode must stay.
         while let Some((bytes, value)) = self.load(&key, false).await? {
             let delete = Op::Delete { key: key.clone(), guard: Guard::equals(bytes) };
-            if self.write(delete, None).await? {
+            if Call::new(&self.kv, delete, Response::into_committed).await? {
                 return Ok(Some(value));
             }
         }
@@ -124,11 +121,6 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
     /// As [`Kv::has`].
     pub fn has(&self, id: impl AsRef<str>) -> Call<'_, bool> {
         self.kv.has(self.key(id))
-    }
-
-    /// As [`Kv::delete`].
-    pub fn delete(&self, id: impl AsRef<str>) -> TypedChange<'_, T> {
-        TypedChange::new(self, self.key(id), None)
     }
 
     /// As [`Kv::copy`].
@@ -146,29 +138,6 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         self.kv.ttl(self.key(id))
     }
 
-    /// As [`Kv::expire`].
-    pub fn expire(&self, id: impl AsRef<str>, expiry: impl Into<Expiry>) -> TypedChange<'_, T> {
-        TypedChange::new(self, self.key(id), Some(expiry.into()))
-    }
-
-    /// The ids of the live values that start with `prefix`, in any order.
-    pub async fn keys(
-        &self,
-        prefix: impl AsRef<str>,
-    ) -> Result<impl Stream<Item = Result<String, Error>> + Send + Unpin + 'static, Error> {
-        let start = self.prefix.len();
-        Ok(self
-            .kv
-            .keys(self.key(prefix))
-            .await?
-            .map_ok(move |key| String::from_utf8_lossy(&key[start..]).into()))
-    }
-
-    /// Removes every value of this keyspace.
-    pub fn clear(&self) -> Call<'_, ()> {
-        self.kv.clear_prefix(self.key(""))
-    }
-
     /// As [`Kv::expirations`], for this keyspace alone. Its groups are its own.
     pub fn expirations(&self) -> Subscribe<'_, ExpiredEntry<T>>
     where
@@ -178,6 +147,16 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
             Ok(Expirations::new(events.into_events()?.map_ok(ExpiredEntry::new)))
         };
         Subscribe::new(&self.kv, self.key(""), typed)
+    }
+
+    /// As [`Kv::groups`], for this keyspace's groups alone.
+    pub fn groups(&self) -> Call<'_, Vec<GroupInfo>> {
+        self.kv.groups_under(self.key(""))
+    }
+
+    /// As [`Kv::delete_group`], for a group of this keyspace.
+    pub fn delete_group(&self, name: impl Into<String>) -> Call<'_, bool> {
+        self.kv.delete_group_under(self.key(""), name.into())
     }
 
     /// The expiry that `value` asks for, and the one for a value that has nothing to keep.
@@ -190,22 +169,22 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         Key::joined(self.prefix.as_bytes(), id.as_ref().as_bytes())
     }
 
-    fn write(&self, op: Op, expiry: Option<Expiry>) -> Call<'_, bool> {
-        let request = expiry.into_iter().fold(Request::from(op), Request::ttl);
-        Call::new(&self.kv, request, Response::into_committed)
-    }
-
     /// The value as the authority has it, as bytes and decoded.
     async fn load(&self, key: &Key, renew: bool) -> Result<Option<(Bytes, T)>, Error> {
         let Some((stored, remaining)) = self.kv.entry(key.clone(), renew).await? else {
             return Ok(None);
         };
         let bytes = stored.read().await?;
-        let mut value = decode(self.name(), &bytes)?;
+        let value = self.decode_loaded(&bytes, remaining)?;
+        Ok(Some((bytes, value)))
+    }
+
+    fn decode_loaded(&self, json: &[u8], remaining: Remaining) -> Result<T, Error> {
+        let mut value = decode(self.name(), json)?;
         if let Some(on_load) = self.on_load {
             on_load(&mut value, remaining);
         }
-        Ok(Some((bytes, value)))
+        Ok(value)
     }
 }
 

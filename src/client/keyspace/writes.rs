@@ -2,77 +2,76 @@
 
 use std::{convert::identity, fmt, marker::PhantomData};
 
-use bytes::Bytes;
 use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{
-    Keyspace,
-    json::{decode, encode},
+use super::{Keyspace, json::encode};
+use crate::{
+    client::{AtomicCall, Call},
+    protocol::{Error, Expiry, Guard, Lifespan, Op, Remaining, Request, Response, Timestamp},
 };
-use crate::protocol::{Error, Expiry, Guard, Key, Lifespan, Op, Remaining, Timestamp};
 
-enum Condition<T> {
-    Plain(Guard),
-    /// Values are compared as `T`s, since equal ones need not have equal JSON.
-    Equals(Result<Bytes, Error>, fn(&T, &T) -> bool),
-}
+impl<T: Serialize + DeserializeOwned> Keyspace<T> {
+    /// As [`Kv::set`](crate::Kv::set).
+    pub fn set(&self, id: impl AsRef<str>, value: &T) -> TypedSet<'_, T> {
+        let (asked, default) = self.expiries(value);
+        let request = encode(self.name(), value).map(|json| Request::set(self.key(id), json));
+        let call = AtomicCall::new(&self.kv, request);
+        TypedSet { keyspace: self, call, asked, default, result: PhantomData }
+    }
 
-struct Write<'a, T> {
-    keyspace: &'a Keyspace<T>,
-    key: Key,
-    condition: Condition<T>,
-}
+    /// As [`Kv::delete`](crate::Kv::delete).
+    pub fn delete(&self, id: impl AsRef<str>) -> TypedChange<'_, T> {
+        TypedChange {
+            keyspace: self,
+            call: AtomicCall::new(&self.kv, Ok(Request::delete(self.key(id)))),
+        }
+    }
 
-impl<T: Serialize + DeserializeOwned> Write<'_, T> {
-    fn if_equals(self, old: &T) -> Self
+    /// As [`Kv::expire`](crate::Kv::expire).
+    pub fn expire(&self, id: impl AsRef<str>, expiry: impl Into<Expiry>) -> TypedChange<'_, T> {
+        let expire = Request::from(Op::Expire { key: self.key(id), guard: Guard::Always });
+        TypedChange { keyspace: self, call: AtomicCall::new(&self.kv, Ok(expire.ttl(expiry))) }
+    }
+
+    /// Makes `call` act only if the live value equals `old` as a `T`.
+    fn if_equals<'a>(&'a self, call: AtomicCall<'a>, old: &T) -> AtomicCall<'a>
     where
         T: PartialEq,
     {
-        Self { condition: Condition::Equals(encode(self.keyspace.name(), old), T::eq), ..self }
-    }
-
-    async fn send(
-        &self,
-        op: impl Fn(Key, Guard) -> Op,
-        expiry: Option<Expiry>,
-    ) -> Result<bool, Error> {
-        let send = |guard: Guard| self.keyspace.write(op(self.key.clone(), guard), expiry);
-        let (expected, equal) = match &self.condition {
-            Condition::Plain(guard) => return send(guard.clone()).await,
-            Condition::Equals(expected, equal) => (expected.clone()?, equal),
+        let expected = match encode(self.name(), old) {
+            Ok(expected) => expected,
+            Err(error) => return AtomicCall::new(call.kv, Err(error)),
         };
-        // Equal values mostly do have equal JSON, which spares the read.
-        if self.keyspace.on_load.is_none() && send(Guard::equals(expected.clone())).await? {
-            return Ok(true);
-        }
-        while let Some((bytes, stored)) = self.keyspace.load(&self.key, false).await? {
-            let expected = decode(self.keyspace.name(), &expected)?;
-            if !equal(&self.comparable(stored), &self.comparable(expected)) {
-                break;
-            }
-            if send(Guard::equals(bytes)).await? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let mut call = call.guarded(Guard::equals(expected.clone()));
+        call.matches = Some(Box::new(move |stored| {
+            Ok(self.comparable(stored)? == self.comparable(&expected)?)
+        }));
+        call
     }
 
     /// The time that was left when a value was loaded is no part of it.
-    fn comparable(&self, mut value: T) -> T {
-        if let Some(on_load) = self.keyspace.on_load {
-            on_load(&mut value, Remaining::new(Lifespan::FOREVER, Timestamp::EPOCH));
+    fn comparable(&self, json: &[u8]) -> Result<T, Error> {
+        self.decode_loaded(json, Remaining::new(Lifespan::FOREVER, Timestamp::EPOCH))
+    }
+}
+
+fn send<'a, R: 'a>(call: AtomicCall<'a>, output: fn(bool) -> R) -> BoxFuture<'a, Result<R, Error>> {
+    match call {
+        // One request does it, so the key and the value are moved rather than cloned.
+        AtomicCall { kv, request: Ok(request), matches: None } => {
+            Call::new(kv, request, Response::into_committed).map_ok(output).boxed()
         }
-        value
+        call => call.kv.send_prepared(vec![call], |mut only| only.pop()).map_ok(output).boxed(),
     }
 }
 
 /// A [`Keyspace::set`], yet to be awaited. With a condition, it gives whether the value was written.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct TypedSet<'a, T, R = ()> {
-    write: Write<'a, T>,
-    value: Result<Bytes, Error>,
+    keyspace: &'a Keyspace<T>,
+    call: AtomicCall<'a>,
     asked: Option<Expiry>,
     /// That of the value, its type or the settings.
     default: Option<Expiry>,
@@ -80,20 +79,14 @@ pub struct TypedSet<'a, T, R = ()> {
 }
 
 impl<'a, T: Serialize + DeserializeOwned> TypedSet<'a, T> {
-    pub(super) fn new(keyspace: &'a Keyspace<T>, key: Key, value: &T) -> Self {
-        let (asked, default) = keyspace.expiries(value);
-        let write = Write { keyspace, key, condition: Condition::Plain(Guard::Always) };
-        Self { write, value: encode(keyspace.name(), value), asked, default, result: PhantomData }
-    }
-
     /// Writes only if there is no live value.
     pub fn if_absent(self) -> TypedSet<'a, T, bool> {
-        self.only(|write| Write { condition: Condition::Plain(Guard::Absent), ..write })
+        self.only(|call| call.guarded(Guard::Absent))
     }
 
     /// Writes only if there is a live value.
     pub fn if_present(self) -> TypedSet<'a, T, bool> {
-        self.only(|write| Write { condition: Condition::Plain(Guard::Present), ..write })
+        self.only(|call| call.guarded(Guard::Present))
     }
 
     /// Writes only if the live value equals `old`, apart from the remaining time.
@@ -101,77 +94,55 @@ impl<'a, T: Serialize + DeserializeOwned> TypedSet<'a, T> {
     where
         T: PartialEq,
     {
-        self.only(|write| write.if_equals(old))
+        let keyspace = self.keyspace;
+        self.only(|call| keyspace.if_equals(call, old))
     }
 
-    fn only(self, change: impl FnOnce(Write<'a, T>) -> Write<'a, T>) -> TypedSet<'a, T, bool> {
-        let Self { write, value, asked, default, .. } = self;
-        TypedSet { write: change(write), value, asked, default, result: PhantomData }
+    fn only(self, guard: impl FnOnce(AtomicCall<'a>) -> AtomicCall<'a>) -> TypedSet<'a, T, bool> {
+        let Self { keyspace, call, asked, default, .. } = self;
+        TypedSet { keyspace, call: guard(call), asked, default, result: PhantomData }
     }
 }
 
-impl<'a, T: Serialize + DeserializeOwned, R> TypedSet<'a, T, R> {
+impl<T, R> TypedSet<'_, T, R> {
     /// Sets the expiry, in place of any other.
     pub fn ttl(self, expiry: impl Into<Expiry>) -> Self {
         Self { asked: Some(expiry.into()), ..self }
     }
 
-    fn start(self, output: fn(bool) -> R) -> BoxFuture<'a, Result<R, Error>>
-    where
-        T: Send,
-        R: Send + 'a,
-    {
-        match self {
-            // One request does it, so the key and the value are moved rather than cloned.
-            Self {
-                write: Write { keyspace, key, condition: Condition::Plain(guard) },
-                value: Ok(value),
-                asked,
-                default,
-                ..
-            } if asked != Some(Expiry::Keep) => {
-                let set = Op::Set { key, value: value.into(), guard };
-                keyspace.write(set, asked.or(default)).map_ok(output).boxed()
-            }
-            set => set.send_in_steps().map_ok(output).boxed(),
-        }
-    }
-
-    async fn send_in_steps(self) -> Result<bool, Error> {
-        let Self { mut write, value, asked, default, .. } = self;
-        let value = value?;
-        let set = |key, guard| Op::Set { key, value: value.clone().into(), guard };
-        match (&write.condition, asked) {
-            // With nothing to keep, the keyspace's default applies, which the layer does not know.
-            (Condition::Plain(Guard::Absent), Some(Expiry::Keep)) => write.send(set, default).await,
-            (Condition::Plain(Guard::Always), Some(Expiry::Keep)) if default.is_some() => loop {
-                for (guard, expiry) in [(Guard::Present, asked), (Guard::Absent, default)] {
-                    write.condition = Condition::Plain(guard);
-                    if write.send(set, expiry).await? {
-                        return Ok(true);
-                    }
-                }
-            },
-            _ => write.send(set, asked.or(default)).await,
-        }
+    /// As [`Set::tag`](crate::client::Set::tag).
+    pub fn tag(self, tag: impl AsRef<[u8]>) -> Self {
+        Self { call: self.call.edit(|request| request.extensions.add_tag(tag)), ..self }
     }
 }
 
-impl<'a, T: Serialize + DeserializeOwned + Send> IntoFuture for TypedSet<'a, T> {
+impl<'a, T, R> From<TypedSet<'a, T, R>> for AtomicCall<'a> {
+    fn from(TypedSet { call, asked, default, .. }: TypedSet<'a, T, R>) -> Self {
+        call.edit(|request| {
+            asked.into_iter().for_each(|expiry| request.extensions.set_expiry(expiry));
+            // With nothing to keep, the keyspace's default goes before the layer's.
+            if let (Some(Expiry::Keep), Some(default)) = (asked, default) {
+                request.extensions.set_default_expiry(default);
+            }
+        })
+    }
+}
+
+impl<'a, T> IntoFuture for TypedSet<'a, T> {
     type Output = Result<(), Error>;
     type IntoFuture = BoxFuture<'a, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        self.start(drop)
+        send(self.into(), drop)
     }
 }
 
-impl<'a, T: Serialize + DeserializeOwned + Send> IntoFuture for TypedSet<'a, T, bool> {
+impl<'a, T> IntoFuture for TypedSet<'a, T, bool> {
     type Output = Result<bool, Error>;
     type IntoFuture = BoxFuture<'a, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        self.start(identity)
+        send(self.into(), identity)
     }
 }
 
@@ -185,36 +156,32 @@ impl<T, R> fmt::Debug for TypedSet<'_, T, R> {
 /// was changed.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct TypedChange<'a, T> {
-    write: Write<'a, T>,
-    /// `None` for a delete.
-    expiry: Option<Expiry>,
+    keyspace: &'a Keyspace<T>,
+    call: AtomicCall<'a>,
 }
 
-impl<'a, T: Serialize + DeserializeOwned> TypedChange<'a, T> {
-    pub(super) fn new(keyspace: &'a Keyspace<T>, key: Key, expiry: Option<Expiry>) -> Self {
-        Self { write: Write { keyspace, key, condition: Condition::Plain(Guard::Always) }, expiry }
-    }
-
+impl<T: Serialize + DeserializeOwned> TypedChange<'_, T> {
     /// Acts only if the live value equals `old`, apart from the remaining time.
     pub fn if_equals(self, old: &T) -> Self
     where
         T: PartialEq,
     {
-        Self { write: self.write.if_equals(old), ..self }
+        Self { call: self.keyspace.if_equals(self.call, old), ..self }
     }
 }
 
-impl<'a, T: Serialize + DeserializeOwned + Send> IntoFuture for TypedChange<'a, T> {
+impl<'a, T> From<TypedChange<'a, T>> for AtomicCall<'a> {
+    fn from(change: TypedChange<'a, T>) -> Self {
+        change.call
+    }
+}
+
+impl<'a, T> IntoFuture for TypedChange<'a, T> {
     type Output = Result<bool, Error>;
     type IntoFuture = BoxFuture<'a, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { write, expiry } = self;
-        let op = move |key, guard| match expiry {
-            Some(_) => Op::Expire { key, guard },
-            None => Op::Delete { key, guard },
-        };
-        async move { write.send(op, expiry).await }.boxed()
+        send(self.call, identity)
     }
 }
 

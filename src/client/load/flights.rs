@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 
 use super::cycles::Id;
 use crate::{
-    protocol::{Error, Key, Op},
+    protocol::{Error, Key, Labels, Op, Writes},
     sync::KeyLocks,
 };
 
@@ -29,7 +29,7 @@ pub(in crate::client) struct Flights {
 struct Joined {
     /// The newest flight. Any earlier one is finished or overruled.
     flight: Arc<Flight>,
-    /// The seats in all the flights of this key.
+    /// The callers in all the flights of this key.
     callers: usize,
 }
 
@@ -38,6 +38,8 @@ pub(super) struct Flight {
     /// If the caller that is filling this is dropped or panics, the next one takes over.
     pub(super) result: OnceCell<Result<Loaded, Error>>,
     pub(super) id: Id,
+    /// Those that the value will be stored with. They are set before the loader starts.
+    pub(super) labels: Mutex<Labels>,
     overruled: AtomicBool,
 }
 
@@ -56,7 +58,7 @@ impl Flight {
 }
 
 impl Flights {
-    pub(super) fn join<'a>(&'a self, key: &'a Key) -> Seat<'a> {
+    pub(super) fn join<'a>(&'a self, key: &'a Key) -> Joining<'a> {
         let mut by_key = self.by_key.lock();
         let joined = by_key.entry(key.clone()).or_default();
         // What a finished or overruled load gives is too old for a caller that comes now.
@@ -66,7 +68,7 @@ impl Flights {
         joined.callers += 1;
         let flight = Arc::clone(&joined.flight);
         self.count.store(by_key.len(), Ordering::SeqCst);
-        Seat { flights: self, key, flight }
+        Joining { flights: self, key, flight }
     }
 
     #[inline]
@@ -77,34 +79,44 @@ impl Flights {
     /// Stops the loads of the keys that `op` changes from storing their values. Gives the hashes of
     /// those that are being stored already, which `op` must wait for.
     pub(in crate::client) fn overrule(&self, op: &Op) -> Vec<u64> {
-        let overrule = |(key, joined): (&Key, &Joined)| {
-            joined.flight.overruled.store(true, Ordering::SeqCst);
-            Some(self.storing.hash(key)).filter(|&hash| self.storing.try_lock(hash).is_none())
-        };
-        let keys = match op {
-            Op::Set { key, .. } | Op::Delete { key, .. } | Op::Take { key } => [Some(key), None],
-            Op::Expire { key, .. } | Op::Copy { to: key, .. } => [Some(key), None],
-            Op::Move { from, to } => [Some(from), Some(to)],
-            Op::Clear { prefix } => {
+        match op.describe().writes {
+            Writes::Nothing => Vec::new(),
+            Writes::Prefix(prefix) => self.overrule_where(|key, _| key.starts_with(prefix)),
+            writes @ (Writes::Key(_) | Writes::Keys(_)) => {
                 let by_key = self.by_key.lock();
-                let cleared = by_key.iter().filter(|(key, _)| key.starts_with(prefix));
-                return cleared.filter_map(overrule).collect();
+                let loading = writes.keys().iter().filter_map(|&key| by_key.get_key_value(key));
+                loading.filter_map(|(key, joined)| self.overrule_one(key, joined)).collect()
             }
-            _ => return Vec::new(),
-        };
+        }
+    }
+
+    /// As [`overrule`](Self::overrule), for the loads with `tag` of the keys that start with `prefix`.
+    pub(in crate::client) fn overrule_tagged(&self, prefix: &Key, tag: &Key) -> Vec<u64> {
+        self.overrule_where(|key, flight| {
+            key.starts_with(prefix) && flight.labels.lock().has_tag(tag)
+        })
+    }
+
+    fn overrule_where(&self, is_changed: impl Fn(&Key, &Flight) -> bool) -> Vec<u64> {
         let by_key = self.by_key.lock();
-        keys.into_iter().filter_map(|key| by_key.get_key_value(key?)).filter_map(overrule).collect()
+        let changed = by_key.iter().filter(|(key, joined)| is_changed(key, &joined.flight));
+        changed.filter_map(|(key, joined)| self.overrule_one(key, joined)).collect()
+    }
+
+    fn overrule_one(&self, key: &Key, joined: &Joined) -> Option<u64> {
+        joined.flight.overruled.store(true, Ordering::SeqCst);
+        Some(self.storing.hash(key)).filter(|&hash| self.storing.try_lock(hash).is_none())
     }
 }
 
 /// One caller's part in a flight.
-pub(super) struct Seat<'a> {
+pub(super) struct Joining<'a> {
     flights: &'a Flights,
     key: &'a Key,
     pub(super) flight: Arc<Flight>,
 }
 
-impl Drop for Seat<'_> {
+impl Drop for Joining<'_> {
     fn drop(&mut self) {
         let mut by_key = self.flights.by_key.lock();
         if let Some(joined) = by_key.get_mut(self.key) {

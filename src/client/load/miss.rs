@@ -44,12 +44,12 @@ impl Miss<'_> {
         self.options.validate()?;
         self.read_error.iter().try_for_each(|error| self.options.tolerate(error))?;
         let deadline = self.options.deadline();
-        let seat = self.kv.flights().join(&self.key);
-        let _wait = Wait::begin(seat.flight.id)?;
+        let joining = self.kv.flights().join(&self.key);
+        let _wait = Wait::begin(joining.flight.id)?;
         let leads = AtomicBool::new(false);
-        let mut shared = pin!(seat.flight.result.get_or_try_init(|| {
+        let mut shared = pin!(joining.flight.result.get_or_try_init(|| {
             leads.store(true, Relaxed);
-            self.lead(&seat.flight, deadline, load)
+            self.lead(&joining.flight, deadline, load)
         }));
         let shared = match until(deadline, &mut shared).await {
             // The leader times only its loader, so that the waiters share that time-out rather
@@ -70,6 +70,7 @@ impl Miss<'_> {
         deadline: Option<Instant>,
         load: impl Future<Output = Result<(Bytes, Option<Expiry>), Error>>,
     ) -> Result<Result<Loaded, Error>, Error> {
+        *flight.labels.lock() = self.options.labels();
         let mut guard = Guard::Absent;
         // An earlier load may have ended since the miss.
         if let Some(stored) = self.recheck().await? {
@@ -110,6 +111,9 @@ impl Miss<'_> {
         let set = Op::Set { key: self.key.clone(), value: value.clone().into(), guard };
         let mut set =
             self.options.expiry.or(expiry).into_iter().fold(Request::from(set), Request::ttl);
+        if self.options.labels.is_some() {
+            set.extensions.set_labels(self.options.labels());
+        }
         set.extensions.shorten_by(self.options.jitter * fastrand::f64());
         let winner = match self.write(set, Arc::clone(flight)).await {
             Ok(false) => self.kv.read_uncounted(&self.key).await,
@@ -131,7 +135,7 @@ impl Miss<'_> {
         // The write outlives its callers, and so must what makes a delete wait for it.
         let (kv, key) = (self.kv.clone(), self.key.clone());
         let write = async move {
-            let _seat = kv.flights().join(&key);
+            let _joining = kv.flights().join(&key);
             let storing = &kv.flights().storing;
             let _lock = storing.lock(storing.hash(&key)).await?;
             if flight.is_overruled() {

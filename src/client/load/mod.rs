@@ -41,6 +41,13 @@ impl<F> Load<'_, F> {
         self
     }
 
+    /// Gives a loaded value a tag, as [`Set::tag`](super::Set::tag) does. A
+    /// [`delete_tagged`](Kv::delete_tagged) during the load keeps the value from being stored.
+    pub fn tag(mut self, tag: impl AsRef<[u8]>) -> Self {
+        self.options.add_tag(tag.as_ref());
+        self
+    }
+
     /// Shortens a relative TTL at random, by up to `share` of it, so that values that were loaded
     /// together do not all end together. `share` is at least 0 and below 1.
     pub fn jitter(mut self, share: f64) -> Self {
@@ -143,7 +150,7 @@ where
                     missed => read_error = missed.err(),
                 }
             }
-            let (key, options) = (self.get.key.clone(), self.options);
+            let (key, options) = (self.get.key.clone(), std::mem::take(&mut self.options));
             let miss = Miss { kv, key, options, read_error, decodes: &|_| Ok(()) };
             self.miss = self.loader.take().map(|loader| {
                 let load = async { Ok((loader().await.map_err(load_error)?.into(), None)) };

@@ -6,20 +6,31 @@ use tokio::time::Instant;
 
 use super::timer::{deadline_in, until};
 use crate::{
-    protocol::{Error, Expiry, Limit},
+    protocol::{Error, Expiry, Labels, Limit},
     telemetry::Counter,
 };
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(in crate::client) struct LoadOptions {
     pub(in crate::client) expiry: Option<Expiry>,
+    pub(in crate::client) labels: Option<Box<Labels>>,
     pub(in crate::client) jitter: f64,
     pub(in crate::client) strict: bool,
     pub(in crate::client) timeout: Option<Duration>,
 }
 
 impl LoadOptions {
+    pub(in crate::client) fn add_tag(&mut self, tag: &[u8]) {
+        let labels = self.labels.get_or_insert_default();
+        **labels = labels.with_tag(tag);
+    }
+
+    pub(super) fn labels(&self) -> Labels {
+        self.labels.as_deref().cloned().unwrap_or_default()
+    }
+
     pub(super) fn validate(&self) -> Result<(), Error> {
+        self.labels().check_limits()?;
         if (0.0..1.0).contains(&self.jitter) {
             return Ok(());
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, future::join_all};
 use tokio::sync::OnceCell;
+use tower::service_fn;
 
 use super::{
     branch::{Branch, Committed},
@@ -12,7 +13,8 @@ use super::{
 };
 use crate::{
     protocol::{
-        Error, Expiry, Op, Outcome, Outcomes, Request, Response, SharedClock, TargetOutcome, send,
+        Error, Expiry, Op, Outcome, Outcomes, Request, Response, SharedClock, TargetOutcome,
+        get_each, send,
     },
     sync::{Progress, detach},
     ttl::{TtlLayer, TtlService},
@@ -68,6 +70,10 @@ impl Branches {
             }
             Op::Get { ref key } | Op::Has { ref key } => self.read(key.clone(), request).boxed(),
             Op::Ttl { .. } | Op::Load { .. } => self.read_authority(request).boxed(),
+            Op::GetMany { keys } => {
+                let fanout = service_fn(move |get| Arc::clone(&self).serve(get));
+                get_each(fanout, keys, request.extensions).boxed()
+            }
             Op::Keys { .. } => self.keys(request).boxed(),
             Op::Upload { key, body } => self.upload(key, body, request.extensions).boxed(),
             Op::Set { .. }
@@ -75,7 +81,9 @@ impl Branches {
             | Op::Take { .. }
             | Op::Expire { .. }
             | Op::Copy { .. }
-            | Op::Move { .. } => {
+            | Op::Move { .. }
+            | Op::Increment { .. }
+            | Op::Atomic(_) => {
                 let progress = Progress::default();
                 detach(progress.clone(), self.write(request, progress)).boxed()
             }
@@ -85,6 +93,8 @@ impl Branches {
             }
             Op::Sweep | Op::Close => self.maintain(request).boxed(),
             Op::Tagged { .. }
+            | Op::Groups { .. }
+            | Op::DeleteGroup(_)
             | Op::Read { .. }
             | Op::Commit(_)
             | Op::Log(_)

@@ -1,6 +1,6 @@
 //! For each kind of write: the keys that it involves, and how the followers keep up with it.
 //!
-//! A new operation that the authority decides needs only its arm in [`plan`].
+//! By default the followers drop their copy of each key that the operation writes.
 
 use crate::protocol::{Error, Guard, Key, Op, Request, Response};
 
@@ -25,11 +25,11 @@ pub(super) struct KeyPlan<'a> {
     if_refused: Follow,
 }
 
-/// The keys of a write, each once.
+/// The keys of a write, each once. An operation that writes no single key has none.
 pub(super) fn plan(request: &Request) -> Result<Vec<KeyPlan<'_>>, Error> {
     let plan = |key, if_done, if_refused| KeyPlan { key, if_done, if_refused };
     let refused = |guard: &Guard| match guard {
-        Guard::Absent => Follow::Nothing,
+        Guard::Absent | Guard::Tagged(_) => Follow::Nothing,
         Guard::Always | Guard::Present => Follow::Drop,
         Guard::Equals(_) => Follow::DropIf(guard.clone()),
     };
@@ -40,13 +40,20 @@ pub(super) fn plan(request: &Request) -> Result<Vec<KeyPlan<'_>>, Error> {
             vec![plan(key, Follow::Copy { own_default }, refused(guard))]
         }
         Op::Delete { key, guard } => vec![plan(key, Follow::Drop, refused(guard))],
-        Op::Take { key } => vec![plan(key, Follow::Drop, Follow::Drop)],
         Op::Copy { from, to } | Op::Move { from, to } if from == to => {
             vec![plan(from, Follow::Nothing, Follow::Drop)]
         }
         Op::Copy { from, to } => vec![plan(from, Follow::Nothing, Follow::Drop), destination(to)],
         Op::Move { from, to } => vec![plan(from, Follow::Drop, Follow::Drop), destination(to)],
-        other => return Err(Error::unsupported(format!("`{}` as a write", other.name()))),
+        Op::Atomic(calls) => {
+            let plans = calls.iter().map(self::plan).collect::<Result<Vec<_>, _>>()?;
+            plans.into_iter().flatten().collect()
+        }
+        // Dropping the copies is right for any write. The arms above only keep more of them.
+        op => {
+            let written = op.describe().writes;
+            written.keys().iter().map(|&key| plan(key, Follow::Drop, Follow::Drop)).collect()
+        }
     })
 }
 

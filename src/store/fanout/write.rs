@@ -15,8 +15,7 @@ use super::{
 };
 use crate::{
     protocol::{
-        Error, Expiry, Extensions, Guard, Hello, Key, Op, Request, Response, Staged, Terms,
-        handshake,
+        Error, Expiry, Extensions, Guard, Hello, Key, Op, Request, Response, Terms, handshake,
     },
     sync::Progress,
 };
@@ -27,7 +26,7 @@ impl Branches {
         request: Request,
         progress: Progress,
     ) -> Result<Response, Error> {
-        request.op.check_limits()?;
+        request.check_limits()?;
         let keys = plan(&request)?;
         let is_plain = self.is_plain(&request).await?;
         let hashes = keys.iter().map(|each| self.locks.keys.hash(each.key)).collect();
@@ -117,7 +116,7 @@ impl Branches {
         request: Request,
         progress: Progress,
     ) -> Result<Response, Error> {
-        request.op.check_limits()?;
+        request.check_limits()?;
         let _clearing = self.locks.clearing.write().await;
         progress.commit();
         let stale: Vec<_> =
@@ -139,22 +138,21 @@ impl Branches {
     }
 
     /// Whether every target can run the write by itself. `Keep` depends on the stored value, and an
-    /// idle value stays in the authority.
+    /// idle value and tags stay in the authority.
     async fn is_plain(&self, request: &Request) -> Result<bool, Error> {
         let Op::Set { guard: Guard::Always, .. } = &request.op else {
             return Ok(matches!(request.op, Op::Delete { guard: Guard::Always, .. }));
         };
+        if request.extensions.labels().is_some() || request.extensions.keeps_labels() {
+            return Ok(false);
+        }
         let default = || async {
             let authority = self.authority().service.get_ref().clone();
             handshake(authority, Hello::default()).await.map(|store| store.default_expiry)
         };
         let default = self.authority_default.get_or_try_init(default).await.ok().copied().flatten();
-        let own = Staged::new(
-            request.extensions.expiry()?,
-            default.unwrap_or(Expiry::Never),
-            Terms::NEVER,
-        );
-        let staged = request.extensions.staged().map_or(own, |above| above.min(own));
+        let staged =
+            request.extensions.choose_expiry(default.unwrap_or(Expiry::Never), Terms::NEVER)?;
         Ok(staged.kept.is_none() && staged.fresh.idle == Terms::UNBOUNDED)
     }
 }

@@ -4,14 +4,20 @@ use ahash::RandomState;
 use parking_lot::RwLock;
 use quick_cache::{Lifecycle, Weighter, unsync::Cache};
 
-use super::{listed, weight};
+use super::{
+    entry::{listed, weight},
+    tags::TagIndex,
+};
 use crate::protocol::{Error, Evicted, Guard, Key, Listed, Outcomes, Value};
 
 /// The cache would drop a larger entry without a word, and the old value with it.
 const LARGEST_SHARE: f64 = 0.97;
 
 /// One cache rather than shards, so that a single value may take nearly all of the bound.
-pub(super) struct Evicting(RwLock<Cache<Key, Value, Policy, RandomState, Policy>>);
+pub(super) struct Evicting {
+    cache: RwLock<Cache<Key, Value, Policy, RandomState, Policy>>,
+    pub(super) tags: TagIndex,
+}
 
 #[derive(Clone)]
 struct Policy;
@@ -32,23 +38,24 @@ impl Lifecycle<Key, Value> for Policy {
 
 impl Evicting {
     pub(super) fn new(bound: u64) -> Self {
-        Self(RwLock::new(Cache::with(bound, Policy, RandomState::new(), Policy)))
+        let cache = RwLock::new(Cache::with(bound, Policy, RandomState::new(), Policy));
+        Self { cache, tags: TagIndex::default() }
     }
 
     pub(super) fn bound(&self) -> u64 {
-        self.0.read().capacity()
+        self.cache.read().capacity()
     }
 
     pub(super) fn len(&self) -> usize {
-        self.0.read().len()
+        self.cache.read().len()
     }
 
     pub(super) fn get(&self, key: &Key) -> Option<Value> {
-        self.0.read().get(key).cloned()
+        self.cache.read().get(key).cloned()
     }
 
     pub(super) fn set(&self, key: Key, value: Value, guard: &Guard) -> Result<Outcomes, Error> {
-        let mut cache = self.0.write();
+        let mut cache = self.cache.write();
         if !guard.is_always() && !guard.allows(cache.peek(&key)) {
             return Ok(Outcomes::single(false));
         }
@@ -56,11 +63,13 @@ impl Evicting {
             return Err(Error::Full);
         }
         let mut evicted = Vec::new();
+        self.tags.replace(&key, cache.peek(&key), Some(&value));
         cache.insert_with_lifecycle(key.clone(), value, &mut evicted);
         // The value that was replaced is reported too.
         if cache.contains_key(&key) {
             evicted.retain(|evicted| evicted.key != key);
         }
+        evicted.iter().for_each(|gone| self.tags.replace(&gone.key, gone.value.as_ref(), None));
         Ok(Outcomes::single(true).evicting(evicted))
     }
 
@@ -69,10 +78,13 @@ impl Evicting {
         key: &Key,
         allows: impl FnOnce(&Value) -> bool,
     ) -> Option<Value> {
-        self.0.write().remove_if(key, allows).map(|(_, value)| value)
+        let mut cache = self.cache.write();
+        let (_, value) = cache.remove_if(key, allows)?;
+        self.tags.replace(key, Some(&value), None);
+        Some(value)
     }
 
     pub(super) fn list(&self, prefix: &Key) -> Vec<Listed> {
-        listed(self.0.read().iter(), prefix)
+        listed(self.cache.read().iter(), prefix)
     }
 }

@@ -1,8 +1,10 @@
 mod chunks;
 mod compact;
+mod entry;
 mod evicting;
 mod order;
 mod table;
+mod tags;
 
 use std::{
     fmt,
@@ -15,16 +17,11 @@ use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, future::Either, stream};
 use tower_service::Service;
 
-use self::{compact::compact, evicting::Evicting, table::Table};
+use self::{compact::compact, entry::deadline, evicting::Evicting, table::Table};
 use crate::protocol::{
-    ByteStream, Capabilities, Error, Guard, Key, Kind, Lifespan, Listed, Listing, Op, Outcomes,
-    Request, Response, Timestamp, Value,
+    ByteStream, Capabilities, Error, Guard, Key, Kind, Listed, Listing, Op, Outcomes, Request,
+    Response, Timestamp, Value,
 };
-
-/// What an entry counts against a bound, beside its key and its value.
-const ENTRY_OVERHEAD: u64 = 64;
-/// What a stream counts on top of that, for its handle and its list of chunks.
-const STREAM_OVERHEAD: u64 = 192;
 
 /// A store in this process's memory. Its clones share their entries.
 ///
@@ -131,6 +128,15 @@ impl Memory {
         })
     }
 
+    fn tagged(&self, tag: &Key) -> impl Iterator<Item = Listed> {
+        let keys = match &*self.0 {
+            Entries::Table(table) => table.tags.keys(tag),
+            Entries::Evicting(cache) => cache.tags.keys(tag),
+        };
+        keys.into_iter()
+            .filter_map(|key| Some(Listed { deadline: deadline(&self.get(&key)?), key }))
+    }
+
     fn bound(&self) -> Option<u64> {
         match &*self.0 {
             Entries::Table(table) => table.bound(),
@@ -140,7 +146,7 @@ impl Memory {
 
     fn capabilities(&self) -> Capabilities {
         let mut ours = Capabilities::new(Kind::Plain);
-        (ours.guards, ours.streams, ours.hints.bulk_delete) = (true, true, true);
+        (ours.guards, ours.streams, ours.tags, ours.hints.bulk_delete) = (true, true, true, true);
         ours.hints.bounded = matches!(&*self.0, Entries::Table(table) if table.bound().is_some());
         ours
     }
@@ -159,6 +165,7 @@ impl Memory {
             Op::Keys { prefix } => {
                 Response::Keys(Listing::new(stream::iter(self.list(prefix).flatten()).map(Ok)))
             }
+            Op::Tagged { tag } => Response::Keys(self.tagged(&tag).collect()),
             Op::Clear { prefix } => {
                 for listed in self.list(prefix).flatten() {
                     self.remove_if(&listed.key, |_| true);
@@ -210,20 +217,4 @@ impl fmt::Debug for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Memory").field("bound", &self.bound()).finish_non_exhaustive()
     }
-}
-
-#[inline]
-fn weight(key: &Key, value: &Value) -> u64 {
-    let stream = if value.is_stream() { STREAM_OVERHEAD } else { 0 };
-    key.len() as u64 + value.size() + ENTRY_OVERHEAD + stream
-}
-
-#[inline]
-fn deadline(value: &Value) -> Option<Timestamp> {
-    value.lifespan().map(Lifespan::deadline)
-}
-
-fn listed<'a>(entries: impl Iterator<Item = (&'a Key, &'a Value)>, prefix: &Key) -> Vec<Listed> {
-    let wanted = entries.filter(|(key, _)| key.starts_with(prefix));
-    wanted.map(|(key, value)| Listed { key: key.clone(), deadline: deadline(value) }).collect()
 }

@@ -8,7 +8,11 @@ use std::{
 use hashbrown::HashTable;
 use parking_lot::{RwLock, RwLockWriteGuard};
 
-use super::{listed, order::Order, weight};
+use super::{
+    entry::{listed, weight},
+    order::Order,
+    tags::TagIndex,
+};
 use crate::{
     protocol::{Error, Guard, Key, Listed, Outcomes, Value},
     sync::Shards,
@@ -43,11 +47,17 @@ pub(super) struct Table {
     bound: Option<u64>,
     /// Counted only under a bound, since all threads would share it.
     used: AtomicU64,
+    pub(super) tags: TagIndex,
 }
 
 impl Table {
     pub(super) fn new(bound: Option<u64>) -> Self {
-        Self { shards: Shards::new(|_, _| RwLock::default()), bound, used: AtomicU64::new(0) }
+        Self {
+            shards: Shards::new(|_, _| RwLock::default()),
+            bound,
+            used: AtomicU64::new(0),
+            tags: TagIndex::default(),
+        }
     }
 
     pub(super) fn bound(&self) -> Option<u64> {
@@ -75,6 +85,7 @@ impl Table {
             return Ok(Outcomes::single(false));
         }
         self.account(&key, old, Some(&value))?;
+        self.tags.replace(&key, old, Some(&value));
         let Some(slot) = slot else {
             shard.order.add(&key);
             shard
@@ -105,6 +116,7 @@ impl Table {
         let (old, _) = entry.remove();
         shard.order.remove(key);
         let _ = self.account(key, Some(&old.value), None);
+        self.tags.replace(key, Some(&old.value), None);
         let len = shard.slots.len();
         if shard.slots.num_buckets() > 8 * len + 64 {
             shard.slots.shrink_to(2 * len, |slot| self.shards.hash(&slot.key));

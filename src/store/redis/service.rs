@@ -126,6 +126,11 @@ impl Parts {
                 ours.into()
             }
             Op::Tagged { .. }
+            | Op::Increment { .. }
+            | Op::Atomic(_)
+            | Op::GetMany { .. }
+            | Op::Groups { .. }
+            | Op::DeleteGroup(_)
             | Op::DeleteDue(_)
             | Op::Read { .. }
             | Op::Commit(_)
@@ -145,7 +150,7 @@ impl Service<Request> for Redis {
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        if let Err(error) = request.op.check_limits() {
+        if let Err(error) = request.check_limits() {
             return std::future::ready(Err(error)).boxed();
         }
         let commands = || Arc::clone(&self.0.commands);

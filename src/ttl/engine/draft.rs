@@ -70,6 +70,13 @@ impl Draft {
         self.is_callers_write = true;
     }
 
+    /// Stores a value for the caller. One that is expired on arrival only removes the old value, and
+    /// makes no event.
+    pub(super) fn put(&mut self, slot: usize, attributes: Attributes, source: Source) {
+        let is_over = attributes.lifespan.is_over(self.now);
+        self.change(slot, if is_over { Change::Delete } else { Change::Put(attributes, source) });
+    }
+
     /// The slots that have a change, with that change.
     pub(super) fn changes(&self) -> impl Iterator<Item = (&Slot, &Change)> {
         self.slots.iter().filter_map(|slot| Some((slot, slot.change.as_ref()?)))

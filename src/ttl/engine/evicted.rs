@@ -1,6 +1,6 @@
 //! Makes the records and the events follow what a store has dropped to make room.
 
-use super::run::Engine;
+use super::state::Engine;
 use crate::protocol::{Evicted, Store};
 
 impl<S: Store> Engine<S> {

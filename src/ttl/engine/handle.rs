@@ -22,7 +22,7 @@ impl<S: Store> StoreHandle<S> {
     }
 
     /// Gives back any permit. The holder of a key's lock may need it, so do this before waiting.
-    pub(super) fn release_readiness(&mut self) {
+    pub(in crate::ttl) fn release_readiness(&mut self) {
         self.store = self.store.clone();
     }
 

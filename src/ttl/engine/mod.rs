@@ -2,13 +2,15 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `run` | The [`Engine`], with the one retry loop |
+//! | `state` | The [`Engine`], and the parts that it holds |
+//! | `run`, `read` | The one retry loop, and its first half |
 //! | `mutation` | What each operation does, as a pure function on a draft |
 //! | `draft` | The entries that an operation has read, and its changes to them |
 //! | `plain`, `indexed`, `native` | How each kind of store is read, and how it takes a commit |
 //! | `sequence` | A commit as guarded writes of one key each, for a store that has no commit |
 //! | `unlocked` | Reads that need no lock |
 //! | `evicted` | Entries that the store dropped to make room |
+//! | `tag_lists` | The tag index of a plain store that has none |
 //! | `marks` | Expired entries that could not be removed |
 //! | `handle` | Calling the store |
 
@@ -20,12 +22,16 @@ mod marks;
 mod mutation;
 mod native;
 mod plain;
+mod read;
 mod run;
 mod sequence;
+mod state;
+pub(super) mod tag_lists;
 mod unlocked;
 
 pub(super) use self::{
     handle::outcomes_of,
     mutation::{Action, Mutation, Read, Write},
-    run::{Engine, Reclaimed},
+    run::Reclaimed,
+    state::Engine,
 };

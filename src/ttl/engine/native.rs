@@ -3,6 +3,8 @@
 //! The guards compare payloads, so each single write is atomic between instances. The operations that
 //! the store does answer take no lock in the layer, so a built move is not atomic against them.
 
+use std::mem;
+
 use super::{
     draft::{Draft, State, Stored},
     handle::StoreHandle,
@@ -32,21 +34,32 @@ pub(super) async fn commit<S: Store>(
         Ok([destination, source]) => vec![destination, Step { stays_on_error: true, ..source }],
         Err(steps) => steps,
     };
-    write_all(&mut Writer(store), &steps).await
+    let found_none = draft.slots.iter().all(|slot| slot.state.stored().is_none());
+    write_all(&mut Writer { store, layers_time: found_none.then_some(draft.now) }, &steps).await
 }
 
-struct Writer<'a, S>(&'a mut StoreHandle<S>);
+struct Writer<'a, S> {
+    store: &'a mut StoreHandle<S>,
+    /// Set if no entry was found to tell the store's time. A deadline then goes as a relative one.
+    layers_time: Option<Timestamp>,
+}
 
 impl<S: Store> StepWriter for Writer<'_, S> {
     async fn write(&mut self, step: &Step) -> Result<bool, Error> {
-        let Self(store) = self;
+        let Self { store, layers_time } = self;
         let Some(op) = step.op() else {
             return Ok(matches!(read(store, &step.key).await?.0, State::Missing));
         };
         if let Some(after) = &step.after {
             // An expiry of its own keeps a layer further down from applying its default.
             store.extensions.set_expiry(Expiry::Never);
-            store.extensions.stage(Staged::like(after.attributes.lifespan));
+            store.extensions.keep_labels();
+            let mut expiry = Staged::like(after.attributes.lifespan);
+            if let Some(now) = layers_time.filter(|_| expiry.fresh.until != Timestamp::NEVER) {
+                expiry.fresh.after =
+                    mem::replace(&mut expiry.fresh.until, Timestamp::NEVER).since(now);
+            }
+            store.extensions.stage(expiry);
         }
         store.ready().await?;
         Ok(step.is_done(store.write(op).await?.is_committed()))

@@ -1,47 +1,29 @@
-//! The engine, and the one loop that runs every mutation: lock, read, decide, commit, and start over if
-//! another service got in between.
+//! The one loop that runs every mutation: lock, read, decide, commit, and start over if another
+//! service got in between.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use futures_core::future::BoxFuture;
 use tokio::time::sleep;
 
 use super::{
-    draft::{Change, Draft, Slot, State},
+    draft::{Draft, Slot, State},
     handle::StoreHandle,
     indexed,
-    marks::ExpiredMarks,
-    mutation::{Mutation, Need},
+    mutation::Mutation,
     native, plain,
+    state::Engine,
+    tag_lists::{self, Membership},
 };
 use crate::{
-    events::EventLog,
-    protocol::{
-        BoxStore, Capabilities, Error, Extensions, Key, Kind, Lifespan, Response, Store, Timestamp,
-    },
-    sync::Progress,
+    protocol::{Error, Key, Kind, Response, Store, Timestamp},
     telemetry::Counter,
-    ttl::{index::Index, layer::TtlLayer},
 };
 
 /// How often a mutation starts over before it gives [`Error::Busy`].
 const ATTEMPTS: u32 = 100;
 /// How many of those follow one another with no pause.
 const HASTY_ATTEMPTS: u32 = 4;
-
-/// What a service knows of its store, once the handshake is done.
-///
-/// Aligned so that its `Arc`'s count, which slow operations write, is not in a line that reads need.
-#[repr(align(128))]
-pub(in crate::ttl) struct Engine<S> {
-    /// Only ever cloned, so it is never ready and holds no permit.
-    store: Mutex<S>,
-    pub(in crate::ttl) layer: TtlLayer,
-    pub(in crate::ttl) capabilities: Capabilities,
-    pub(in crate::ttl) index: Index,
-    pub(in crate::ttl) marks: ExpiredMarks,
-    pub(in crate::ttl) log: Arc<EventLog>,
-}
 
 /// What came of reclaiming some keys.
 pub(in crate::ttl) struct Reclaimed {
@@ -53,55 +35,6 @@ pub(in crate::ttl) struct Reclaimed {
 }
 
 impl<S: Store> Engine<S> {
-    pub(in crate::ttl) fn new(store: S, layer: TtlLayer, capabilities: Capabilities) -> Self {
-        let clock = layer.clock.clone();
-        let log = Arc::new(match capabilities.kind {
-            Kind::Indexed { .. } => EventLog::in_store(BoxStore::new(store.clone()), clock),
-            Kind::Plain | Kind::Native(_) => EventLog::in_memory(clock),
-        });
-        let (index, marks) = (Index::new(), ExpiredMarks::default());
-        Self { store: Mutex::new(store), layer, capabilities, index, marks, log }
-    }
-
-    /// A clone of the store that holds no permit.
-    pub(in crate::ttl) fn store(&self) -> S {
-        self.store.lock().clone()
-    }
-
-    /// A handle for a caller's operation. The expiry is left out, since it travels in the attributes.
-    pub(in crate::ttl) fn handle(
-        &self,
-        store: S,
-        extensions: Extensions,
-        progress: Progress,
-    ) -> StoreHandle<S> {
-        let mut extensions = extensions.without_expiry();
-        extensions.set_context(self.capabilities.context.as_ref());
-        StoreHandle::new(store, extensions, progress)
-    }
-
-    /// A handle for work that no caller waits for.
-    pub(in crate::ttl) fn background_handle(&self) -> StoreHandle<S> {
-        self.handle(self.store(), Extensions::default(), Progress::committed())
-    }
-
-    /// How many store calls bulk work has in flight. A durable store shares a commit among them.
-    pub(in crate::ttl) fn concurrency(&self) -> usize {
-        if self.capabilities.hints.durable { 256 } else { 16 }
-    }
-
-    /// Whether the layer's clock decides the deadlines.
-    #[inline]
-    pub(in crate::ttl) fn uses_layers_clock(&self) -> bool {
-        matches!(self.capabilities.kind, Kind::Plain | Kind::Indexed { own_clock: false })
-    }
-
-    /// Whether an entry has expired at `now`, or was found expired before the clock stepped back.
-    #[inline]
-    pub(in crate::ttl) fn is_expired(&self, key: &Key, lifespan: Lifespan, now: Timestamp) -> bool {
-        lifespan.is_over(now) || self.marks.contains(key, lifespan.deadline())
-    }
-
     /// Runs a mutation. Call it only from [detached](crate::sync::detach) work, as it holds locks.
     pub(in crate::ttl) async fn run(
         &self,
@@ -170,86 +103,11 @@ impl<S: Store> Engine<S> {
         Err(Error::Busy)
     }
 
-    /// Reads what `mutation` has to see, looks at the clock, and finds out which entries have expired.
-    async fn read(&self, store: &mut StoreHandle<S>, mutation: &Mutation) -> Result<Draft, Error> {
-        let (slots, stores_time) = self.read_slots(store, mutation).await?;
-        if mutation.takes_expiry() {
-            // A relative TTL counts from the write, not from the wait for it.
-            store.ready().await?;
-        }
-        let now = stores_time.unwrap_or_else(|| self.layer.clock.now());
-        let mut draft = Draft { slots, now, is_callers_write: false };
-        for (index, slot) in draft.slots.iter_mut().enumerate() {
-            slot.state = match std::mem::replace(&mut slot.state, State::Unread) {
-                // A native store gives only what is live.
-                State::Live(old)
-                    if !self.capabilities.enforces_expiry()
-                        && self.is_expired(&slot.key, old.attributes.lifespan, now) =>
-                {
-                    slot.change = Some(Change::Delete);
-                    State::Expired(old)
-                }
-                state => state,
-            };
-            if let (State::Live(live), Need::Bytes { size }) =
-                (&mut slot.state, mutation.need(index))
-                && let Some(stream) = live.payload.as_ref().filter(|payload| payload.is_stream())
-                && size.is_none_or(|size| size == stream.size())
-            {
-                live.downloaded = Some(Box::pin(stream.clone().read()).await?);
-            }
-        }
-        Ok(draft)
-    }
-
-    /// Gives the store's time too, if it has a clock of its own.
-    async fn read_slots(
-        &self,
-        store: &mut StoreHandle<S>,
-        mutation: &Mutation,
-    ) -> Result<(Vec<Slot>, Option<Timestamp>), Error> {
-        let unread = |key: &Key| Slot { key: key.clone(), state: State::Unread, change: None };
-        let mut slots: Vec<Slot> = mutation.keys().iter().map(unread).collect();
-        // Even a write that replaces anything must find an expired entry if that makes an event.
-        let is_read = |index: usize, key: &Key| {
-            mutation.need(index) > Need::Nothing
-                || self.log.covers(key)
-                || self.capabilities.kind == Kind::Indexed { own_clock: true }
-        };
-        let mut now = None;
-        if let Kind::Indexed { .. } = self.capabilities.kind {
-            if slots.iter().enumerate().any(|(index, slot)| is_read(index, &slot.key)) {
-                let payloads = (0..slots.len()).any(|index| mutation.need(index) >= Need::Payload);
-                let snapshot = indexed::read(store, mutation.keys().to_vec(), payloads).await?;
-                slots
-                    .iter_mut()
-                    .zip(snapshot.found)
-                    .for_each(|(slot, found)| slot.state = found.into());
-                now = snapshot.now;
-            }
-            return Ok((slots, now));
-        }
-        for (index, slot) in slots.iter_mut().enumerate() {
-            if !is_read(index, &slot.key) {
-                continue;
-            }
-            slot.state = State::or_damaged(if self.capabilities.enforces_expiry() {
-                let read = Box::pin(native::read(store, &slot.key)).await;
-                read.map(|(state, seen_at)| {
-                    now = seen_at.or(now);
-                    state
-                })
-            } else {
-                plain::read(store, &self.index, &slot.key).await
-            })?;
-        }
-        Ok((slots, now))
-    }
-
     /// Stores the changes of `draft`, and gives `false` if it has to be made again.
     async fn commit(&self, store: &mut StoreHandle<S>, draft: &Draft) -> Result<bool, Error> {
         let committed = match self.capabilities.kind {
             _ if draft.changes().next().is_none() => Ok(true),
+            Kind::Plain if self.keeps_tag_lists() => self.commit_with_tag_lists(store, draft).await,
             Kind::Plain => plain::commit(store, &self.index, draft).await,
             Kind::Indexed { .. } => Box::pin(indexed::commit(store, draft, &self.log)).await,
             Kind::Native(_) => Box::pin(native::commit(store, draft)).await,
@@ -277,5 +135,60 @@ impl<S: Store> Engine<S> {
             }
         }
         committed
+    }
+
+    /// Boxed, since it runs further mutations.
+    fn commit_with_tag_lists<'a>(
+        &'a self,
+        store: &'a mut StoreHandle<S>,
+        draft: &'a Draft,
+    ) -> BoxFuture<'a, Result<bool, Error>> {
+        Box::pin(async move {
+            let joining = tag_lists::joining(draft);
+            for (membership, until) in &joining {
+                self.edit_tag_list(store, membership, Some(*until)).await?;
+            }
+            if !plain::commit(store, &self.index, draft).await? {
+                return Ok(false);
+            }
+            // Another service may have just taken the key off a list, for the entry that it removed.
+            let mut edited = Ok(());
+            for (membership, until) in &joining {
+                edited = edited.and(self.edit_tag_list(store, membership, Some(*until)).await);
+            }
+            for membership in &tag_lists::leaving(draft) {
+                edited = edited.and(self.leave_tag_list(store, membership).await);
+            }
+            if let Err(error) = edited {
+                tracing::warn!(%error, "a write was made, but a list of tagged keys was not updated");
+            }
+            Ok(true)
+        })
+    }
+
+    /// Takes a key off its list, and puts it back if another service has tagged it again meanwhile.
+    pub(in crate::ttl) async fn leave_tag_list(
+        &self,
+        store: &mut StoreHandle<S>,
+        membership: &Membership,
+    ) -> Result<(), Error> {
+        self.edit_tag_list(store, membership, None).await?;
+        let found = plain::read(store, &self.index, &membership.key).await?;
+        match found.stored().filter(|found| found.attributes.labels.has_tag(&membership.tag)) {
+            Some(tagged) => {
+                self.edit_tag_list(store, membership, Some(tagged.attributes.lifespan.cap())).await
+            }
+            None => Ok(()),
+        }
+    }
+
+    async fn edit_tag_list(
+        &self,
+        store: &mut StoreHandle<S>,
+        membership: &Membership,
+        until: Option<Timestamp>,
+    ) -> Result<(), Error> {
+        let (list, member) = (membership.list(), membership.key.clone());
+        self.run(store, &Mutation::EditTagList { list, member, until }).await.map(drop)
     }
 }

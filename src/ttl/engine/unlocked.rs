@@ -6,7 +6,7 @@ use super::{
     indexed,
     mutation::Read,
     plain,
-    run::Engine,
+    state::Engine,
 };
 use crate::protocol::{Error, Key, Kind, Remaining, Response, Store, Timestamp, Value};
 

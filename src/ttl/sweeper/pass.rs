@@ -8,7 +8,7 @@ use tokio::{task::yield_now, time::timeout};
 use super::backlog::{Backlog, Batch};
 use crate::{
     protocol::{Error, Key, Kind, Op, Store, Timestamp, send},
-    sync::{Detached, Progress, catch_panic, detach},
+    sync::{Detached, Progress, Sweeping, catch_panic, detach},
     telemetry,
     ttl::engine::{Engine, Reclaimed},
 };
@@ -54,12 +54,25 @@ pub(super) struct Pass<'a, S> {
     /// Failures since the last success.
     failures: usize,
     error: Option<Error>,
+    /// Slows the writers down if the pass takes long. It has been told of `reported` entries.
+    sweeping: Sweeping<'a>,
+    reported: u64,
 }
 
 impl<'a, S: Store> Pass<'a, S> {
     pub(super) fn new(engine: &'a Arc<Engine<S>>, backlog: &'a Backlog, mode: Mode) -> Self {
         let oldest = Timestamp::NEVER;
-        Self { engine, backlog, mode, reclaimed: 0, oldest, failures: 0, error: None }
+        Self {
+            engine,
+            backlog,
+            mode,
+            reclaimed: 0,
+            oldest,
+            failures: 0,
+            error: None,
+            sweeping: engine.throttle.begin_sweep(),
+            reported: 0,
+        }
     }
 
     /// Gives how many entries were reclaimed.
@@ -96,11 +109,13 @@ impl<'a, S: Store> Pass<'a, S> {
 
     /// Fails only if the store seems to be down. The keys that are not done go into the backlog.
     pub(super) async fn reclaim(&mut self, mut batch: Batch<'a>) -> Result<(), Error> {
-        for keys in batch.keys.chunks_mut(BATCH) {
+        for (index, keys) in batch.keys.chunks_mut(BATCH).enumerate() {
+            if index > 0 {
+                self.pause().await?;
+            }
             self.reclaim_concurrently(keys).await;
-            self.pause().await?;
         }
-        Ok(())
+        self.check_store_is_up()
     }
 
     async fn reclaim_concurrently(&mut self, keys: &mut [Option<Key>]) {
@@ -178,6 +193,8 @@ impl<'a, S: Store> Pass<'a, S> {
 
     /// Lets other tasks run. Fails if the store seems to be down.
     pub(super) async fn pause(&mut self) -> Result<(), Error> {
+        let progress = self.reclaimed - std::mem::replace(&mut self.reported, self.reclaimed);
+        self.sweeping.progress(progress as usize);
         yield_now().await;
         self.check_store_is_up()
     }

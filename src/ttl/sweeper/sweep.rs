@@ -165,6 +165,7 @@ impl<S: Store> Sweeper<S> {
                 self.engine.log.status().await?;
             }
             pass.reclaim(self.backlog.batch(page.into_iter().map(|listed| listed.key))).await?;
+            pass.pause().await?;
         }
         Ok(())
     }

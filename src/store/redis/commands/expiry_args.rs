@@ -16,7 +16,7 @@ impl ExpiryArgs {
     pub(crate) fn of(extensions: &Extensions) -> Result<Self, Error> {
         let staged = match extensions.staged() {
             Some(staged) => staged,
-            None => Staged::new(extensions.expiry()?, Expiry::Never, Terms::NEVER),
+            None => extensions.choose_expiry(Expiry::Never, Terms::NEVER)?,
         };
         Ok(Self { first_deadline: Timestamp::NEVER, staged })
     }

@@ -45,6 +45,7 @@ fn guard_args(guard: &Guard) -> Result<(&'static str, Bytes), Error> {
         Guard::Always => ("always", Bytes::new()),
         Guard::Absent => ("absent", Bytes::new()),
         Guard::Present => ("present", Bytes::new()),
+        Guard::Tagged(_) => return Err(Error::unsupported("tags, on this store")),
         Guard::Equals(value) => match value.stream_id() {
             Some(id) => ("stream", format!("{id:032x}").into()),
             None => {

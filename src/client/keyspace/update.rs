@@ -1,0 +1,91 @@
+//! A keyspace's calls that make a new value from the live one.
+
+use std::fmt;
+
+use bytes::Bytes;
+use futures_core::future::BoxFuture;
+use futures_util::FutureExt;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Keyspace, json::encode};
+use crate::{
+    client::Increment,
+    protocol::{Error, Expiry, Key, Remaining},
+};
+
+impl<T: Serialize + DeserializeOwned> Keyspace<T> {
+    /// As [`Kv::update`](crate::Kv::update). A live value keeps its deadline, whatever its fields say.
+    /// A new one gets its expiry as in [`set`](Self::set).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use tower::Layer;
+    /// # use tower_ttl::{Kv, TtlLayer, store::Memory};
+    /// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(600)).layer(Memory::new()));
+    /// let carts = kv.keyspace_named::<Vec<String>>("cart")?;
+    /// let cart = carts.update("ada", |old| [old.unwrap_or_default(), vec!["tea".into()]].concat());
+    /// assert_eq!(cart.await?, ["tea"]);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Decode`] and [`Error::Encode`] change nothing.
+    pub fn update<F>(&self, id: impl AsRef<str>, change: F) -> TypedUpdate<'_, T, F>
+    where
+        F: FnMut(Option<T>) -> T,
+    {
+        TypedUpdate { keyspace: self, key: self.key(id), expiry: None, change }
+    }
+
+    /// As [`Kv::increment`](crate::Kv::increment), in a keyspace of integers. A new counter gets the
+    /// call's expiry, or else that of the keyspace's settings.
+    pub fn increment(&self, id: impl AsRef<str>, by: i64) -> Increment<'_>
+    where
+        i128: From<T>,
+    {
+        self.configured_ttl.into_iter().fold(self.kv.increment(self.key(id), by), Increment::ttl)
+    }
+}
+
+/// A [`Keyspace::update`], yet to be awaited.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct TypedUpdate<'a, T, F> {
+    keyspace: &'a Keyspace<T>,
+    key: Key,
+    expiry: Option<Expiry>,
+    change: F,
+}
+
+impl<T, F> TypedUpdate<'_, T, F> {
+    /// Sets the expiry of a new value, in place of any other.
+    pub fn ttl(self, expiry: impl Into<Expiry>) -> Self {
+        Self { expiry: Some(expiry.into()).filter(|&expiry| expiry != Expiry::Keep), ..self }
+    }
+}
+
+impl<'a, T, F> IntoFuture for TypedUpdate<'a, T, F>
+where
+    T: Serialize + DeserializeOwned + Send,
+    F: FnMut(Option<T>) -> T + Send + 'a,
+{
+    type Output = Result<T, Error>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { keyspace, key, expiry, mut change } = self;
+        let change = move |old: Option<(Bytes, Remaining)>| {
+            let old = old.map(|(json, remaining)| keyspace.decode_loaded(&json, remaining));
+            let new = change(old.transpose()?);
+            Ok((encode(keyspace.name(), &new)?, expiry.or(keyspace.expiries(&new).1), new))
+        };
+        keyspace.kv.update_entry(key, change).boxed()
+    }
+}
+
+impl<T, F> fmt::Debug for TypedUpdate<'_, T, F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TypedUpdate").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,76 @@
+//! Finding and removing values by tag.
+
+use std::future::ready;
+
+use futures_util::TryStreamExt;
+
+use super::{Call, Keys, Kv};
+use crate::protocol::{Error, Guard, Key, Op, Response};
+
+const DELETES_IN_FLIGHT: usize = 256;
+/// How often `delete_tagged` lists the tag at most, so that it ends while others keep writing.
+const MAX_ROUNDS: usize = 8;
+
+impl Kv {
+    /// The keys of the live values that carry `tag`, in any order. It costs what it finds, however
+    /// much else the store holds.
+    ///
+    /// Tags belong to the value: `expire`, `copy`, `rename`, `increment` and `update` carry them, and
+    /// a new value has only its own.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use tower::Layer;
+    /// # use tower_ttl::{Kv, TtlLayer, store::Memory};
+    /// use futures_util::TryStreamExt;
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(600)).layer(Memory::new()));
+    /// kv.set("seat:14C", "held").tag("ada").await?;
+    /// let seats: Vec<_> = kv.tagged("ada").await?.try_collect().await?;
+    /// assert_eq!(seats, ["seat:14C"]);
+    /// assert_eq!(kv.delete_tagged("ada").await?, 1);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TooLarge`] for a tag of over 1 KiB, and the store's.
+    pub fn tagged(&self, tag: impl AsRef<[u8]>) -> Call<'_, Keys> {
+        Call::new(self, Op::Tagged { tag: Key::new(tag) }, |keys| keys.into_listing().map(Keys))
+    }
+
+    /// Removes every value whose write with `tag` was acknowledged before this began, and gives how
+    /// many it removed. A load with that tag that is under way does not store its value.
+    ///
+    /// # Errors
+    ///
+    /// As [`tagged`](Self::tagged). Some of the values may be gone by then, so call it again.
+    pub async fn delete_tagged(&self, tag: impl AsRef<[u8]>) -> Result<u64, Error> {
+        self.delete_tagged_under(Key::default(), Key::new(tag)).await
+    }
+
+    /// Removes only the values whose key starts with `prefix`.
+    pub(super) async fn delete_tagged_under(&self, prefix: Key, tag: Key) -> Result<u64, Error> {
+        self.wait_for_loads(self.flights().overrule_tagged(&prefix, &tag)).await?;
+        let mut total = 0;
+        // A value that is renamed meanwhile slips through one round, so it goes on until one is quiet.
+        for round in 0..MAX_ROUNDS {
+            let keys = self.tagged(&tag).await?.try_filter(|key| ready(key.starts_with(&prefix)));
+            let deletes = keys.map_ok(|key| {
+                let delete = Op::Delete { key, guard: Guard::Tagged(Box::new(tag.clone())) };
+                Call::new(self, delete, Response::into_committed)
+            });
+            let (mut deletes, mut missed) =
+                (deletes.try_buffer_unordered(DELETES_IN_FLIGHT), false);
+            while let Some(deleted) = deletes.try_next().await? {
+                total += u64::from(deleted);
+                missed |= !deleted;
+            }
+            if round > 0 && !missed {
+                break;
+            }
+        }
+        Ok(total)
+    }
+}

@@ -1,0 +1,118 @@
+//! Ties the pace of writing to the pace of reclaiming, while reclaiming is behind.
+
+use std::{
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
+
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout},
+};
+
+/// A sweep that lasts longer than this is behind.
+const BEHIND_AFTER: Duration = Duration::from_millis(100);
+/// While a sweep is behind, this many entries are reclaimed for each write.
+const RECLAIMED_PER_WRITE: usize = 4;
+/// A write waits no longer, so a sweep that stalls cannot stop the writers.
+const MAX_WAIT: Duration = Duration::from_secs(1);
+
+/// The sweeper is one task among any number of writers, and gets no more turns than each of them. So
+/// once a sweep is behind, each write waits for a share of the sweep's progress.
+pub(crate) struct Throttle {
+    /// Whether writes need a permit.
+    is_on: AtomicBool,
+    /// How many sweeps are behind.
+    sweeps_behind: AtomicU64,
+    permits: Semaphore,
+    waiting: AtomicU64,
+}
+
+impl Default for Throttle {
+    fn default() -> Self {
+        Self {
+            is_on: AtomicBool::new(false),
+            sweeps_behind: AtomicU64::new(0),
+            permits: Semaphore::new(0),
+            waiting: AtomicU64::new(0),
+        }
+    }
+}
+
+impl Throttle {
+    /// Whether a write may go ahead at once. If not, it must [`wait`](Self::wait).
+    #[inline]
+    pub(crate) fn admits(&self) -> bool {
+        !self.is_on.load(Relaxed)
+            || self.permits.try_acquire().map(|permit| permit.forget()).is_ok()
+    }
+
+    pub(crate) async fn wait(&self) {
+        self.waiting.fetch_add(1, Relaxed);
+        let _waiting = Waiting(self);
+        if self.is_on.load(Relaxed)
+            && let Ok(Ok(permit)) = timeout(MAX_WAIT, self.permits.acquire()).await
+        {
+            permit.forget();
+        }
+    }
+
+    /// Hold the result for as long as a sweep lasts, and tell it of the sweep's progress.
+    pub(crate) fn begin_sweep(&self) -> Sweeping<'_> {
+        Sweeping { throttle: self, began: Instant::now(), reclaimed: 0, is_behind: false }
+    }
+}
+
+struct Waiting<'a>(&'a Throttle);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.waiting.fetch_sub(1, Relaxed);
+    }
+}
+
+pub(crate) struct Sweeping<'a> {
+    throttle: &'a Throttle,
+    began: Instant,
+    /// The entries for which no permit has been given yet.
+    reclaimed: usize,
+    is_behind: bool,
+}
+
+impl Sweeping<'_> {
+    /// Call it after each batch. A batch that reclaimed nothing shows that waiting would not help.
+    pub(crate) fn progress(&mut self, reclaimed: usize) {
+        let throttle = self.throttle;
+        self.reclaimed += reclaimed;
+        if reclaimed == 0 {
+            return self.let_writers_go();
+        }
+        if !self.is_behind && self.began.elapsed() > BEHIND_AFTER {
+            self.is_behind = true;
+            if throttle.sweeps_behind.fetch_add(1, Relaxed) == 0 {
+                throttle.permits.forget_permits(usize::MAX);
+                throttle.is_on.store(true, Relaxed);
+            }
+        }
+        if self.is_behind {
+            throttle.permits.add_permits(self.reclaimed / RECLAIMED_PER_WRITE);
+            self.reclaimed %= RECLAIMED_PER_WRITE;
+        }
+    }
+
+    fn let_writers_go(&mut self) {
+        let throttle = self.throttle;
+        if std::mem::take(&mut self.is_behind) && throttle.sweeps_behind.fetch_sub(1, Relaxed) == 1
+        {
+            throttle.is_on.store(false, Relaxed);
+            // The extra ones are for writers that are just about to wait.
+            throttle.permits.add_permits(throttle.waiting.load(Relaxed) as usize + 1024);
+        }
+    }
+}
+
+impl Drop for Sweeping<'_> {
+    fn drop(&mut self) {
+        self.let_writers_go();
+    }
+}
