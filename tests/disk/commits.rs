@@ -7,9 +7,17 @@ use futures_util::{
     future::{join, try_join_all},
 };
 use tower::{Layer, Service};
-use tower_ttl::{Expiry, Kv, Request, TtlLayer, protocol::Op, store::Disk, testing::Faulty};
+use tower_ttl::{
+    Error, Expiry, Kv, Request, TtlLayer,
+    protocol::{Check, Lifespan, Op, Timestamp},
+    store::Disk,
+    testing::Faulty,
+};
 
-use crate::rig::{Folders, Rig, SECOND, TTL, body, clock, indexed, left, stored};
+use crate::{
+    requests::{commit, list, put, putting},
+    rig::{Folders, Rig, SECOND, TTL, body, clock, indexed, left, stored},
+};
 
 #[tokio::test]
 async fn the_due_index_has_one_row_for_each_value_that_ends() {
@@ -26,6 +34,57 @@ async fn the_due_index_has_one_row_for_each_value_that_ends() {
     assert_eq!((stored(&disk).await, indexed(&disk).await), (2, 1));
     kv.clear().await.unwrap();
     assert_eq!((stored(&disk).await, indexed(&disk).await), (0, 0));
+}
+
+#[tokio::test]
+async fn a_deadline_before_those_that_were_listed_is_still_found() {
+    let rig = Rig::new();
+    let disk = rig.disk().await;
+    let mut expected = Vec::new();
+    for (key, millis) in [("c", 30), ("b", 30), ("a", 10)] {
+        let mut entry = put(key, "", &[]);
+        entry.attributes.lifespan = Lifespan::until(Timestamp::from_millis(millis));
+        assert!(commit(&disk, putting([entry])).await.unwrap());
+        expected.insert(0, key);
+        assert!(list(&disk, Op::Due { now: Timestamp::from_millis(millis - 1) }).await.is_empty());
+        assert_eq!(list(&disk, Op::Due { now: Timestamp::from_millis(99) }).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_commit_that_fails_leaves_nothing_and_spares_those_beside_it() {
+    let rig = Rig::new();
+    let disk = rig.disk().await;
+    let too_long = putting([put("first", "", &[]), put(&"k".repeat(70_000), "", &[])]);
+    let mut unmet = putting([put("second", "", &[])]);
+    unmet.checks.push(Check { key: "sound".into(), version: None });
+    let results = tokio::join!(
+        commit(&disk, putting([put("sound", "", &[])])),
+        commit(&disk, too_long),
+        commit(&disk, unmet)
+    );
+    assert!(matches!(results, (Ok(true), Err(Error::TooLarge { .. }), Ok(false))), "{results:?}");
+    assert_eq!(list(&disk, Op::Keys { prefix: "".into() }).await, ["sound"]);
+}
+
+#[tokio::test]
+async fn bytes_from_no_layer_come_back_exactly_and_expire_under_one() {
+    const SPACED: &str = r#"{ "data": 7, "@unikvs/ttl": 1, "expiresAt": 1800000001000 }"#;
+    let rig = Rig::new();
+    let disk = rig.disk().await;
+    let (bare, layered) = (Kv::new(disk.clone()), rig.over(&disk));
+    for bytes in [&b"\xff@ttl\0 no envelope"[..], b"plain", SPACED.as_bytes()] {
+        bare.set("key", bytes).await.unwrap();
+        assert_eq!(bare.require("key").await.unwrap(), bytes);
+        assert!(!bare.set("key", "other").if_equals("7").await.unwrap());
+        assert!(bare.set("key", bytes).if_equals(bytes).await.unwrap());
+    }
+    layered.copy("key", "copy").await.unwrap();
+    assert_eq!(layered.require("copy").await.unwrap(), "7");
+    rig.clock.advance(SECOND);
+    assert_eq!(layered.get("key").await.unwrap(), None);
+    layered.sweep().await.unwrap();
+    assert_eq!(stored(&disk).await, 0);
 }
 
 #[tokio::test]

@@ -11,7 +11,10 @@ use tower_ttl::{
     store::Disk,
 };
 
-use crate::rig::{Contents, Rig, SECOND, body, log, noise, repeats};
+use crate::{
+    requests::log,
+    rig::{Contents, Rig, SECOND, body, noise, repeats},
+};
 
 /// Enough for several blocks.
 const KEYS: usize = 40;

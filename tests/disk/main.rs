@@ -1,5 +1,6 @@
 //! The tests of `store::Disk`.
 
+mod backups;
 mod child;
 mod commits;
 mod conformance;
@@ -13,11 +14,15 @@ mod format;
 #[cfg(unix)]
 mod full;
 mod large_values;
+mod log;
 mod migration;
 mod model;
 mod opening;
+mod requests;
 mod restarts;
 mod rig;
 mod small_volume;
+mod space;
 mod streams;
+mod tags;
 mod version_1;

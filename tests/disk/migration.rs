@@ -18,6 +18,7 @@ use crate::{
         log::Watched,
         reading::{expect, next},
     },
+    requests::log_status,
     rig::{Rig, SECOND, assert_damaged, repeats},
     version_1::{add_entries, assert_entries, edit, version_1, with_entries},
 };
@@ -72,7 +73,7 @@ async fn a_log_of_version_1_is_read_and_continued() {
 async fn the_settings_survive_and_a_group_gets_no_lease_on_another_keyspace() {
     let old = version_1();
     edit(&old, add_log);
-    let status = crate::rig::log_status(&old.disk().await).await;
+    let status = log_status(&old.disk().await).await;
     let settings = status.settings.unwrap();
     assert_eq!((settings.retention_millis, settings.capacity), (9000, 99));
     assert_eq!((status.id, status.first, status.next), (0xabc, 4, 9));

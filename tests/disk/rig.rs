@@ -10,15 +10,18 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::{Stream, TryStreamExt, stream};
+use futures_util::{Stream, stream};
+use miniz_oxide::inflate::decompress_to_vec_zlib;
 use tempfile::TempDir;
-use tower::{Layer, ServiceExt};
+use tower::Layer;
 use tower_ttl::{
-    Clock, Error, Expiry, Kv, Request, Response, TtlLayer,
-    protocol::{LogOp, LogReply, LogStatus, Op, Store, Timestamp},
+    Clock, Error, Expiry, Kv, TtlLayer,
+    protocol::Store,
     store::{Disk, Fanout},
     testing::ManualClock,
 };
+
+pub(crate) use crate::requests::{indexed, stored};
 
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
 pub(crate) const TTL: Duration = Duration::from_secs(10);
@@ -62,6 +65,19 @@ impl Rig {
         let relative = |path: &Path| path.strip_prefix(&self.dir).unwrap().to_owned();
         let read = |path: PathBuf| Some((relative(&path), fs::read(path).ok()?));
         files_under(self.dir.path()).into_iter().filter_map(read).collect()
+    }
+
+    /// A copy of a folder in `tests/fixtures`, whose files but `FORMAT` are compressed.
+    pub(crate) fn of_fixture(name: &str) -> Self {
+        let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name);
+        let read = |file: PathBuf| {
+            let (name, bytes) = (file.strip_prefix(&fixture).unwrap(), fs::read(&file).unwrap());
+            match name.extension() {
+                Some(_) => (name.with_extension(""), decompress_to_vec_zlib(&bytes).unwrap()),
+                None => (name.to_owned(), bytes),
+            }
+        };
+        Self::with_contents(&files_under(&fixture).into_iter().map(read).collect())
     }
 
     /// A new folder with these files. Those of an open store are what a crash would leave.
@@ -117,7 +133,7 @@ pub(crate) fn files_in(dir: &Path) -> Vec<PathBuf> {
     paths
 }
 
-fn files_under(dir: &Path) -> Vec<PathBuf> {
+pub(crate) fn files_under(dir: &Path) -> Vec<PathBuf> {
     let under = |path: PathBuf| if path.is_dir() { files_under(&path) } else { vec![path] };
     files_in(dir).into_iter().flat_map(under).collect()
 }
@@ -146,35 +162,4 @@ pub(crate) async fn left(kv: &Kv, key: &str) -> Option<Duration> {
 #[track_caller]
 pub(crate) fn assert_damaged<T: Debug>(result: Result<T, Error>) {
     assert!(matches!(result, Err(Error::Damaged { .. })), "{result:?}");
-}
-
-/// How many keys `disk` holds, expired or not.
-pub(crate) async fn stored(disk: &Disk) -> usize {
-    count(disk, Op::Keys { prefix: "".into() }).await
-}
-
-/// How many rows the due index has.
-pub(crate) async fn indexed(disk: &Disk) -> usize {
-    count(disk, Op::Due { now: Timestamp::NEVER }).await
-}
-
-pub(crate) async fn count(disk: &Disk, listing: Op) -> usize {
-    let Ok(Response::Keys(keys)) = disk.clone().oneshot(Request::from(listing)).await else {
-        panic!("the store gave no listing");
-    };
-    keys.try_collect::<Vec<_>>().await.unwrap().len()
-}
-
-pub(crate) async fn log(disk: &Disk, op: LogOp) -> Result<LogReply, Error> {
-    match disk.clone().oneshot(Request::from(Op::Log(Box::new(op)))).await? {
-        Response::Log(reply) => Ok(*reply),
-        other => panic!("the log answered {other:?}"),
-    }
-}
-
-pub(crate) async fn log_status(disk: &Disk) -> LogStatus {
-    let Ok(LogReply::Status(status)) = log(disk, LogOp::Status).await else {
-        panic!("the log gave no status");
-    };
-    status
 }

@@ -1,9 +1,6 @@
 //! Folders of format 1, as version 0.1 left them.
 
-use std::{fs, path::Path};
-
 use futures_util::{StreamExt, TryStreamExt, stream};
-use miniz_oxide::inflate::decompress_to_vec_zlib;
 use redb::{Database, TableDefinition, WriteTransaction};
 use tower::BoxError;
 
@@ -14,17 +11,7 @@ const IN_FIXTURE: (usize, usize) = (7, 5);
 
 /// A copy of a folder that was written at the time at which the rig's clock starts.
 pub(crate) fn version_1() -> Rig {
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/disk-1");
-    let rig = Rig::new();
-    fs::create_dir(rig.path("streams")).unwrap();
-    fs::copy(fixture.join("FORMAT"), rig.path("FORMAT")).unwrap();
-    for file in files_in(&fixture.join("streams")).into_iter().chain([fixture.join("data.redb.zz")])
-    {
-        let bytes = decompress_to_vec_zlib(&fs::read(&file).unwrap()).unwrap();
-        let name = file.strip_prefix(&fixture).unwrap().with_extension("");
-        fs::write(rig.dir.path().join(name), bytes).unwrap();
-    }
-    rig
+    Rig::of_fixture("disk-1")
 }
 
 /// Commits as version 0.1 did. The database is open until the result is dropped.
