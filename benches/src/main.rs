@@ -46,7 +46,7 @@ enum Suite {
     Pressure,
     /// Every operation, through each interface. `--only` takes `Memory`, `Fanout`, `Disk` and `Redis`.
     Operations,
-    /// The layer over `Disk`, beside the redb store of `cached` and a plain file.
+    /// The layer over `Disk`, beside the redb store of `cached`, SQLite and a plain file.
     Disk,
     /// The lag of expiry events, and writes to Redis with events on. `--only` takes `Memory`,
     /// `Disk`, `Redis`, `notifications` and `writes`.

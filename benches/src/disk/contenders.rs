@@ -1,6 +1,7 @@
 //! The stores that are timed, each with every write on disk before it is acknowledged.
 
 use std::{
+    fs,
     path::Path,
     sync::Arc,
     time::{Duration, Instant},
@@ -12,10 +13,12 @@ use futures_util::future::try_join_all;
 use tower::Layer;
 use tower_ttl::{Kv, TtlLayer, store::Disk};
 
+use super::sqlite::Sqlite;
 use crate::harness::{Dataset, Script};
 
 pub const OURS: &str = "tower-ttl";
 pub const CACHED: &str = "cached";
+pub const SQLITE: &str = "SQLite";
 pub const DEFAULT_CACHE: usize = 64 << 20;
 const TTL: Duration = Duration::from_secs(3600);
 
@@ -24,10 +27,19 @@ pub enum Contender {
     Ours(Kv),
     /// Through its async calls, since the others would block a worker.
     Cached(Arc<RedbCache<String, Bytes>>),
+    Sqlite(Sqlite),
 }
 
 pub async fn open(dir: &Path, cache: usize) -> Kv {
     Kv::new(TtlLayer::new(TTL).layer(Disk::open_with_cache(dir, cache).await.expect("Disk opens")))
+}
+
+/// The length of the files under `path`, in MiB.
+pub fn size_mib(path: &Path) -> f64 {
+    match fs::read_dir(path) {
+        Ok(files) => files.flatten().map(|file| size_mib(&file.path())).sum(),
+        Err(_) => fs::metadata(path).map_or(0.0, |file| file.len() as f64 / f64::from(1 << 20)),
+    }
 }
 
 fn open_cached(dir: &Path, durable: bool) -> RedbCache<String, Bytes> {
@@ -44,6 +56,9 @@ impl Contender {
             filling.play(data.fill(4096)).await;
             filling.close().await;
             return Self::Ours(open(dir, cache).await);
+        }
+        if name == SQLITE {
+            return Self::Sqlite(Sqlite::holding(dir, data, cache));
         }
         let filling = open_cached(dir, false);
         for (key, step) in data.fill(1)[0].iter() {
@@ -71,6 +86,8 @@ impl Contender {
                     kv.set(key, step.value.clone()).ttl(ttl).await.expect("a write");
                 }
                 (Self::Ours(kv), None) => step.verify(kv.get(key).await.expect("a read")),
+                (Self::Sqlite(sqlite), Some(ttl)) => sqlite.set(key, step.value.clone(), ttl).await,
+                (Self::Sqlite(sqlite), None) => step.verify(sqlite.get(key).await),
                 (Self::Cached(cache), Some(_)) => {
                     cache.async_cache_set_ref(&key.into(), &step.value).await.expect("a write");
                 }

@@ -1,7 +1,9 @@
 //! The layer over `Disk`. Its folders go where `TMPDIR` says, which must be a real disk.
 
+mod churn;
 mod contenders;
 mod opening;
+mod sqlite;
 mod streams;
 mod values;
 
@@ -21,9 +23,15 @@ pub struct Options {
     /// MiB in a stream.
     #[arg(long, default_value_t = 256, value_parser = at_least(1))]
     stream_mib: usize,
+    /// How long the part `churn` writes.
+    #[arg(long, default_value_t = 600, value_parser = at_least(10))]
+    churn_seconds: usize,
     /// Measures the opening of one folder, for the process that started this one.
     #[arg(long, hide = true)]
     probe: Option<PathBuf>,
+    /// Fills the journal of one folder, and ends without closing it.
+    #[arg(long, hide = true)]
+    crash: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -32,6 +40,7 @@ enum Part {
     Gets,
     Streams,
     Opening,
+    Churn,
 }
 
 pub fn run(common: &harness::Options, options: &Options) {
@@ -39,11 +48,15 @@ pub fn run(common: &harness::Options, options: &Options) {
     if let Some(dir) = &options.probe {
         return runtime.block_on(opening::probe(dir));
     }
+    if let Some(dir) = &options.crash {
+        return runtime.block_on(opening::crash(dir));
+    }
     for part in &options.disk_parts {
         match part {
             Part::Writes => values::writes(&runtime, common),
             Part::Gets => values::gets(&runtime, common),
             Part::Streams => streams::run(&runtime, common, options.stream_mib),
+            Part::Churn => runtime.block_on(churn::run(common, options.churn_seconds)),
             Part::Opening => opening::run(&runtime, common),
         }
     }

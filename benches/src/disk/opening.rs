@@ -1,12 +1,17 @@
 //! The time to open a folder, and the memory that a fresh process needs to read all of it.
 
-use std::{env, fs, path::Path, process::Command, time::Instant};
+use std::{
+    env, fs,
+    path::Path,
+    process::{self, Command},
+    time::Instant,
+};
 
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, future::try_join_all};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-use super::contenders::{Contender, DEFAULT_CACHE, OURS, open};
+use super::contenders::{Contender, DEFAULT_CACHE, OURS, open, size_mib};
 use crate::harness::{Comparison, Dataset, Options, interleaved_medians};
 
 const KEYS: [usize; 2] = [100_000, 1_000_000];
@@ -19,19 +24,24 @@ pub fn run(runtime: &Runtime, options: &Options) {
         });
         dir
     });
-    let times = interleaved_medians(options.rounds, &mut dirs, |dir| {
+    let time_to_open = |dir: &Path| {
         let start = Instant::now();
-        let kv = runtime.block_on(open(dir.path(), DEFAULT_CACHE));
+        let kv = runtime.block_on(open(dir, DEFAULT_CACHE));
         let time = start.elapsed();
         runtime.block_on(kv.close().into_future()).expect("Disk closes");
         time.as_secs_f64() * 1e3
+    };
+    let sizes = dirs.each_ref().map(|dir| size_mib(dir.path()));
+    let closed = interleaved_medians(options.rounds, &mut dirs, |dir| time_to_open(dir.path()));
+    let memory = dirs.each_ref().map(|dir| in_a_process("--probe", dir.path()));
+    let crashed = interleaved_medians(options.rounds, &mut dirs, |dir| {
+        in_a_process("--crash", dir.path());
+        time_to_open(dir.path())
     });
-    let columns = ["open, ms", "file, MiB", "once open, MiB", "peak, MiB"];
+    let columns = ["open, ms", "after a crash, ms", "folder, MiB", "once open, MiB", "peak, MiB"];
     let mut table = Comparison::new(&["keys"], &columns, &[]);
-    for ((keys, dir), time) in KEYS.iter().zip(&dirs).zip(times) {
-        let file = fs::metadata(dir.path().join("data.redb")).expect("the database").len();
-        let figures = [time, file as f64 / f64::from(1 << 20)];
-        table.row(&[keys], figures.into_iter().chain(memory_of(dir.path())).collect());
+    for (n, keys) in KEYS.iter().enumerate() {
+        table.row(&[keys], [&[closed[n], crashed[n], sizes[n]], &memory[n][..]].concat());
     }
     println!(
         "Opening, and the growth of resident memory once open and at its peak while every key is \
@@ -40,9 +50,10 @@ pub fn run(runtime: &Runtime, options: &Options) {
     );
 }
 
-fn memory_of(dir: &Path) -> Vec<f64> {
+/// Gives the figures that it prints.
+fn in_a_process(option: &str, dir: &Path) -> Vec<f64> {
     let mut command = Command::new(env::current_exe().expect("this program"));
-    let output = command.args(["disk", "--probe"]).arg(dir).output().expect("a process");
+    let output = command.args(["disk", option]).arg(dir).output().expect("a process");
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "the probe failed: {errors}");
     let figures = String::from_utf8_lossy(&output.stdout);
@@ -60,7 +71,17 @@ pub async fn probe(dir: &Path) {
     kv.close().await.expect("Disk closes");
 }
 
-fn peak_mib() -> f64 {
+/// Leaves as many small rows in the journal as it ever holds.
+pub async fn crash(dir: &Path) {
+    let kv = open(dir, DEFAULT_CACHE).await;
+    while size_mib(&dir.join("data/journal")) < 3.9 {
+        let sets = (0..256).map(|_| kv.set(fastrand::u32(..).to_string(), "").into_future());
+        try_join_all(sets).await.expect("a write");
+    }
+    process::exit(0);
+}
+
+pub fn peak_mib() -> f64 {
     let status = fs::read_to_string("/proc/self/status").expect("memory is measured on Linux");
     let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
     kib.and_then(|kib| kib.trim().parse::<f64>().ok()).expect("a peak") / 1024.0

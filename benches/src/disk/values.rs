@@ -1,9 +1,9 @@
-//! Durable writes and gets, beside the redb store of `cached`.
+//! Durable writes and gets, beside the redb store of `cached` and SQLite.
 
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-use super::contenders::{CACHED, Contender, DEFAULT_CACHE, OURS};
+use super::contenders::{CACHED, Contender, DEFAULT_CACHE, OURS, SQLITE};
 use crate::harness::{Comparison, Dataset, Options, Ratio, interleaved_medians};
 
 const TASKS: [usize; 2] = [1, 64];
@@ -29,9 +29,13 @@ pub fn gets(runtime: &Runtime, options: &Options) {
 }
 
 fn compare(runtime: &Runtime, options: &Options, cases: &[Case]) -> Comparison {
-    let names: Vec<_> = [OURS, CACHED].into_iter().filter(|name| options.includes(name)).collect();
-    let ratio = Ratio { heading: "vs cached", of: OURS, over: CACHED };
-    let mut table = Comparison::new(&["keys", "our cache, MiB", "tasks"], &names, &[ratio]);
+    let names: Vec<_> =
+        [OURS, CACHED, SQLITE].into_iter().filter(|name| options.includes(name)).collect();
+    let ratios = [
+        Ratio { heading: "vs cached", of: OURS, over: CACHED },
+        Ratio { heading: "vs SQLite", of: OURS, over: SQLITE },
+    ];
+    let mut table = Comparison::new(&["keys", "our cache, MiB", "tasks"], &names, &ratios);
     for case in cases {
         let (dir, data) = (TempDir::new().expect("a folder"), Dataset::new(case.keys, options));
         let open = |name: &&str| {
