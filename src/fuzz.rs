@@ -13,7 +13,7 @@ pub const TARGETS: &[Target] = &[
     ("envelope", envelope, &[br#"{"@unikvs/ttl":1,"expiresAt":1800000000000.5,"data": [1,"a"] }"#, b"\xff@ttl\0\x01abcdefgh01234567ABCDEFGH payload", b"\xff@ttl\0\x02\0\0\0\x17\0versionsdeadline\x01\0\0\0\x01t payload"]),
     ("untyped", untyped, &[br#"{"@unikvs/ttl:ttl":{"ttl":1.5e3,"expiresAt":1800000000000},"ttl":-1}"#, br#"{"@unikvs/ttl:expiresAt":null,"expiresAt":1e300,"idle":"1h 30m"}"#]),
     #[cfg(feature = "disk")]
-    ("disk", crate::store::fuzz_disk, &[b"\x02abcdefgh01234567ABCDEFGH0123456789abcdef01234567abcd", b"0123456701234567\0\0\0\x03\x01keyvalue"]),
+    ("disk", crate::store::fuzz_disk, &[b"\x02abcdefgh01234567ABCDEFGH0123456789abcdef01234567abcd", b"0123456701234567\0\0\0\x03\x01keyvalue", b"\0\0\0\x11\0versions\0\0deadli\x040123456789abcdef01234567", b"\0\x03\0\0\0\x05keyvalue\0\x04\xff\xff\xff\xffgone"]),
     #[cfg(feature = "redis")]
     ("redis", crate::store::fuzz_redis, &[
         b"*9\r\n:1\r\n:0\r\n:1800000000000\r\n:1800000001000\r\n:500\r\n:1800000009000\r\n$1\r\nx\r\n$2\r\nff\r\n:1\r\n",
