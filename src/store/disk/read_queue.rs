@@ -1,7 +1,13 @@
 //! Reads that missed the cache. A few blocking threads work through them, since waking a thread for
 //! each would cost more than the read.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::VecDeque,
+    hint,
+    sync::{Arc, LazyLock},
+    thread,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use tokio::{runtime::Handle, sync::oneshot};
@@ -10,6 +16,13 @@ use crate::protocol::Error;
 
 /// Enough that a large value or a slow block does not hold up the rest.
 const MAX_READERS: usize = 4;
+
+/// How long the last reader waits for another read before it leaves. A caller that reads key after
+/// key then wakes no thread. On one core it would only keep that caller from running.
+static LINGER: LazyLock<Duration> = LazyLock::new(|| match thread::available_parallelism() {
+    Ok(cores) if cores.get() > 1 => Duration::from_micros(40),
+    _ => Duration::ZERO,
+});
 
 type Read = Box<dyn FnOnce() + Send>;
 
@@ -20,6 +33,8 @@ pub(super) struct ReadQueue(Arc<Mutex<State>>);
 struct State {
     waiting: VecDeque<Read>,
     readers: usize,
+    /// How many readers are at work on a read.
+    busy: usize,
 }
 
 impl ReadQueue {
@@ -29,7 +44,14 @@ impl ReadQueue {
     ) -> Result<T, Error> {
         let runtime = Handle::try_current().map_err(Error::store)?;
         let (reply, answer) = oneshot::channel();
-        if self.push(Box::new(move || drop(reply.send(read())))) {
+        let queue = self.clone();
+        let read = move || {
+            let result = read();
+            // Before the reply, so that the caller's next read counts on this reader.
+            queue.0.lock().busy -= 1;
+            drop(reply.send(result));
+        };
+        if self.push(Box::new(read)) {
             let reader = Reader { queue: self, counted: true };
             runtime.spawn_blocking(|| reader.work());
         }
@@ -40,17 +62,27 @@ impl ReadQueue {
     fn push(&self, read: Read) -> bool {
         let mut state = self.0.lock();
         state.waiting.push_back(read);
-        let wanted = state.readers < MAX_READERS;
+        let wanted = state.readers < MAX_READERS.min(state.busy + state.waiting.len());
         state.readers += usize::from(wanted);
         wanted
     }
 
     /// A reader that is given nothing has left.
     fn pop(&self) -> Option<Read> {
-        let mut state = self.0.lock();
-        let read = state.waiting.pop_front();
-        state.readers -= usize::from(read.is_none());
-        read
+        let leaves_at = Instant::now() + *LINGER;
+        loop {
+            let mut state = self.0.lock();
+            if let Some(read) = state.waiting.pop_front() {
+                state.busy += 1;
+                return Some(read);
+            }
+            if state.readers > 1 || Instant::now() >= leaves_at {
+                state.readers -= 1;
+                return None;
+            }
+            drop(state);
+            (0..16).for_each(|_| hint::spin_loop());
+        }
     }
 }
 
@@ -76,6 +108,7 @@ impl Drop for Reader {
             state.readers -= 1;
             if state.readers == 0 {
                 state.waiting.clear();
+                state.busy = 0;
             }
         }
     }
