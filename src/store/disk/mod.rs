@@ -18,6 +18,7 @@ mod listings;
 mod migration;
 mod open;
 mod opening;
+mod queue;
 mod read_queue;
 mod reader;
 mod record;

@@ -1,12 +1,8 @@
-//! The one thread that changes the folder. Whatever is queued when it looks shares a commit.
+//! The one thread that changes the folder. The writes that are queued when it looks share a commit.
 
 use std::{
     fs::File,
-    iter,
-    sync::{
-        Arc,
-        mpsc::{self, RecvTimeoutError},
-    },
+    sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
 };
@@ -19,30 +15,15 @@ use super::{
     debris::Debris,
     events::{Log, Unread},
     failure::io_error,
+    queue::{Job, Queue, Reply},
     rows,
 };
 use crate::protocol::{Error, Key, LogOp, LogReply};
 
-const MAX_BATCH_JOBS: usize = 4096;
-const MAX_BATCH_BYTES: u64 = 4 << 20;
 /// How many keys one commit of a `Clear` removes.
 const CLEAR_SLICE: usize = 4096;
 /// How often it looks whether a purge is due.
 const TICK: Duration = Duration::from_secs(1);
-
-type Reply<T> = oneshot::Sender<Result<T, Error>>;
-
-enum Job {
-    Write(Change, Reply<bool>),
-    Clear(Key, Reply<()>),
-    Log(Box<LogOp>, Reply<(LogReply, Unread)>),
-    /// Closes a file, which can take a while, and removes it if it is an upload that no entry uses.
-    Release {
-        file: File,
-        upload: Option<u128>,
-    },
-    Close,
-}
 
 /// Each call queues its job at once. That is done whether or not the future is awaited.
 #[derive(Clone)]
@@ -59,7 +40,7 @@ impl Writer {
         let work = move || {
             let debris = Debris::new(Arc::clone(&committer.database));
             let mut worker = Worker { committer, log, debris };
-            worker.serve(queue);
+            worker.serve(Queue::new(queue));
             report.send_replace(Some(worker.close()));
         };
         thread::Builder::new().name("tower-ttl-disk".into()).spawn(work).map_err(io_error)?;
@@ -115,23 +96,17 @@ struct Worker {
 }
 
 impl Worker {
-    fn serve(&mut self, queue: mpsc::Receiver<Job>) {
+    fn serve(&mut self, mut queue: Queue) {
         let mut next_tick = Instant::now() + TICK;
         loop {
-            let waited = if self.debris.remove_some_leftovers() {
-                queue.recv_timeout(Duration::ZERO)
+            let patience = if self.debris.remove_some_leftovers() {
+                Duration::ZERO
             } else if self.committer.engine.has_garbage() || self.debris.is_waiting() {
-                queue.recv_timeout(TICK)
+                TICK
             } else {
-                queue.recv().map_err(Into::into)
+                Duration::MAX
             };
-            let first = match waited {
-                Ok(job) => Some(job),
-                Err(RecvTimeoutError::Timeout) => None,
-                Err(RecvTimeoutError::Disconnected) => return,
-            };
-            let jobs = first.into_iter().chain(iter::from_fn(|| queue.try_recv().ok()));
-            if !self.run(jobs.take(MAX_BATCH_JOBS)) {
+            if !self.run(queue.next_batch(patience)) {
                 return;
             }
             if Instant::now() >= next_tick {
@@ -141,14 +116,13 @@ impl Worker {
         }
     }
 
-    /// Takes as many jobs as can share a commit, and says whether the store stays open.
-    fn run(&mut self, jobs: impl Iterator<Item = Job>) -> bool {
+    /// Says whether the store stays open.
+    fn run(&mut self, jobs: Vec<Job>) -> bool {
         let (mut changes, mut replies, mut log_ops) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut bytes, mut clear, mut closing) = (0, None, false);
+        let (mut clear, mut closing) = (None, false);
         for job in jobs {
             match job {
                 Job::Write(change, reply) => {
-                    bytes += change.added_bytes();
                     changes.push(change);
                     replies.push(reply);
                 }
@@ -159,9 +133,6 @@ impl Worker {
                 }
                 Job::Clear(prefix, reply) => clear = Some((prefix, reply)),
                 Job::Close => closing = true,
-            }
-            if closing || clear.is_some() || bytes >= MAX_BATCH_BYTES {
-                break;
             }
         }
         let results = self.committer.apply(&changes);
