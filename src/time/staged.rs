@@ -70,6 +70,9 @@ pub struct Staged {
     pub fresh: Terms,
     /// With [`Expiry::Keep`]: the bounds on the lifespan that is inherited from the live value.
     pub kept: Option<Terms>,
+    /// With `fresh`: the value ends by this time unless a read renews it. It is `NEVER` unless the
+    /// write carries an idle deadline over, as a copy does.
+    pub first_deadline: Timestamp,
 }
 
 impl Staged {
@@ -80,14 +83,20 @@ impl Staged {
             Expiry::Keep => (default, Some(cap)),
             expiry => (expiry, None),
         };
-        Self { fresh: Terms::of(fresh).min(cap), kept }
+        Self { fresh: Terms::of(fresh).min(cap), kept, first_deadline: Timestamp::NEVER }
     }
 
     /// The expiry that gives a copy the cap and the idle time of `lifespan`. A fixed deadline stays
     /// as it is, and an idle one counts from the copy.
     pub fn like(lifespan: Lifespan) -> Self {
         let idle = if lifespan.is_idle() { lifespan.idle_millis() } else { Terms::UNBOUNDED };
-        Self { fresh: Terms { until: lifespan.cap(), idle, ..Terms::NEVER }, kept: None }
+        let fresh = Terms { until: lifespan.cap(), idle, ..Terms::NEVER };
+        Self { fresh, kept: None, first_deadline: Timestamp::NEVER }
+    }
+
+    /// The expiry that reproduces `lifespan`, whenever the write arrives.
+    pub fn exactly(lifespan: Lifespan) -> Self {
+        Self { first_deadline: lifespan.deadline(), ..Self::like(lifespan) }
     }
 
     /// The lifespan of a value that is written at `now`, over a value with the lifespan `live`.
@@ -95,7 +104,11 @@ impl Staged {
     pub fn lifespan(&self, now: Timestamp, live: Option<Lifespan>) -> Lifespan {
         match (self.kept, live) {
             (Some(bounds), Some(live)) => live.min(bounds.starting(now)),
-            _ => self.fresh.starting(now),
+            _ => match self.fresh.starting(now) {
+                fresh if fresh.deadline() <= self.first_deadline => fresh,
+                _ if self.fresh.idle == Terms::UNBOUNDED => Lifespan::until(self.first_deadline),
+                fresh => Lifespan::new(self.first_deadline, self.fresh.idle, fresh.cap()),
+            },
         }
     }
 
@@ -111,6 +124,7 @@ impl Staged {
         Self {
             fresh: self.fresh.min(other.fresh),
             kept: (self.kept.or(other.kept)).map(|_| bounds(self).min(bounds(other))),
+            first_deadline: self.first_deadline.min(other.first_deadline),
         }
     }
 

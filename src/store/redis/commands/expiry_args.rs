@@ -8,7 +8,6 @@ use crate::protocol::{Error, Expiry, Extensions, Lifespan, Staged, Terms, Timest
 
 #[derive(Clone, Copy)]
 pub(crate) struct ExpiryArgs {
-    first_deadline: Timestamp,
     staged: Staged,
 }
 
@@ -18,23 +17,23 @@ impl ExpiryArgs {
             Some(staged) => staged,
             None => extensions.choose_expiry(Expiry::Never, Terms::NEVER)?,
         };
-        Ok(Self { first_deadline: Timestamp::NEVER, staged })
+        Ok(Self { staged })
     }
 
     /// Reproduces `lifespan`, whenever the write arrives.
     pub(crate) fn exactly(lifespan: Lifespan) -> Self {
-        Self { first_deadline: lifespan.deadline(), staged: Staged::like(lifespan) }
+        Self { staged: Staged::exactly(lifespan) }
     }
 
     /// This expiry, or that of the value which is replaced if that ends sooner.
     pub(crate) fn or_sooner(self) -> Self {
-        Self { staged: Staged { kept: Some(self.staged.fresh), ..self.staged }, ..self }
+        Self { staged: Staged { kept: Some(self.staged.fresh), ..self.staged } }
     }
 
     /// The option of a plain `SET` for this expiry, if there is one.
     pub(crate) fn native(self) -> Option<Option<(&'static str, u64)>> {
         const CENTURY: u64 = 100 * 365 * 86_400_000;
-        let Staged { fresh: Terms { after, until, idle: Terms::UNBOUNDED }, kept: None } =
+        let Staged { fresh: Terms { after, until, idle: Terms::UNBOUNDED }, kept: None, .. } =
             self.staged
         else {
             return None;
@@ -56,7 +55,7 @@ impl ToRedisArgs for ExpiryArgs {
     fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
         let terms = [self.staged.fresh].into_iter().chain(self.staged.kept);
         let numbers = terms.flat_map(|terms| [terms.after, terms.until.as_millis(), terms.idle]);
-        for millis in [self.first_deadline.as_millis()].into_iter().chain(numbers) {
+        for millis in [self.staged.first_deadline.as_millis()].into_iter().chain(numbers) {
             // Lua's numbers are exact only up to 2^53.
             millis.min(Timestamp::NEVER.as_millis()).write_redis_args(out);
         }
