@@ -35,6 +35,8 @@ pub struct Capabilities {
     /// It is a plain store that answers [`Op::Tagged`](super::Op::Tagged) from the
     /// [labels](super::Value::labels) of its values. In any other plain store, the layer keeps lists.
     pub tags: bool,
+    /// How many bytes of [`MAX_KEY_LEN`](super::MAX_KEY_LEN) it takes for itself, as a prefix does.
+    pub reserved_key_len: u64,
     /// What makes the layer faster on it. No hint changes a result.
     pub hints: Hints,
     /// The expiry that it gives to a write that names none, if it is a layer.

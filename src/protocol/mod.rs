@@ -31,6 +31,8 @@ mod key;
 mod labels;
 mod limits;
 mod log;
+mod map_keys;
+mod map_payloads;
 mod op_kind;
 mod outcome;
 mod request;

@@ -5,6 +5,7 @@
 #[cfg(feature = "disk")]
 mod disk;
 mod fanout;
+mod layers;
 mod memory;
 #[cfg(feature = "redis")]
 mod redis;
@@ -12,6 +13,7 @@ mod redis;
 #[cfg(feature = "disk")]
 pub use disk::Disk;
 pub use fanout::Fanout;
+pub use layers::{Codec, CodecLayer, Encoded, PrefixLayer, Prefixed};
 pub use memory::{Memory, WhenFull};
 
 pub use crate::events::{MemoryLog, RepeatPacing};

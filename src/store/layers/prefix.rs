@@ -1,0 +1,131 @@
+use std::task::{Context, Poll};
+
+use futures_core::future::BoxFuture;
+use futures_util::FutureExt;
+use tower_layer::Layer;
+use tower_service::Service;
+
+use super::{
+    inner::{Inner, may_hold_envelopes},
+    shared_log::SharedLog,
+};
+use crate::protocol::{Error, Key, Limit, MAX_KEY_LEN, Op, Request, Response, Store, Value};
+
+/// Keeps a service's keys, tags and groups under a prefix, so that several can share one store.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower::ServiceBuilder;
+/// use tower_ttl::{Kv, TtlLayer, store::{Memory, PrefixLayer}};
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
+/// let store = Memory::new();
+/// let [shop, blog] = ["shop:", "blog:"].map(|prefix| {
+///     let stack = ServiceBuilder::new().layer(TtlLayer::new(Duration::from_secs(60)));
+///     Kv::new(stack.layer(PrefixLayer::new(prefix)).service(store.clone()))
+/// });
+/// shop.set("title", "Shop").await?;
+/// assert_eq!(blog.get("title").await?, None);
+/// # Ok(()) }
+/// ```
+///
+/// No prefix on a store may start with another, so end each with a separator. The prefix counts
+/// against [`MAX_KEY_LEN`], and a key that no longer fits gives [`Error::TooLarge`]. Closing a service
+/// closes the store.
+///
+/// A store has one event log. On an indexed store each prefix gets its own events alone, and the log
+/// has the largest retention and capacity that any of them has asked for. A native store keeps the
+/// last settings that it was given, so give all its services the same.
+#[derive(Clone, Debug)]
+pub struct PrefixLayer {
+    prefix: Key,
+}
+
+impl PrefixLayer {
+    /// A layer that puts `prefix` before each key.
+    pub fn new(prefix: impl Into<Key>) -> Self {
+        Self { prefix: prefix.into() }
+    }
+}
+
+impl<S> Layer<S> for PrefixLayer {
+    type Service = Prefixed<S>;
+
+    fn layer(&self, store: S) -> Prefixed<S> {
+        let prefix = self.prefix.clone();
+        Prefixed { inner: Inner::new(store), log: SharedLog::new(prefix.clone()), prefix }
+    }
+}
+
+/// The part of a store whose keys start with a prefix. [`PrefixLayer`] makes it.
+#[derive(Clone, Debug)]
+pub struct Prefixed<S> {
+    inner: Inner<S>,
+    prefix: Key,
+    log: SharedLog,
+}
+
+impl<S> Prefixed<S> {
+    /// The whole store.
+    pub fn get_ref(&self) -> &S {
+        &self.inner.store
+    }
+
+    /// The whole store.
+    pub fn into_inner(self) -> S {
+        self.inner.store
+    }
+}
+
+impl<S: Store> Prefixed<S> {
+    async fn serve(self, Request { op, extensions }: Request) -> Result<Response, Error> {
+        let Self { mut inner, prefix, log } = self;
+        let op = match op {
+            Op::Hello(hello) => {
+                let mut capabilities = inner.handshake(hello).await?;
+                capabilities.reserved_key_len += prefix.len() as u64;
+                return Ok(capabilities.into());
+            }
+            // Narrowed to this prefix, the settings would end the events of every other.
+            Op::StartEvents(settings) if settings.only.is_none() => Op::StartEvents(settings),
+            op => op.map_keys(|key| Key::joined(&prefix, &key)),
+        };
+        if let Err(Error::TooLarge { limit: Limit::Key, .. }) = op.check_limits() {
+            let max = MAX_KEY_LEN.saturating_sub(prefix.len() as u64);
+            return Err(Error::TooLarge { limit: Limit::Key, max });
+        }
+        let kind = inner.kind().await?;
+        let mut answer = match op {
+            Op::Log(op) => log.call(&mut inner, *op, extensions).await?,
+            op => inner.call(Request { op, extensions }).await?,
+        };
+        if may_hold_envelopes(kind, &answer) {
+            answer = answer.map_payloads(|value| Ok(unpack_if_tagged(value)))?;
+        }
+        Ok(answer.map_keys(move |key| key.strip_prefix(&prefix[..]).map(Key::new)))
+    }
+}
+
+/// Any other value stays byte for byte as it is stored, since a guard may name it.
+fn unpack_if_tagged(stored: Value) -> Value {
+    let unpacked = stored.clone().unpack();
+    match unpacked.attributes() {
+        Some(attributes) if attributes.labels.tags().next().is_some() => unpacked,
+        _ => stored,
+    }
+}
+
+impl<S: Store> Service<Request> for Prefixed<S> {
+    type Response = Response;
+    type Error = Error;
+    type Future = BoxFuture<'static, Result<Response, Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request) -> Self::Future {
+        let (prefix, log) = (self.prefix.clone(), self.log.clone());
+        Self { inner: self.inner.take(), prefix, log }.serve(request).boxed()
+    }
+}
