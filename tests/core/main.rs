@@ -4,6 +4,7 @@ mod abandoned_futures;
 mod bare_store;
 mod bulk_deletes;
 mod clock_steps;
+mod codecs;
 mod conformance;
 mod dropped_deadlines;
 mod envelopes;
@@ -11,6 +12,7 @@ mod events;
 mod fanout_failures;
 mod fanout_reads;
 mod fanout_writes;
+mod indexed;
 mod keyspace_settings;
 mod keyspaces;
 mod limits;
@@ -18,7 +20,9 @@ mod loading;
 mod loading_failures;
 mod memory;
 mod model;
+mod native_stores;
 mod polling;
+mod prefixes;
 mod records;
 mod requests;
 mod rig;
@@ -31,6 +35,14 @@ mod sweeper;
 mod sweeps;
 mod time_rules;
 mod untyped_expiries;
+mod wrong_stores;
+
+#[path = "../../examples/indexed_store.rs"]
+#[allow(dead_code, unreachable_pub)]
+mod indexed_store;
+
+#[path = "../support/layers.rs"]
+mod layers;
 
 #[path = "../../examples/tiny_store.rs"]
 #[allow(dead_code, unreachable_pub)]

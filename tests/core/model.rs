@@ -8,12 +8,12 @@ use std::time::Duration;
 use tower::{Layer, ServiceExt};
 use tower_ttl::{
     Expiry, Response, TtlLayer,
-    protocol::Store,
+    protocol::{SharedClock, Store},
     store::{Fanout, Memory},
 };
 
 use self::driver::{Targets, check};
-use crate::tiny_store::tiny_store;
+use crate::{indexed_store::indexed_store, tiny_store::tiny_store};
 
 const SEEDS: u64 = 150;
 
@@ -67,4 +67,18 @@ async fn tiers_with_repair_follow_the_model() {
 #[tokio::test(start_paused = true)]
 async fn tiers_over_a_durable_store_follow_the_model() {
     check(SEEDS, async |targets| tiers(targets, durable_memory())).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_indexed_store_follows_the_model() {
+    check(SEEDS, async |targets| targets.add(indexed_store(None))).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_indexed_store_with_its_own_clock_follows_the_model() {
+    check(SEEDS, async |targets| {
+        let clock = SharedClock::new(targets.clock());
+        targets.add(indexed_store(Some(clock)))
+    })
+    .await;
 }

@@ -7,7 +7,10 @@ use tower_ttl::{
     testing::conformance::Suite,
 };
 
-use crate::support::Server;
+use crate::{
+    layers::{encoded, prefixed},
+    support::Server,
+};
 
 /// Makes stores on one server, each under a prefix of its own.
 pub(crate) struct Stores {
@@ -51,4 +54,18 @@ async fn memory_in_front_of_redis() {
     .real_time()
     .run()
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_prefix_on_redis() {
+    let server = Server::start(&[]);
+    let stores = Stores::new(Redis::builder(), server.url());
+    Suite::new(async |_| prefixed(stores.fresh().await)).real_time().run().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_codec_on_redis() {
+    let server = Server::start(&[]);
+    let stores = Stores::new(Redis::builder(), server.url());
+    Suite::new(async |_| encoded(stores.fresh().await)).real_time().run().await;
 }

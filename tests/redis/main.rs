@@ -6,6 +6,8 @@ mod conformance;
 mod events;
 mod events_across_instances;
 mod format;
+#[path = "../support/layers.rs"]
+mod layers;
 mod model;
 mod native;
 mod notifications;

@@ -60,7 +60,11 @@ async fn expire_changes_the_deadline_and_not_the_value(rig: Rig) -> Checked {
 }
 
 /// Runs `count` tasks at once, and gives how many of them say that they won.
-async fn winners<F>(kv: &Kv, count: usize, race: impl Fn(Kv, usize) -> F) -> Result<usize, Error>
+pub(super) async fn winners<F>(
+    kv: &Kv,
+    count: usize,
+    race: impl Fn(Kv, usize) -> F,
+) -> Result<usize, Error>
 where
     F: Future<Output = Result<bool, Error>> + Send + 'static,
 {

@@ -32,7 +32,10 @@ async fn next(events: &mut Expirations) -> Result<Expired, Error> {
 }
 
 /// Expects exactly these `key=value` pairs, in any order, and gives the events sorted by key.
-async fn expect(events: &mut Expirations, pairs: &[&str]) -> Result<Vec<Expired>, Error> {
+pub(super) async fn expect(
+    events: &mut Expirations,
+    pairs: &[&str],
+) -> Result<Vec<Expired>, Error> {
     let mut got = Vec::new();
     for _ in pairs {
         got.push(next(events).await?);
@@ -48,7 +51,7 @@ async fn expect(events: &mut Expirations, pairs: &[&str]) -> Result<Vec<Expired>
 }
 
 impl Rig {
-    fn with_events(mut self, events: Events) -> Self {
+    pub(super) fn with_events(mut self, events: Events) -> Self {
         self.kv = self.other(|layer| layer.events(events));
         self
     }
@@ -70,7 +73,7 @@ async fn every_subscriber_gets_the_event_with_its_value(rig: Rig) -> Checked {
     let deadline = rig.kv.ttl("a").await?.and_then(|remaining| remaining.expires_at());
     rig.pass(6).await;
     // A store that keeps no streams was given a plain value.
-    let stream = if rig.keeps_streams().await? { "stream" } else { "stream=z" };
+    let stream = if rig.claims.streams { "stream" } else { "stream=z" };
     let pairs = ["a=x", "empty=", "idle=y", stream];
     let (one, two) = (expect(&mut one, &pairs).await?, expect(&mut two, &pairs).await?);
     assert_eq!(Some(one[0].expires_at()), deadline);

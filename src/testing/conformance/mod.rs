@@ -16,11 +16,17 @@ macro_rules! cases {
     };
 }
 
+mod bare;
+mod bare_log;
+mod commits;
 mod conditions;
+mod event_log;
 mod events;
 mod expiries;
+mod indexes;
 mod listing;
 mod rig;
+mod sharing;
 mod streams;
 mod time;
 mod transfers;
@@ -31,9 +37,9 @@ use std::{fmt, panic::AssertUnwindSafe};
 use futures_core::future::LocalBoxFuture;
 use futures_util::{FutureExt, future::join_all};
 
-use self::rig::Rig;
+use self::rig::{Claims, Rig};
 pub use self::time::Time;
-use crate::protocol::{BoxStore, Error, Store};
+use crate::protocol::{BoxStore, Error, Kind, OpKind, Store};
 
 type Checked = Result<(), Error>;
 
@@ -43,6 +49,10 @@ struct Case {
 }
 
 /// Runs each rule on a fresh store, behind a [`TtlLayer`](crate::TtlLayer) that it adds itself.
+///
+/// It picks the rules by what the store [claims](crate::protocol::Capabilities). An indexed store is
+/// also tested with no layer above, and a native one is spared the listings and the events that it does
+/// not answer. Over an indexed store with a clock of its own, the layer's clock is an hour ahead.
 pub struct Suite<F> {
     fresh_store: F,
     time: fn() -> Time,
@@ -56,7 +66,8 @@ impl<F: AsyncFn(Time) -> S, S: Store> Suite<F> {
         Self { fresh_store, time: Time::manual, lists_keys: true }
     }
 
-    /// Lets time pass by sleeping, for a store that has a clock of its own. It takes about ten seconds.
+    /// Lets time pass by sleeping, for a store whose clock cannot be the [`Time`]. It takes about ten
+    /// seconds.
     #[must_use]
     pub fn real_time(self) -> Self {
         Self { time: Time::real, ..self }
@@ -74,23 +85,17 @@ impl<F: AsyncFn(Time) -> S, S: Store> Suite<F> {
     ///
     /// If the store breaks a rule. The message names each such rule.
     pub async fn run(self) {
-        let mut groups = vec![
-            values::CASES,
-            expiries::CASES,
-            conditions::CASES,
-            transfers::CASES,
-            streams::CASES,
-            events::CASES,
-        ];
-        if self.lists_keys {
-            groups.push(listing::CASES);
-        }
+        let (store, time) = self.fresh().await;
+        let claims = match Claims::of(store, time).await {
+            Ok(claims) => claims,
+            Err(error) => panic!("the store fails the handshake: {error}"),
+        };
         let mut runs = Vec::new();
-        for case in groups.into_iter().flatten() {
-            let time = (self.time)();
-            let store = BoxStore::new((self.fresh_store)(time.clone()).await);
+        for case in self.cases(claims.kind).into_iter().flatten() {
+            let (store, time) = self.fresh().await;
             runs.push(async move {
-                match AssertUnwindSafe((case.run)(Rig::new(store, time))).catch_unwind().await {
+                let rig = Rig::new(store, time, claims);
+                match AssertUnwindSafe((case.run)(rig)).catch_unwind().await {
                     Ok(Ok(())) => None,
                     Ok(Err(error)) => Some(format!("{} ({error})", case.name)),
                     Err(_) => Some(case.name.to_owned()),
@@ -99,6 +104,32 @@ impl<F: AsyncFn(Time) -> S, S: Store> Suite<F> {
         }
         let broken: Vec<String> = join_all(runs).await.into_iter().flatten().collect();
         assert!(broken.is_empty(), "the store breaks these rules: {broken:#?}");
+    }
+
+    async fn fresh(&self) -> (BoxStore, Time) {
+        let time = (self.time)();
+        (BoxStore::new((self.fresh_store)(time.clone()).await), time)
+    }
+
+    fn cases(&self, kind: Kind) -> Vec<&'static [Case]> {
+        let mut groups = vec![
+            values::CASES,
+            expiries::CASES,
+            conditions::CASES,
+            transfers::CASES,
+            streams::CASES,
+        ];
+        let (lists_keys, has_events) = match kind {
+            Kind::Plain => (true, true),
+            Kind::Indexed { .. } => {
+                groups.extend([commits::CASES, indexes::CASES, event_log::CASES, sharing::CASES]);
+                (true, true)
+            }
+            Kind::Native(ops) => (ops.contains(OpKind::Keys), ops.contains(OpKind::Subscribe)),
+        };
+        groups.extend(has_events.then_some(events::CASES));
+        groups.extend((lists_keys && self.lists_keys).then_some(listing::CASES));
+        groups
     }
 }
 

@@ -10,7 +10,7 @@ use tower_layer::Layer;
 use super::{Checked, Time};
 use crate::{
     Clock, Error, Expiry, Kv, TtlLayer,
-    protocol::{BoxStore, Hello, handshake},
+    protocol::{BoxStore, Hello, Kind, MAX_KEY_LEN, SharedClock, handshake},
 };
 
 const TICK: Duration = Duration::from_millis(250);
@@ -29,31 +29,61 @@ pub(super) fn body(chunks: &[&'static str]) -> impl Stream<Item = Result<Bytes, 
     stream::iter(chunks.iter().map(|&chunk| Ok(chunk.into())).collect::<Vec<_>>())
 }
 
+/// What the store tells a layer.
+#[derive(Clone, Copy)]
+pub(super) struct Claims {
+    pub(super) kind: Kind,
+    pub(super) streams: bool,
+    pub(super) max_key_len: u64,
+}
+
+impl Claims {
+    pub(super) async fn of(store: BoxStore, time: Time) -> Result<Self, Error> {
+        let said = handshake(store, Hello { clock: Some(SharedClock::new(time)) }).await?;
+        let max_key_len = MAX_KEY_LEN.saturating_sub(said.reserved_key_len);
+        Ok(Self { kind: said.kind, streams: said.streams, max_key_len })
+    }
+
+    pub(super) fn has_own_clock(self) -> bool {
+        self.kind == Kind::Indexed { own_clock: true }
+    }
+
+    fn layer(self, time: &Time) -> TtlLayer {
+        let (layer, time) = (TtlLayer::new(ticks(DEFAULT)), time.clone());
+        if self.has_own_clock() { layer.clock(HourAhead(time)) } else { layer.clock(time) }
+    }
+}
+
+/// Finds out a store that claims a clock of its own, and leaves some decision to the layer's.
+struct HourAhead(Time);
+
+impl Clock for HourAhead {
+    fn now(&self) -> SystemTime {
+        self.0.now() + Duration::from_secs(3600)
+    }
+}
+
 pub(super) struct Rig {
     pub(super) kv: Kv,
     pub(super) time: Time,
-    store: BoxStore,
+    pub(super) claims: Claims,
+    pub(super) store: BoxStore,
 }
 
 impl Rig {
-    pub(super) fn new(store: BoxStore, time: Time) -> Self {
-        let kv = Kv::new(TtlLayer::new(ticks(DEFAULT)).clock(time.clone()).layer(store.clone()));
-        Self { kv, time, store }
+    pub(super) fn new(store: BoxStore, time: Time, claims: Claims) -> Self {
+        let kv = Kv::new(claims.layer(&time).layer(store.clone()));
+        Self { kv, time, claims, store }
     }
 
     /// Another service on the same store, as after a restart or in another instance.
     pub(super) fn other(&self, configure: impl FnOnce(TtlLayer) -> TtlLayer) -> Kv {
-        let layer = configure(TtlLayer::new(ticks(DEFAULT))).clock(self.time.clone());
-        Kv::new(layer.layer(self.store.clone()))
+        Kv::new(configure(self.claims.layer(&self.time)).layer(self.store.clone()))
     }
 
     /// Whether the store itself still holds something under `key`.
     pub(super) async fn is_stored(&self, key: &str) -> Result<bool, Error> {
         Ok(Kv::new(self.store.clone()).stream(key).await?.is_some())
-    }
-
-    pub(super) async fn keeps_streams(&self) -> Result<bool, Error> {
-        Ok(handshake(self.store.clone(), Hello::default()).await?.streams)
     }
 
     pub(super) async fn pass(&self, count: u32) {

@@ -12,6 +12,7 @@ cases![
     an_expired_source_is_not_found_and_the_destination_stays,
     onto_the_same_key_they_only_check_that_it_is_live,
     a_copy_of_an_idle_value_is_renewed_on_its_own,
+    an_idle_value_near_its_cap_is_still_renewed_after_a_move,
 ];
 
 async fn copy_and_move_keep_the_absolute_deadline(rig: Rig) -> Checked {
@@ -80,4 +81,13 @@ async fn a_copy_of_an_idle_value_is_renewed_on_its_own(rig: Rig) -> Checked {
     rig.expect("copy", "x").await?;
     rig.expect_left("copy", 100).await?;
     rig.expect_left("source", 90).await
+}
+
+async fn an_idle_value_near_its_cap_is_still_renewed_after_a_move(rig: Rig) -> Checked {
+    rig.kv.set("source", "x").ttl(idle(100, Some(108))).await?;
+    rig.pass(10).await;
+    rig.kv.rename("source", "moved").await?;
+    rig.expect_left("moved", 90).await?;
+    rig.expect("moved", "x").await?;
+    rig.expect_left("moved", 98).await
 }

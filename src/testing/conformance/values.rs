@@ -62,7 +62,7 @@ async fn any_bytes_round_trip_with_every_kind_of_expiry(rig: Rig) -> Checked {
 }
 
 async fn any_bytes_make_a_key(rig: Rig) -> Checked {
-    let longest = vec![b'k'; MAX_KEY_LEN as usize];
+    let longest = vec![b'k'; rig.claims.max_key_len as usize];
     let keys: [&[u8]; 10] = [
         b"",
         b"\0",
