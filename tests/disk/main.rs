@@ -15,6 +15,8 @@ mod format;
 mod full;
 mod large_values;
 mod log;
+#[path = "../support/layers.rs"]
+mod layers;
 mod migration;
 mod model;
 mod opening;
