@@ -54,7 +54,10 @@ impl<S: Store> StepWriter for Writer<'_, S> {
             // An expiry of its own keeps a layer further down from applying its default.
             store.extensions.set_expiry(Expiry::Never);
             store.extensions.keep_labels();
-            let mut expiry = Staged::like(after.attributes.lifespan);
+            let mut expiry = match layers_time {
+                Some(_) => Staged::like(after.attributes.lifespan),
+                None => Staged::exactly(after.attributes.lifespan),
+            };
             if let Some(now) = layers_time.filter(|_| expiry.fresh.until != Timestamp::NEVER) {
                 expiry.fresh.after =
                     mem::replace(&mut expiry.fresh.until, Timestamp::NEVER).since(now);
