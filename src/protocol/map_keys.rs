@@ -5,9 +5,21 @@ use std::future::ready;
 use futures_util::TryStreamExt;
 
 use super::{
-    Commit, Evicted, Expirations, Expired, Found, GroupStatus, Guard, Key, Listed, Listing, LogOp,
-    LogReply, LogSettings, Logged, Op, Payload, Response, Value,
+    Commit, Evicted, Expirations, Expired, Found, GroupInfo, GroupStatus, Guard, Key, Listed,
+    Listing, LogOp, LogReply, LogSettings, Logged, Op, Payload, Request, Response, Value,
 };
+
+impl Request {
+    /// As [`Op::map_keys`], and also for the tags that a write to a native store has in its extensions.
+    #[must_use]
+    pub fn map_keys(self, map: impl Fn(Key) -> Key) -> Self {
+        let Self { op, mut extensions } = self;
+        if let Some(labels) = extensions.labels() {
+            extensions.set_labels(labels.map_tags(|tag| Some(map(tag))));
+        }
+        Self { op: op.map_keys(map), extensions }
+    }
+}
 
 impl Op {
     /// Replaces each key, key prefix, tag and stored group name with what `map` gives.
@@ -27,6 +39,7 @@ impl Op {
         let replace_tags = |value: &mut Value| map_tags(value, |tag| Some(map(tag)));
         let replace_in_guard = |guard: &mut Guard| match guard {
             Guard::Equals(value) => replace_tags(value),
+            Guard::Tagged(tag) => replace(tag),
             Guard::Always | Guard::Absent | Guard::Present => {}
         };
         match &mut self {
@@ -35,6 +48,8 @@ impl Op {
             | Self::Ttl { key }
             | Self::Load { key, renew: _ }
             | Self::Take { key }
+            | Self::Increment { key, by: _ }
+            | Self::Groups { prefix: key }
             | Self::Upload { key, body: _ }
             | Self::Keys { prefix: key }
             | Self::Clear { prefix: key }
@@ -54,9 +69,17 @@ impl Op {
             }
             Self::StartEvents(settings) => map_covered(settings, &map),
             // A group is stored under a name that includes the subscription's prefix.
-            Self::Subscribe(subscription) => replace(&mut subscription.prefix),
+            Self::Subscribe(subscription) | Self::DeleteGroup(subscription) => {
+                replace(&mut subscription.prefix)
+            }
             Self::DeleteDue(due) => due.iter_mut().for_each(|(key, _)| replace(key)),
-            Self::Read { keys, payloads: _ } => keys.iter_mut().for_each(replace),
+            Self::Atomic(calls) => {
+                let map: &dyn Fn(Key) -> Key = &map;
+                *calls = calls.drain(..).map(|call| call.map_keys(map)).collect();
+            }
+            Self::GetMany { keys } | Self::Read { keys, payloads: _ } => {
+                keys.iter_mut().for_each(replace)
+            }
             Self::Commit(commit) => {
                 let Commit { checks, events, puts, deletes, now: _, valid_until: _ } =
                     &mut **commit;
@@ -109,6 +132,15 @@ impl Response {
                 map_tags(&mut value, map);
                 Self::Value(value)
             }
+            Self::Values(mut values) => {
+                values.iter_mut().flatten().for_each(|value| map_tags(value, &map));
+                Self::Values(values)
+            }
+            Self::Groups(groups) => {
+                let ours =
+                    |group: GroupInfo| Some(GroupInfo { prefix: map(group.prefix)?, ..group });
+                Self::Groups(groups.into_iter().filter_map(ours).collect())
+            }
             Self::Entry(mut entry) => {
                 map_tags(&mut entry.0, map);
                 Self::Entry(entry)
@@ -152,6 +184,7 @@ impl Response {
             Self::Missing
             | Self::Present
             | Self::Remaining(_)
+            | Self::Count(_)
             | Self::Swept(_)
             | Self::Capabilities(_)
             | Self::Done

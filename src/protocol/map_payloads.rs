@@ -25,8 +25,8 @@ impl Op {
     ///
     /// # Errors
     ///
-    /// Those of `map`. [`Error::Unsupported`] for an `Upload`, whose body is no value: a layer that
-    /// transforms streams handles that itself.
+    /// Those of `map`. [`Error::Unsupported`] for an `Upload`, whose body is no value, and for an
+    /// `Increment`, in which the store would interpret the mapped form.
     pub fn map_payloads(
         mut self,
         map: impl Fn(Value) -> Result<Value, Error>,
@@ -34,7 +34,7 @@ impl Op {
         let replace = |value: &mut Value| map(value.clone()).map(|mapped| *value = mapped);
         let replace_in_guard = |guard: &mut Guard| match guard {
             Guard::Equals(value) => replace(value),
-            Guard::Always | Guard::Absent | Guard::Present => Ok(()),
+            Guard::Always | Guard::Absent | Guard::Present | Guard::Tagged(_) => Ok(()),
         };
         match &mut self {
             Self::Set { key: _, value, guard } => {
@@ -55,7 +55,19 @@ impl Op {
             Self::Upload { .. } => {
                 return Err(Error::unsupported("an upload through a layer that maps values"));
             }
+            Self::Increment { .. } => {
+                return Err(Error::unsupported("an increment through a layer that maps values"));
+            }
+            Self::Atomic(calls) => {
+                let map: &dyn Fn(Value) -> Result<Value, Error> = &map;
+                for call in calls {
+                    call.op = std::mem::replace(&mut call.op, Self::Close).map_payloads(map)?;
+                }
+            }
             Self::Get { .. }
+            | Self::GetMany { .. }
+            | Self::Groups { .. }
+            | Self::DeleteGroup(_)
             | Self::Has { .. }
             | Self::Ttl { .. }
             | Self::Load { .. }
@@ -97,13 +109,17 @@ impl Response {
     ///
     /// # Errors
     ///
-    /// Those of `map`, for a `Value` or an `Entry`.
+    /// Those of `map`, for a `Value`, `Values` or an `Entry`.
     pub fn map_payloads(
         self,
         map: impl Fn(Value) -> Result<Value, Error> + Send + 'static,
     ) -> Result<Self, Error> {
         Ok(match self {
             Self::Value(value) => Self::Value(map(value)?),
+            Self::Values(values) => {
+                let values = values.into_iter().map(|value| value.map(&map).transpose());
+                Self::Values(values.collect::<Result<_, _>>()?)
+            }
             Self::Entry(entry) => Self::Entry(Box::new((map(entry.0)?, entry.1))),
             Self::Written(mut outcomes) => {
                 let evicted = outcomes.take_evicted().into_iter().map(|Evicted { key, value }| {
@@ -146,6 +162,8 @@ impl Response {
             | Self::Present
             | Self::Remaining(_)
             | Self::Keys(_)
+            | Self::Count(_)
+            | Self::Groups(_)
             | Self::Swept(_)
             | Self::Capabilities(_)
             | Self::Done

@@ -22,6 +22,9 @@ const OPAQUE: &[OpKind] = {
     use OpKind::*;
     &[
         Get,
+        GetMany,
+        Groups,
+        DeleteGroup,
         Set,
         Delete,
         Has,
@@ -178,7 +181,7 @@ impl<S: Store> Encoded<S> {
             return Ok(Response::Unsupported);
         }
         let kind = self.inner.kind().await?;
-        let comparison = guard_of(&mut op).filter(|guard| matches!(guard, Guard::Equals(_)));
+        let comparison = op.guard_mut().filter(|guard| matches!(guard, Guard::Equals(_)));
         let comparison = comparison.map(mem::take);
         let skips_payloads = matches!(op, Op::Read { payloads: false, .. });
         let request =
@@ -216,7 +219,7 @@ impl<S: Store> Encoded<S> {
             if !guard.allows(current.into_value()?.as_ref()) {
                 return Ok(Response::written(false));
             }
-            if let Some(guard) = guard_of(&mut attempt.op) {
+            if let Some(guard) = attempt.op.guard_mut() {
                 *guard = Guard::equals(stored);
             }
             match self.inner.call(attempt).await? {
@@ -238,14 +241,6 @@ impl<S: Store> Encoded<S> {
         }
         self.inner.call(Request { op: Op::Get { key }, extensions }).await?.into_value()
     }
-}
-
-/// The guard of one of the [`OPAQUE`] operations.
-fn guard_of(op: &mut Op) -> Option<&mut Guard> {
-    let (Op::Set { guard, .. } | Op::Delete { guard, .. } | Op::Expire { guard, .. }) = op else {
-        return None;
-    };
-    Some(guard)
 }
 
 impl<S: Store> Service<Request> for Encoded<S> {

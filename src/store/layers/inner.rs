@@ -64,7 +64,7 @@ impl<S: Store> Inner<S> {
 pub(super) fn may_hold_envelopes(kind: Kind, answer: &Response) -> bool {
     match kind {
         Kind::Plain => true,
-        Kind::Indexed { .. } => matches!(answer, Response::Value(_)),
+        Kind::Indexed { .. } => matches!(answer, Response::Value(_) | Response::Values(_)),
         Kind::Native(_) => false,
     }
 }

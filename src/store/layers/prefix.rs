@@ -9,7 +9,7 @@ use super::{
     inner::{Inner, may_hold_envelopes},
     shared_log::SharedLog,
 };
-use crate::protocol::{Error, Key, Limit, MAX_KEY_LEN, Op, Request, Response, Store, Value};
+use crate::protocol::{Error, Key, Kind, Limit, MAX_KEY_LEN, Op, Request, Response, Store, Value};
 
 /// Keeps a service's keys, tags and groups under a prefix, so that several can share one store.
 ///
@@ -80,15 +80,17 @@ impl<S> Prefixed<S> {
 impl<S: Store> Prefixed<S> {
     async fn serve(self, Request { op, extensions }: Request) -> Result<Response, Error> {
         let Self { mut inner, prefix, log } = self;
-        let op = match op {
+        let Request { op, extensions } = match op {
             Op::Hello(hello) => {
                 let mut capabilities = inner.handshake(hello).await?;
                 capabilities.reserved_key_len += prefix.len() as u64;
                 return Ok(capabilities.into());
             }
             // Narrowed to this prefix, the settings would end the events of every other.
-            Op::StartEvents(settings) if settings.only.is_none() => Op::StartEvents(settings),
-            op => op.map_keys(|key| Key::joined(&prefix, &key)),
+            Op::StartEvents(settings) if settings.only.is_none() => {
+                Request { op: Op::StartEvents(settings), extensions }
+            }
+            op => Request { op, extensions }.map_keys(|key| Key::joined(&prefix, &key)),
         };
         if let Err(Error::TooLarge { limit: Limit::Key, .. }) = op.check_limits() {
             let max = MAX_KEY_LEN.saturating_sub(prefix.len() as u64);
@@ -102,7 +104,9 @@ impl<S: Store> Prefixed<S> {
         if may_hold_envelopes(kind, &answer) {
             answer = answer.map_payloads(|value| Ok(unpack_if_tagged(value)))?;
         }
-        Ok(answer.map_keys(move |key| key.strip_prefix(&prefix[..]).map(Key::new)))
+        // A native store hides reserved keys itself, but does not know them behind a prefix.
+        let is_shown = move |key: &Key| !(key.is_reserved() && matches!(kind, Kind::Native(_)));
+        Ok(answer.map_keys(move |key| key.strip_prefix(&prefix[..]).map(Key::new).filter(is_shown)))
     }
 }
 
