@@ -198,3 +198,14 @@ fn reads_on_a_runtime_that_has_shut_down_fail_and_hold_up_no_others() {
     let answer = live.block_on(disk.call(Request::get("key")));
     assert!(matches!(answer, Ok(tower_ttl::Response::Missing)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn paused_time_stands_still_while_writes_wait_for_the_disk() {
+    let rig = Rig::new();
+    let service = rig.layer().layer(rig.disk().await);
+    let kv = Kv::new(tower::timeout::Timeout::new(service, SECOND));
+    let began = tokio::time::Instant::now();
+    try_join_all((0..50).map(|n| kv.set("one key", n.to_string()))).await.unwrap();
+    assert!(began.elapsed() < SECOND);
+    assert_eq!(kv.require("one key").await.unwrap(), "49");
+}
