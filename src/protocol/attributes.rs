@@ -3,8 +3,6 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
-use bytes::Bytes;
-
 use super::Labels;
 use crate::time::{Lifespan, Timestamp};
 
@@ -64,7 +62,7 @@ impl Attributes {
             }
             _ => return None,
         };
-        let labels = Labels::from_bytes(Bytes::copy_from_slice(labels));
+        let labels = Labels::copy_of(labels);
         Some(Self { lifespan, version: Version(u64::from_be_bytes(*version)), labels })
     }
 

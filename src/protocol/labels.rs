@@ -1,4 +1,4 @@
-use std::{fmt, iter};
+use std::{fmt, iter, sync::Arc};
 
 use bytes::Bytes;
 
@@ -16,23 +16,27 @@ pub(crate) enum Label {
 ///
 /// A store keeps them as opaque bytes, so a new kind of label needs no change to any store.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Labels(Bytes);
+pub struct Labels(Option<Arc<[u8]>>);
 
 impl Labels {
     /// Reads what [`as_bytes`](Self::as_bytes) gave.
     pub fn from_bytes(bytes: Bytes) -> Self {
-        Self(bytes)
+        Self::copy_of(&bytes)
+    }
+
+    pub(super) fn copy_of(bytes: &[u8]) -> Self {
+        Self((!bytes.is_empty()).then(|| bytes.into()))
     }
 
     /// The form to store. It is empty if there are no labels.
     pub fn as_bytes(&self) -> &[u8] {
-        &self.0
+        self.0.as_deref().unwrap_or_default()
     }
 
     /// Whether there are none.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.is_none()
     }
 
     /// The tags, each once.
@@ -79,11 +83,11 @@ impl Labels {
             bytes.extend((content.len() as u32).to_be_bytes());
             bytes.extend(content);
         }
-        Self(bytes.into_boxed_slice().into())
+        Self::copy_of(&bytes)
     }
 
     fn fields(&self) -> impl Iterator<Item = (u8, &[u8])> {
-        let mut rest = &self.0[..];
+        let mut rest = self.as_bytes();
         iter::from_fn(move || {
             let (&kind, after_kind) = rest.split_first()?;
             let (len, after_len) = after_kind.split_first_chunk()?;
@@ -97,6 +101,6 @@ impl Labels {
 /// A tag often names a user, so only the size is shown.
 impl fmt::Debug for Labels {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Labels({} bytes)", self.0.len())
+        write!(f, "Labels({} bytes)", self.as_bytes().len())
     }
 }

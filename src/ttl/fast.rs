@@ -80,10 +80,9 @@ pub(super) fn read<S: Store>(
 /// The usual case: this service wrote the value, with a fixed deadline that is still ahead.
 #[inline(always)]
 fn is_plainly_live<S: Store>(engine: &Engine<S>, key: &Key, stored: &Value, mark: u64) -> bool {
-    stored.stamped_by(engine.index.writer).is_some_and(|lifespan| {
-        !engine.is_expired(key, lifespan, engine.layer.clock.now_against(lifespan.deadline()))
-            && engine.index.sequences.none_ran_since(mark)
-    })
+    let Some(lifespan) = stored.stamped_by(engine.index.writer) else { return false };
+    !engine.is_expired(key, lifespan, engine.layer.clock.now_against(lifespan.deadline()))
+        && engine.index.sequences.none_ran_since(mark)
 }
 
 struct PendingRead {

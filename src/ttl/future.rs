@@ -19,11 +19,10 @@ pin_project! {
     ///
     /// It holds no lock, so it may be awaited late or dropped. Dropping it before the store is
     /// called changes nothing; after that, the write finishes on its own. An operation that a native
-    /// store answers is that store's own future, with no box around it.
+    /// store answers is that store's own future, with no box around it unless it is traced or counted.
     pub struct ResponseFuture<F> {
         #[pin]
         state: State<F>,
-        observer: Option<Box<Observer>>,
     }
 }
 
@@ -34,6 +33,8 @@ pin_project! {
         Own { work: Detached<Response> },
         // The request was passed on to a native store.
         Native { #[pin] future: F },
+        // One of the others, whose result is yet to be counted or traced.
+        Observed { inner: Pin<Box<ResponseFuture<F>>>, observer: Box<Observer> },
     }
 }
 
@@ -47,16 +48,16 @@ impl<F> From<Detached<Response>> for State<F> {
 impl<F> ResponseFuture<F> {
     #[inline]
     pub(super) fn new(state: State<F>) -> Self {
-        Self { state, observer: None }
+        Self { state }
     }
 
     /// Has `observer` take note of the result, at once if that is there already.
-    pub(super) fn observed_by(mut self, observer: Observer) -> Self {
-        match &self.state {
-            State::Own { work: Detached::Done(Some(result)) } => observer.finish(result),
-            _ => self.observer = Some(Box::new(observer)),
+    pub(super) fn observed_by(self, observer: Observer) -> Self {
+        if let State::Own { work: Detached::Done(Some(result)) } = &self.state {
+            observer.finish(result);
+            return self;
         }
-        self
+        Self::new(State::Observed { inner: Box::pin(self), observer: Box::new(observer) })
     }
 }
 
@@ -87,14 +88,15 @@ where
 {
     #[inline(never)]
     fn poll_waiting(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<Response, Error>> {
-        let this = self.project();
-        let _entered = this.observer.as_ref().map(|observer| observer.span().enter());
-        let result = ready!(match this.state.project() {
+        match self.project().state.project() {
             StateProjection::Own { work } => Pin::new(work).poll(cx),
             StateProjection::Native { future } => future.poll(cx).map_err(Error::of_store),
-        });
-        this.observer.iter().for_each(|observer| observer.finish(&result));
-        Poll::Ready(result)
+            StateProjection::Observed { inner, observer } => {
+                let result = ready!(observer.span().in_scope(|| inner.as_mut().poll(cx)));
+                observer.finish(&result);
+                Poll::Ready(result)
+            }
+        }
     }
 }
 

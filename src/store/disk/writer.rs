@@ -88,7 +88,9 @@ impl Writer {
 
 /// When Tokio's time is paused, as in a test, it jumps ahead whenever no task has work, and would fire
 /// every time-out while the writer works. It stands still only for a wait on a blocking thread.
-async fn answer<T: Send + 'static>(answer: oneshot::Receiver<Result<T, Error>>) -> Result<T, Error> {
+async fn answer<T: Send + 'static>(
+    answer: oneshot::Receiver<Result<T, Error>>,
+) -> Result<T, Error> {
     let [before, after] = [(); 2].map(|()| tokio::time::Instant::now());
     if before == after {
         return blocking(|| answer.blocking_recv().unwrap_or(Err(Error::Closed))).await;

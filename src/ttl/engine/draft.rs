@@ -1,5 +1,7 @@
 //! A commit in the making: the entries that an operation has read, and its changes to them.
 
+use std::mem;
+
 use bytes::Bytes;
 
 use crate::protocol::{Attributes, Error, Found, Key, Timestamp, Value};
@@ -88,6 +90,15 @@ impl Draft {
             State::Expired(stored) => Some((&slot.key, stored)),
             _ => None,
         })
+    }
+}
+
+impl Slot {
+    /// Notes that its entry has expired, and so has to go unless the operation replaces it.
+    pub(super) fn expire(&mut self) {
+        if let State::Live(old) = mem::replace(&mut self.state, State::Missing) {
+            (self.state, self.change) = (State::Expired(old), Some(Change::Delete));
+        }
     }
 }
 

@@ -45,11 +45,8 @@ struct Writer<'a, S> {
 }
 
 impl<S: Store> StepWriter for Writer<'_, S> {
-    async fn write(&mut self, step: &Step) -> Result<bool, Error> {
+    async fn write(&mut self, step: Step) -> Result<bool, Error> {
         let Self { store, layers_time } = self;
-        let Some(op) = step.op() else {
-            return Ok(matches!(read(store, &step.key).await?.0, State::Missing));
-        };
         if let Some(after) = &step.after {
             // An expiry of its own keeps a layer further down from applying its default.
             store.extensions.set_expiry(Expiry::Never);
@@ -64,7 +61,11 @@ impl<S: Store> StepWriter for Writer<'_, S> {
             }
             store.extensions.stage(expiry);
         }
+        let (key, cannot_be_refused) = (step.key.clone(), step.cannot_be_refused());
+        let Some(op) = step.into_op() else {
+            return Ok(matches!(read(store, &key).await?.0, State::Missing));
+        };
         store.ready().await?;
-        Ok(step.is_done(store.write(op).await?.is_committed()))
+        Ok(store.write(op).await?.is_committed() || cannot_be_refused)
     }
 }

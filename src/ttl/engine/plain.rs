@@ -52,13 +52,17 @@ pub(super) async fn commit<S: Store>(
         }
         payload.written_by(index.writer, attributes)
     };
+    let mut writer = Writer { store, index };
+    if let (1, Some(only)) = (draft.changes().count(), draft.changes().next()) {
+        return writer.write(Step::of(draft, only, seal)).await;
+    }
     let steps = draft.changes().map(|change| Step::of(draft, change, seal)).collect();
     let steps = match as_move(draft, steps) {
         Ok([destination, source]) => with_claim(destination, source, index, draft.now),
         Err(steps) => steps,
     };
-    let _sequence = (steps.len() > 1).then(|| index.sequences.begin());
-    write_all(&mut Writer { store, index }, &steps).await
+    let _sequence = index.sequences.begin();
+    Box::pin(write_all(&mut writer, &steps)).await
 }
 
 /// Makes the records of the keys that were read but not written say what was found.
@@ -111,22 +115,23 @@ struct Writer<'a, S> {
 
 impl<S: Store> StepWriter for Writer<'_, S> {
     /// The key's record changes only once the outcome is known.
-    async fn write(&mut self, step: &Step) -> Result<bool, Error> {
+    async fn write(&mut self, step: Step) -> Result<bool, Error> {
         let Self { store, index } = self;
-        let Some(op) = step.op() else {
-            return Ok(matches!(read(store, index, &step.key).await?, State::Missing));
-        };
         let record = step.after.as_ref().map(|after| Record {
             lifespan: after.attributes.lifespan,
             stream: after.value.stream_id(),
         });
         let write =
             PendingWrite { hash: index.locks.hash(&step.key), key: step.key.clone(), record };
+        let cannot_be_refused = step.cannot_be_refused();
+        let Some(op) = step.into_op() else {
+            return Ok(matches!(Box::pin(read(store, index, &write.key)).await?, State::Missing));
+        };
         store.ready().await?;
         let unanswered = write.await_answer(index);
         let answer = store.write(op).await;
         unanswered.answered();
         write.record_answer(&mut index.locks.state(write.hash), answer.as_ref());
-        Ok(step.is_done(answer?.is_committed()))
+        Ok(answer?.is_committed() || cannot_be_refused)
     }
 }

@@ -1,7 +1,7 @@
 //! The first half of a mutation: making a draft from what is stored.
 
 use super::{
-    draft::{Change, Draft, Slot, State},
+    draft::{Draft, Slot, State},
     handle::StoreHandle,
     indexed,
     mutation::{Mutation, Need},
@@ -25,17 +25,12 @@ impl<S: Store> Engine<S> {
         let now = stores_time.unwrap_or_else(|| self.layer.clock.now());
         let mut draft = Draft { slots, now, is_callers_write: false };
         for (index, slot) in draft.slots.iter_mut().enumerate() {
-            slot.state = match std::mem::replace(&mut slot.state, State::Unread) {
-                // A native store gives only what is live.
-                State::Live(old)
-                    if !self.capabilities.enforces_expiry()
-                        && self.is_expired(&slot.key, old.attributes.lifespan, now) =>
-                {
-                    slot.change = Some(Change::Delete);
-                    State::Expired(old)
-                }
-                state => state,
-            };
+            // A native store gives only what is live.
+            if let (State::Live(old), false) = (&slot.state, self.capabilities.enforces_expiry())
+                && self.is_expired(&slot.key, old.attributes.lifespan, now)
+            {
+                slot.expire();
+            }
             if let (State::Live(live), Need::Bytes { max_size }) =
                 (&mut slot.state, mutation.need(index))
                 && let Some(stream) = live.payload.as_ref().filter(|payload| payload.is_stream())
@@ -65,7 +60,8 @@ impl<S: Store> Engine<S> {
         if let Kind::Indexed { .. } = self.capabilities.kind {
             if slots.iter().enumerate().any(|(index, slot)| is_read(index, &slot.key)) {
                 let payloads = (0..slots.len()).any(|index| mutation.need(index) >= Need::Payload);
-                let snapshot = indexed::read(store, mutation.keys().to_vec(), payloads).await?;
+                let snapshot =
+                    Box::pin(indexed::read(store, mutation.keys().to_vec(), payloads)).await?;
                 slots
                     .iter_mut()
                     .zip(snapshot.found)

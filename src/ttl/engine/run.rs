@@ -1,5 +1,7 @@
 //! The one loop that runs every mutation: lock, read, decide, commit, and start over if another
 //! service got in between.
+//!
+//! Rare steps are boxed, since the whole future is allocated and moved for every mutation.
 
 use std::time::Duration;
 
@@ -75,7 +77,8 @@ impl<S: Store> Engine<S> {
         for attempt in 0..ATTEMPTS {
             if let Some(doublings) = attempt.checked_sub(HASTY_ATTEMPTS) {
                 store.release_readiness();
-                sleep(Duration::from_millis(fastrand::u64(..=1 << doublings.min(7)))).await;
+                let pause = Duration::from_millis(fastrand::u64(..=1 << doublings.min(7)));
+                Box::pin(sleep(pause)).await;
             }
             let mut draft = self.read(store, mutation).await?;
             let answer = mutation.apply(&mut draft, self.capabilities.hints.durable)?;

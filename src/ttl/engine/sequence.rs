@@ -29,7 +29,7 @@ pub(super) struct Step {
 
 /// Sends one step to a store, and gives whether its guard held.
 pub(super) trait StepWriter: Send {
-    fn write(&mut self, step: &Step) -> impl Future<Output = Result<bool, Error>> + Send;
+    fn write(&mut self, step: Step) -> impl Future<Output = Result<bool, Error>> + Send;
 }
 
 impl Step {
@@ -63,23 +63,22 @@ impl Step {
     }
 
     /// The request for the step, or `None` if it only expects a missing key to stay missing.
-    pub(super) fn op(&self) -> Option<Op> {
-        let guard = match &self.before {
+    pub(super) fn into_op(self) -> Option<Op> {
+        let Self { key, before, after, .. } = self;
+        let guard = match before {
             None => Guard::Always,
             Some(None) => Guard::Absent,
-            Some(Some(before)) => Guard::equals(before.value.clone()),
+            Some(Some(before)) => Guard::equals(before.value),
         };
-        let key = self.key.clone();
-        match &self.after {
-            Some(after) => Some(Op::Set { key, value: after.value.clone(), guard }),
+        match after {
+            Some(after) => Some(Op::Set { key, value: after.value, guard }),
             None => (guard != Guard::Absent).then_some(Op::Delete { key, guard }),
         }
     }
 
-    /// Whether the step is done, given whether the store says that it committed. A delete with no
-    /// guard is done even if there was nothing to delete.
-    pub(super) fn is_done(&self, committed: bool) -> bool {
-        committed || self.before.is_none() && self.after.is_none()
+    /// Whether it is a delete with no guard, which is done even if there was nothing to delete.
+    pub(super) fn cannot_be_refused(&self) -> bool {
+        self.before.is_none() && self.after.is_none()
     }
 
     fn undo(&self) -> Option<Self> {
@@ -107,7 +106,7 @@ pub(super) fn as_move(draft: &Draft, steps: Vec<Step>) -> Result<[Step; 2], Vec<
 /// Writes the steps in order. If one is refused or fails, it undoes the earlier ones.
 pub(super) async fn write_all(writer: &mut impl StepWriter, steps: &[Step]) -> Result<bool, Error> {
     for (index, step) in steps.iter().enumerate() {
-        let result = writer.write(step).await;
+        let result = writer.write(step.clone()).await;
         if matches!(result, Ok(true)) {
             continue;
         }
@@ -118,7 +117,7 @@ pub(super) async fn write_all(writer: &mut impl StepWriter, steps: &[Step]) -> R
         let mut is_undone = !written.iter().any(|step| is_kept(&step));
         for step in written.iter().rev().filter(|step| !is_kept(step)) {
             let Some(undo) = step.undo() else { continue };
-            is_undone &= writer.write(&undo).await.is_ok();
+            is_undone &= writer.write(undo).await.is_ok();
         }
         return match result {
             Ok(_) if !is_undone => Err(Error::store("a write of several keys was left half done")),
