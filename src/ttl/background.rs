@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     events::Trimmer,
-    protocol::{Error, Kind, Store},
+    protocol::{Error, Kind},
     sync::catch_panic,
 };
 
@@ -54,7 +54,7 @@ impl BackgroundTask {
 
     /// Does nothing outside a runtime: the next request tries again.
     #[cold]
-    pub(super) fn start<S: Store>(&self, startup: &Arc<Startup<S>>) {
+    pub(super) fn start(&self, startup: &Arc<Startup>) {
         let Ok(runtime) = Handle::try_current() else { return };
         let mut task = self.task.lock();
         if !self.is_closed() && !self.running.swap(true, Ordering::Relaxed) {
@@ -85,7 +85,7 @@ impl Drop for Running {
 }
 
 /// It holds the service's parts only while it works, so that dropping the service frees the store at once.
-async fn run<S: Store>(startup: Weak<Startup<S>>, mut running: Running) {
+async fn run(startup: Weak<Startup>, mut running: Running) {
     let delays = ExponentialBuilder::new().with_min_delay(TICK).with_max_delay(MAX_BACKOFF);
     let mut backoff = None;
     let mut upkeep =
@@ -135,7 +135,7 @@ struct Upkeep {
 
 impl Upkeep {
     /// Does one round, and gives the pause before the next.
-    async fn work<S: Store>(&mut self, parts: &Parts<S>) -> Result<Duration, Error> {
+    async fn work(&mut self, parts: &Parts) -> Result<Duration, Error> {
         let (log, is_plain) = (&parts.engine.log, parts.engine.capabilities.kind == Kind::Plain);
         let mut trimmed = Ok(());
         // The log in a store is asked even while events are off, since another service may turn them on.

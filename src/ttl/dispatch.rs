@@ -24,7 +24,7 @@ use crate::{
 
 /// Serves a request that is not passed on to a native store.
 pub(super) fn serve<S: Store>(
-    parts: &Arc<Parts<S>>,
+    parts: &Arc<Parts>,
     store: &mut ReadyStore<S>,
     Request { op, extensions }: Request,
 ) -> Result<Detached<Response>, Error> {
@@ -154,10 +154,7 @@ fn write(layer: &TtlLayer, op: Op, extensions: &Extensions) -> Result<(Key, Writ
 }
 
 /// Adds what a native store needs to a request that is passed on to it.
-pub(super) fn prepare_for_native<S: Store>(
-    parts: &Parts<S>,
-    request: &mut Request,
-) -> Result<(), Error> {
+pub(super) fn prepare_for_native(parts: &Parts, request: &mut Request) -> Result<(), Error> {
     let layer = &parts.engine.layer;
     let keeps_tags =
         matches!(parts.engine.capabilities.kind, Kind::Native(ops) if ops.contains(OpKind::Tagged));
@@ -185,8 +182,8 @@ pub(super) fn capabilities(layer: &TtlLayer) -> Capabilities {
 }
 
 /// For work that calls the store later, or more than once, through handles of its own.
-fn without_permit<S: Store>(parts: &Arc<Parts<S>>, store: &mut ReadyStore<S>) -> Arc<Parts<S>> {
-    drop(store.take());
+fn without_permit<S: Store>(parts: &Arc<Parts>, store: &mut ReadyStore<S>) -> Arc<Parts> {
+    store.release();
     Arc::clone(parts)
 }
 
@@ -198,8 +195,8 @@ fn cancellable(
 }
 
 /// A store without streams gets the body as a plain value.
-async fn upload<S: Store>(
-    parts: Arc<Parts<S>>,
+async fn upload(
+    parts: Arc<Parts>,
     key: Key,
     mut body: ByteStream,
     extensions: Extensions,
@@ -213,10 +210,7 @@ async fn upload<S: Store>(
     store.call(Op::Upload { key, body }).await
 }
 
-async fn subscribe<S: Store>(
-    parts: Arc<Parts<S>>,
-    subscription: Subscription,
-) -> Result<Response, Error> {
+async fn subscribe(parts: Arc<Parts>, subscription: Subscription) -> Result<Response, Error> {
     let engine = &parts.engine;
     if engine.capabilities.enforces_expiry() {
         return Err(Error::unsupported("expiry events, on this store"));

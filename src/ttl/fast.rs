@@ -15,7 +15,9 @@ use super::{
     startup::Parts,
 };
 use crate::{
-    protocol::{Error, Extensions, Guard, Key, Kind, Op, Request, Response, Store, Value},
+    protocol::{
+        BoxStore, Error, Extensions, Guard, Key, Kind, Op, Request, Response, Store, Value,
+    },
     sync::{Detached, Eager, KeyLock, Progress, Started, detach},
 };
 
@@ -37,15 +39,20 @@ impl<S: Store> ReadyStore<S> {
     }
 
     /// Takes the clone that was readied, and leaves one that holds no permit.
-    pub(super) fn take(&mut self) -> S {
+    pub(super) fn take(&mut self) -> BoxStore {
         let unready = self.store.clone();
-        mem::replace(&mut self.store, unready)
+        BoxStore::new(mem::replace(&mut self.store, unready))
     }
 
-    /// Answers at once, and gives back any permit, or any place in the queue for one.
+    /// Gives back any permit, or any place in the queue for one.
+    pub(super) fn release(&mut self) {
+        self.store = self.store.clone();
+    }
+
+    /// Answers at once, with no call to the store.
     #[cold]
     pub(super) fn answer(&mut self, result: Result<Response, Error>) -> Detached<Response> {
-        drop(self.take());
+        self.release();
         Detached::done(result)
     }
 
@@ -58,7 +65,7 @@ impl<S: Store> ReadyStore<S> {
 /// Sends `get`, which is a `Get` of `key`, and answers `read` from its result.
 #[inline(always)]
 pub(super) fn read<S: Store>(
-    parts: &Arc<Parts<S>>,
+    parts: &Arc<Parts>,
     store: &mut ReadyStore<S>,
     key: Key,
     read: Read,
@@ -79,7 +86,7 @@ pub(super) fn read<S: Store>(
 
 /// The usual case: this service wrote the value, with a fixed deadline that is still ahead.
 #[inline(always)]
-fn is_plainly_live<S: Store>(engine: &Engine<S>, key: &Key, stored: &Value, mark: u64) -> bool {
+fn is_plainly_live(engine: &Engine, key: &Key, stored: &Value, mark: u64) -> bool {
     let Some(lifespan) = stored.stamped_by(engine.index.writer) else { return false };
     !engine.is_expired(key, lifespan, engine.layer.clock.now_against(lifespan.deadline()))
         && engine.index.sequences.none_ran_since(mark)
@@ -95,7 +102,7 @@ struct PendingRead {
 
 #[inline(never)]
 fn finish_read<S: Store>(
-    parts: &Arc<Parts<S>>,
+    parts: &Arc<Parts>,
     store: &mut ReadyStore<S>,
     pending: PendingRead,
     polled: Polled<S>,
@@ -115,7 +122,7 @@ fn finish_read<S: Store>(
 }
 
 impl PendingRead {
-    fn finish<S: Store>(self, parts: &Arc<Parts<S>>, found: Response) -> Detached<Response> {
+    fn finish(self, parts: &Arc<Parts>, found: Response) -> Detached<Response> {
         let (Self { key, read, extensions, mark }, engine) = (self, &parts.engine);
         let answer = match found.into_value() {
             Ok(_) if !engine.index.sequences.none_ran_since(mark) => None,
@@ -138,10 +145,7 @@ pub(super) struct LockedSet<'a> {
 /// Makes `request` ready for the store, if it is a set that needs no look at what it replaces. Any
 /// other request is left as it is.
 #[inline(always)]
-pub(super) fn lock_set<'a, S: Store>(
-    engine: &'a Engine<S>,
-    request: &mut Request,
-) -> Option<LockedSet<'a>> {
+pub(super) fn lock_set<'a>(engine: &'a Engine, request: &mut Request) -> Option<LockedSet<'a>> {
     let Op::Set { key, value, guard: Guard::Always } = &mut request.op else { return None };
     let staged = engine.layer.stage(&request.extensions).ok()?;
     let store = &engine.capabilities;
@@ -172,7 +176,7 @@ pub(super) fn lock_set<'a, S: Store>(
 /// Sends the request that [`lock_set`] has made ready.
 #[inline(always)]
 pub(super) fn set<S: Store>(
-    engine: &Arc<Engine<S>>,
+    engine: &Arc<Engine>,
     store: &mut ReadyStore<S>,
     LockedSet { lock, write }: LockedSet<'_>,
     request: Request,
@@ -195,14 +199,14 @@ pub(super) fn set<S: Store>(
 /// The key stays locked until the store answers, whether or not the caller waits.
 #[inline(never)]
 fn finish_set<S: Store>(
-    engine: Arc<Engine<S>>,
+    engine: Arc<Engine>,
     store: &mut ReadyStore<S>,
     write: PendingWrite,
     polled: Polled<S>,
 ) -> Detached<Response> {
     let polled = polled.map(outcomes_of);
     if matches!(polled, Ok(Err(_))) {
-        drop(store.take());
+        store.release();
     }
     detach(Progress::committed(), async move {
         let lock = engine.index.locks.resume(write.hash);

@@ -14,15 +14,13 @@ use super::{
     sweeper::{BATCH, Mode},
 };
 use crate::{
-    protocol::{
-        Error, Extensions, Guard, Key, Kind, Lifespan, Listed, Listing, Op, Response, Store,
-    },
+    protocol::{Error, Extensions, Guard, Key, Kind, Lifespan, Listed, Listing, Op, Response},
     sync::{Progress, detach},
 };
 
 /// Sends an operation that a store need not know, and gives `None` if it does not.
-pub(super) async fn ask<S: Store>(
-    parts: &Parts<S>,
+pub(super) async fn ask(
+    parts: &Parts,
     op: Op,
     extensions: &Extensions,
 ) -> Result<Option<Response>, Error> {
@@ -32,8 +30,8 @@ pub(super) async fn ask<S: Store>(
 }
 
 /// The live keys among those that the store answers `list` with.
-pub(super) async fn live_keys<S: Store>(
-    parts: Arc<Parts<S>>,
+pub(super) async fn live_keys(
+    parts: Arc<Parts>,
     list: Op,
     extensions: Extensions,
 ) -> Result<Response, Error> {
@@ -47,8 +45,8 @@ pub(super) async fn live_keys<S: Store>(
 }
 
 /// A key is read unless its listed deadline shows it to be live.
-async fn keep_live<S: Store>(
-    parts: Arc<Parts<S>>,
+async fn keep_live(
+    parts: Arc<Parts>,
     page: Vec<Listed>,
     extensions: Extensions,
 ) -> Result<Vec<Listed>, Error> {
@@ -71,8 +69,8 @@ async fn keep_live<S: Store>(
 }
 
 /// The live keys that carry `tag`, on a store whose tag index is the layer's lists.
-pub(super) async fn tagged_in_lists<S: Store>(
-    parts: Arc<Parts<S>>,
+pub(super) async fn tagged_in_lists(
+    parts: Arc<Parts>,
     tag: Key,
     extensions: Extensions,
 ) -> Result<Response, Error> {
@@ -105,8 +103,8 @@ pub(super) async fn tagged_in_lists<S: Store>(
 
 /// On a plain store it prefers to delete key by key, since each record then follows its key under the
 /// lock. An indexed store has no records, and is quicker with one `Clear`.
-pub(super) async fn clear<S: Store>(
-    parts: Arc<Parts<S>>,
+pub(super) async fn clear(
+    parts: Arc<Parts>,
     prefix: Key,
     extensions: Extensions,
 ) -> Result<Response, Error> {
@@ -125,8 +123,8 @@ pub(super) async fn clear<S: Store>(
 }
 
 /// Gives `false` if the store cannot list its keys.
-async fn delete_each<S: Store>(
-    parts: &Arc<Parts<S>>,
+async fn delete_each(
+    parts: &Arc<Parts>,
     prefix: &Key,
     extensions: &Extensions,
 ) -> Result<bool, Error> {
@@ -147,8 +145,8 @@ async fn delete_each<S: Store>(
 }
 
 /// Gives `false` if the store does not know `Clear`.
-async fn clear_at_once<S: Store>(
-    parts: &Parts<S>,
+async fn clear_at_once(
+    parts: &Parts,
     prefix: &Key,
     extensions: &Extensions,
 ) -> Result<bool, Error> {

@@ -11,14 +11,14 @@ use super::{
 };
 use crate::{
     events::Trimmer,
-    protocol::{Error, Extensions, Key, Kind, Response, Store},
+    protocol::{BoxStore, Error, Extensions, Key, Kind, Response},
     sync::{Detached, Progress, detach},
 };
 
 /// `store` may be ready, and then holds the permit for the first call.
-pub(super) fn mutate<S: Store>(
-    parts: &Arc<Parts<S>>,
-    store: S,
+pub(super) fn mutate(
+    parts: &Arc<Parts>,
+    store: BoxStore,
     mutation: Mutation,
     extensions: Extensions,
 ) -> Detached<Response> {
@@ -47,7 +47,7 @@ pub(super) fn mutate<S: Store>(
 }
 
 /// Expired entries, and events that nobody needs, must not take up the room of a write.
-async fn make_room<S: Store>(parts: &Parts<S>) -> Result<(), Error> {
+async fn make_room(parts: &Parts) -> Result<(), Error> {
     parts.sweeper.sweep(Mode::Thorough).await?;
     match parts.engine.capabilities.kind {
         Kind::Indexed { .. } => Trimmer::make_room(&parts.engine.log).await,
@@ -56,9 +56,9 @@ async fn make_room<S: Store>(parts: &Parts<S>) -> Result<(), Error> {
 }
 
 /// Reads an indexed store without the key's lock if that is enough, and any other store with it.
-pub(super) fn read<S: Store>(
-    parts: &Arc<Parts<S>>,
-    store: S,
+pub(super) fn read(
+    parts: &Arc<Parts>,
+    store: BoxStore,
     (key, read): (Key, Read),
     extensions: Extensions,
 ) -> Detached<Response> {

@@ -18,7 +18,9 @@ use super::{
     startup::{Parts, Startup},
 };
 use crate::{
-    protocol::{Error, Kind, MAX_VALUE_LEN, Op, Request, Response, Store, get_each, send},
+    protocol::{
+        BoxStore, Error, Kind, MAX_VALUE_LEN, Op, Request, Response, Store, get_each, send,
+    },
     sync::{Detached, Progress, detach},
 };
 
@@ -28,17 +30,17 @@ use crate::{
 /// It is ready when its store is, and never holds that readiness while it waits for a key.
 pub struct TtlService<S: Service<Request>> {
     inner: ReadyStore<S>,
-    shared: Arc<Shared<S>>,
+    shared: Arc<Shared>,
 }
 
 /// What the clones of a service have in common. The service closes when the last one drops this.
 #[repr(align(128))]
-struct Shared<S> {
-    startup: Arc<Startup<S>>,
+struct Shared {
+    startup: Arc<Startup>,
     background: BackgroundTask,
 }
 
-impl<S> Shared<S> {
+impl Shared {
     fn close(&self) {
         self.background.close();
         if let Some(parts) = self.startup.parts() {
@@ -47,7 +49,7 @@ impl<S> Shared<S> {
     }
 }
 
-impl<S> Drop for Shared<S> {
+impl Drop for Shared {
     fn drop(&mut self) {
         self.close();
     }
@@ -64,7 +66,7 @@ impl<S: Store> Layer<S> for TtlLayer {
 impl<S: Store> TtlService<S> {
     /// Wraps `store`, with the settings of `layer`.
     pub fn new(store: S, layer: TtlLayer) -> Self {
-        let startup = Arc::new(Startup::new(store.clone(), layer));
+        let startup = Arc::new(Startup::new(BoxStore::new(store.clone()), layer));
         let background = BackgroundTask::default();
         background.start(&startup);
         Self { inner: ReadyStore::new(store), shared: Arc::new(Shared { startup, background }) }
@@ -88,7 +90,7 @@ impl<S: Store> TtlService<S> {
     /// How many records and queued rechecks the service holds in memory. It is for tests.
     #[doc(hidden)]
     pub fn record_count(&self) -> usize {
-        let count = |parts: &Arc<Parts<S>>| parts.engine.index.len() + parts.sweeper.backlog_len();
+        let count = |parts: &Arc<Parts>| parts.engine.index.len() + parts.sweeper.backlog_len();
         self.shared.startup.parts().map_or(0, count)
     }
 
@@ -150,7 +152,7 @@ impl<S: Store> TtlService<S> {
                 Ok(State::Native { future: self.inner.store.call(request) })
             }
             _ if let Op::GetMany { keys } = &mut request.op => {
-                drop(self.inner.take());
+                self.inner.release();
                 let gets = get_each(self.clone(), mem::take(keys), request.extensions);
                 Ok(detach(Progress::default(), gets).into())
             }
@@ -161,7 +163,7 @@ impl<S: Store> TtlService<S> {
     /// Waits for the handshake, starts events if `request` demands them, and then sends it again.
     #[cold]
     fn start_up_first(&mut self, request: Request) -> Detached<Response> {
-        drop(self.inner.take());
+        self.inner.release();
         let service = self.clone();
         detach(Progress::default(), async move {
             let startup = Arc::clone(&service.shared.startup);
@@ -187,7 +189,7 @@ impl<S: Store> TtlService<S> {
 }
 
 /// Whether `request` is the one that starts events which are on demand.
-fn demands_events<S: Store>(parts: &Parts<S>, request: &Request) -> bool {
+fn demands_events(parts: &Parts, request: &Request) -> bool {
     parts.awaits_demand()
         && (matches!(request.op, Op::Subscribe(_)) || sets_a_ttl(&parts.engine.layer, request))
 }

@@ -15,7 +15,7 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{engine::Engine, layer::TtlLayer, sweeper::Sweeper};
 use crate::{
-    protocol::{Error, Hello, Kind, LogSettings, Op, OpKind, Response, Start, Store, handshake},
+    protocol::{BoxStore, Error, Hello, Kind, LogSettings, Op, OpKind, Response, Start, handshake},
     sync::catch_panic,
 };
 
@@ -26,32 +26,32 @@ pub(super) const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 type Attempt = BoxFuture<'static, Result<(), Error>>;
 
 /// Makes the [`Parts`] of a service, once its store has said what it is.
-pub(super) struct Startup<S> {
-    store: Mutex<S>,
+pub(super) struct Startup {
+    store: BoxStore,
     pub(super) layer: TtlLayer,
-    parts: OnceLock<Arc<Parts<S>>>,
+    parts: OnceLock<Arc<Parts>>,
     /// The handshake that is under way, and when it began. It ends if nobody waits for it.
     attempt: Mutex<Option<(WeakShared<Attempt>, Instant)>>,
 }
 
 /// The parts of a service that depend on its store's kind.
 #[repr(align(128))]
-pub(super) struct Parts<S> {
-    pub(super) engine: Arc<Engine<S>>,
-    pub(super) sweeper: Sweeper<S>,
+pub(super) struct Parts {
+    pub(super) engine: Arc<Engine>,
+    pub(super) sweeper: Sweeper,
     /// Ends the background task's pause, which may be a long one from before events were on.
     pub(super) wake_background: Arc<Notify>,
     /// Whether events are on demand, and have not started yet.
     awaits_demand: AtomicBool,
 }
 
-impl<S: Store> Startup<S> {
-    pub(super) fn new(store: S, layer: TtlLayer) -> Self {
-        Self { store: Mutex::new(store), layer, parts: OnceLock::new(), attempt: Mutex::new(None) }
+impl Startup {
+    pub(super) fn new(store: BoxStore, layer: TtlLayer) -> Self {
+        Self { store, layer, parts: OnceLock::new(), attempt: Mutex::new(None) }
     }
 
     /// Waits for the handshake.
-    pub(super) async fn finish(self: &Arc<Self>) -> Result<&Arc<Parts<S>>, Error> {
+    pub(super) async fn finish(self: &Arc<Self>) -> Result<&Arc<Parts>, Error> {
         loop {
             if let Some(parts) = self.parts() {
                 return Ok(parts);
@@ -74,7 +74,7 @@ impl<S: Store> Startup<S> {
         if self.parts().is_some() {
             return Ok(());
         }
-        let (store, events) = (self.store.lock().clone(), &self.layer.events);
+        let (store, events) = (self.store.clone(), &self.layer.events);
         let hello = Hello { clock: Some(self.layer.clock.clone()) };
         let capabilities = handshake(store.clone(), hello).await?;
         let engine = Arc::new(Engine::new(store, self.layer.clone(), capabilities));
@@ -95,15 +95,15 @@ impl<S: Store> Startup<S> {
     }
 }
 
-impl<S> Startup<S> {
+impl Startup {
     /// `None` until the handshake is done.
     #[inline]
-    pub(super) fn parts(&self) -> Option<&Arc<Parts<S>>> {
+    pub(super) fn parts(&self) -> Option<&Arc<Parts>> {
         self.parts.get()
     }
 }
 
-impl<S: Store> Parts<S> {
+impl Parts {
     #[inline]
     pub(super) fn awaits_demand(&self) -> bool {
         self.awaits_demand.load(Ordering::Relaxed)

@@ -27,6 +27,7 @@ pub(super) enum State {
     /// The operation replaces it whatever it is, so the store was not asked.
     Unread,
     Missing,
+    /// A store's answer starts out as this. [`Slot::expire`] corrects it once the clock is read.
     Live(Stored),
     /// To the operation it is missing. The commit removes or replaces it, and logs its event.
     Expired(Stored),

@@ -1,9 +1,9 @@
 //! Makes the records and the events follow what a store has dropped to make room.
 
 use super::state::Engine;
-use crate::protocol::{Evicted, Store};
+use crate::protocol::Evicted;
 
-impl<S: Store> Engine<S> {
+impl Engine {
     /// Call it with no key locked. An evicted key may have been written again since, so the store is
     /// asked about each.
     pub(in crate::ttl) async fn forget_evicted(&self, evicted: Vec<Evicted>) {

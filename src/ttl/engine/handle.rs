@@ -3,12 +3,12 @@
 use tower::{BoxError, ServiceExt};
 
 use crate::{
-    protocol::{Error, Evicted, Extensions, Op, Outcomes, Request, Response, Store},
+    protocol::{BoxStore, Error, Evicted, Extensions, Op, Outcomes, Request, Response},
     sync::Progress,
 };
 
-pub(in crate::ttl) struct StoreHandle<S> {
-    store: S,
+pub(in crate::ttl) struct StoreHandle {
+    store: BoxStore,
     /// The caller's extensions, which go with each call.
     pub(super) extensions: Extensions,
     progress: Progress,
@@ -16,8 +16,8 @@ pub(in crate::ttl) struct StoreHandle<S> {
     pub(in crate::ttl) evicted: Vec<Evicted>,
 }
 
-impl<S: Store> StoreHandle<S> {
-    pub(super) fn new(store: S, extensions: Extensions, progress: Progress) -> Self {
+impl StoreHandle {
+    pub(super) fn new(store: BoxStore, extensions: Extensions, progress: Progress) -> Self {
         Self { store, extensions, progress, evicted: Vec::new() }
     }
 

@@ -6,11 +6,11 @@ use super::{
 };
 use crate::{
     events::EventLog,
-    protocol::{Check, Commit, Error, Key, Op, Payload, Put, Response, Snapshot, Store, Version},
+    protocol::{Check, Commit, Error, Key, Op, Payload, Put, Response, Snapshot, Version},
 };
 
-pub(super) async fn read<S: Store>(
-    store: &mut StoreHandle<S>,
+pub(super) async fn read(
+    store: &mut StoreHandle,
     keys: Vec<Key>,
     payloads: bool,
 ) -> Result<Snapshot, Error> {
@@ -22,8 +22,8 @@ pub(super) async fn read<S: Store>(
 }
 
 /// Gives `false` if an entry has changed since it was read.
-pub(super) async fn commit<S: Store>(
-    store: &mut StoreHandle<S>,
+pub(super) async fn commit(
+    store: &mut StoreHandle,
     draft: &Draft,
     log: &EventLog,
 ) -> Result<bool, Error> {

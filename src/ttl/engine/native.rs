@@ -10,11 +10,11 @@ use super::{
     handle::StoreHandle,
     sequence::{Step, StepWriter, as_move, write_all},
 };
-use crate::protocol::{Attributes, Error, Expiry, Key, Op, Staged, Store, Timestamp};
+use crate::protocol::{Attributes, Error, Expiry, Key, Op, Staged, Timestamp};
 
 /// Gives the store's time too, if it found an entry.
-pub(super) async fn read<S: Store>(
-    store: &mut StoreHandle<S>,
+pub(super) async fn read(
+    store: &mut StoreHandle,
     key: &Key,
 ) -> Result<(State, Option<Timestamp>), Error> {
     let found = store.call(Op::Load { key: key.clone(), renew: false }).await?.into_entry()?;
@@ -25,10 +25,7 @@ pub(super) async fn read<S: Store>(
 }
 
 /// Gives `false` if an entry has changed since it was read.
-pub(super) async fn commit<S: Store>(
-    store: &mut StoreHandle<S>,
-    draft: &Draft,
-) -> Result<bool, Error> {
+pub(super) async fn commit(store: &mut StoreHandle, draft: &Draft) -> Result<bool, Error> {
     let steps = draft.changes().map(|change| Step::of(draft, change, |payload, _| payload));
     let steps = match as_move(draft, steps.collect()) {
         Ok([destination, source]) => vec![destination, Step { stays_on_error: true, ..source }],
@@ -38,13 +35,13 @@ pub(super) async fn commit<S: Store>(
     write_all(&mut Writer { store, layers_time: found_none.then_some(draft.now) }, &steps).await
 }
 
-struct Writer<'a, S> {
-    store: &'a mut StoreHandle<S>,
+struct Writer<'a> {
+    store: &'a mut StoreHandle,
     /// Set if no entry was found to tell the store's time. A deadline then goes as a relative one.
     layers_time: Option<Timestamp>,
 }
 
-impl<S: Store> StepWriter for Writer<'_, S> {
+impl StepWriter for Writer<'_> {
     async fn write(&mut self, step: Step) -> Result<bool, Error> {
         let Self { store, layers_time } = self;
         if let Some(after) = &step.after {

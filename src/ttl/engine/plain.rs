@@ -3,10 +3,10 @@
 use super::{
     draft::{Draft, State, Stored},
     handle::StoreHandle,
-    sequence::{Content, Step, StepWriter, as_move, write_all},
+    sequence::{Content, Expected, Step, StepWriter, as_move, write_all},
 };
 use crate::{
-    protocol::{Attributes, Error, Key, Label, Lifespan, Op, Store, Timestamp, Value},
+    protocol::{Attributes, Error, Key, Label, Lifespan, Op, Timestamp, Value},
     ttl::index::{Index, PendingWrite, Record},
 };
 
@@ -14,8 +14,8 @@ use crate::{
 /// service dies or stalls.
 const CLAIM_MILLIS: u64 = 3000;
 
-pub(super) async fn read<S: Store>(
-    store: &mut StoreHandle<S>,
+pub(super) async fn read(
+    store: &mut StoreHandle,
     index: &Index,
     key: &Key,
 ) -> Result<State, Error> {
@@ -37,8 +37,8 @@ pub(super) fn open(index: &Index, key: &Key, raw: Value) -> Stored {
 }
 
 /// Gives `false` if another service has changed an entry since it was read, or is moving it.
-pub(super) async fn commit<S: Store>(
-    store: &mut StoreHandle<S>,
+pub(super) async fn commit(
+    store: &mut StoreHandle,
     index: &Index,
     draft: &Draft,
 ) -> Result<bool, Error> {
@@ -84,7 +84,7 @@ pub(super) fn record_unchanged(index: &Index, draft: &Draft) {
 /// of a move and a take exactly one succeeds, and two opposite moves cannot remove each other's
 /// destination.
 fn with_claim(destination: Step, mut source: Step, index: &Index, now: Timestamp) -> Vec<Step> {
-    let Some(Some(before)) = &source.before else { return vec![destination, source] };
+    let Expected::Exactly(before) = &source.before else { return vec![destination, source] };
     let claim = [index.service_id, now.plus(CLAIM_MILLIS).as_millis()].map(u64::to_be_bytes);
     let mut attributes = before.attributes.clone();
     attributes.labels =
@@ -92,7 +92,7 @@ fn with_claim(destination: Step, mut source: Step, index: &Index, now: Timestamp
     let value = before.value.clone().open().0.written_by(index.writer, attributes.clone());
     let claimed = Content { attributes, value };
     let claim = Step { after: Some(claimed.clone()), ..source.clone() };
-    source.before = Some(Some(claimed));
+    source.before = Expected::Exactly(claimed);
     source.stays_on_error = true;
     vec![claim, destination, source]
 }
@@ -108,12 +108,12 @@ fn is_claimed_by_another(attributes: &Attributes, index: &Index, now: Timestamp)
     })
 }
 
-struct Writer<'a, S> {
-    store: &'a mut StoreHandle<S>,
+struct Writer<'a> {
+    store: &'a mut StoreHandle,
     index: &'a Index,
 }
 
-impl<S: Store> StepWriter for Writer<'_, S> {
+impl StepWriter for Writer<'_> {
     /// The key's record changes only once the outcome is known.
     async fn write(&mut self, step: Step) -> Result<bool, Error> {
         let Self { store, index } = self;

@@ -8,13 +8,13 @@ use super::{
     native, plain,
     state::Engine,
 };
-use crate::protocol::{Error, Key, Kind, Store, Timestamp};
+use crate::protocol::{Error, Key, Kind, Timestamp};
 
-impl<S: Store> Engine<S> {
+impl Engine {
     /// Reads what `mutation` has to see, looks at the clock, and finds out which entries have expired.
     pub(super) async fn read(
         &self,
-        store: &mut StoreHandle<S>,
+        store: &mut StoreHandle,
         mutation: &Mutation,
     ) -> Result<Draft, Error> {
         let (slots, stores_time) = self.read_slots(store, mutation).await?;
@@ -45,7 +45,7 @@ impl<S: Store> Engine<S> {
     /// Gives the store's time too, if it has a clock of its own.
     async fn read_slots(
         &self,
-        store: &mut StoreHandle<S>,
+        store: &mut StoreHandle,
         mutation: &Mutation,
     ) -> Result<(Vec<Slot>, Option<Timestamp>), Error> {
         let unread = |key: &Key| Slot { key: key.clone(), state: State::Unread, change: None };

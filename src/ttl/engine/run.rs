@@ -18,7 +18,7 @@ use super::{
     tag_lists::{self, Membership},
 };
 use crate::{
-    protocol::{Error, Key, Kind, Response, Store, Timestamp},
+    protocol::{Error, Key, Kind, Response, Timestamp},
     telemetry::Counter,
 };
 
@@ -36,11 +36,11 @@ pub(in crate::ttl) struct Reclaimed {
     pub(in crate::ttl) damaged: Option<Error>,
 }
 
-impl<S: Store> Engine<S> {
+impl Engine {
     /// Runs a mutation. Call it only from [detached](crate::sync::detach) work, as it holds locks.
     pub(in crate::ttl) async fn run(
         &self,
-        store: &mut StoreHandle<S>,
+        store: &mut StoreHandle,
         mutation: &Mutation,
     ) -> Result<Response, Error> {
         let locks = &self.index.locks;
@@ -50,8 +50,8 @@ impl<S: Store> Engine<S> {
         }
         if _one.is_none() {
             store.release_readiness();
-            _all =
-                locks.lock_all(mutation.keys().iter().map(|key| locks.hash(key)).collect()).await?;
+            let hashes = mutation.keys().iter().map(|key| locks.hash(key)).collect();
+            _all = Box::pin(locks.lock_all(hashes)).await?;
         }
         Ok(self.run_locked(store, mutation).await?.0)
     }
@@ -71,7 +71,7 @@ impl<S: Store> Engine<S> {
 
     async fn run_locked(
         &self,
-        store: &mut StoreHandle<S>,
+        store: &mut StoreHandle,
         mutation: &Mutation,
     ) -> Result<(Response, Draft), Error> {
         for attempt in 0..ATTEMPTS {
@@ -107,7 +107,7 @@ impl<S: Store> Engine<S> {
     }
 
     /// Stores the changes of `draft`, and gives `false` if it has to be made again.
-    async fn commit(&self, store: &mut StoreHandle<S>, draft: &Draft) -> Result<bool, Error> {
+    async fn commit(&self, store: &mut StoreHandle, draft: &Draft) -> Result<bool, Error> {
         let committed = match self.capabilities.kind {
             _ if draft.changes().next().is_none() => Ok(true),
             Kind::Plain if self.keeps_tag_lists() => self.commit_with_tag_lists(store, draft).await,
@@ -119,6 +119,8 @@ impl<S: Store> Engine<S> {
             return committed;
         }
         let is_plain = self.capabilities.kind == Kind::Plain;
+        // An entry has expired even if the store failed to remove it. So on a plain store it makes its
+        // event now, and the mark keeps a later try from making another.
         for (key, expired) in draft.expired() {
             let deadline = expired.attributes.deadline();
             if is_plain && !self.marks.contains(key, deadline) {
@@ -143,7 +145,7 @@ impl<S: Store> Engine<S> {
     /// Boxed, since it runs further mutations.
     fn commit_with_tag_lists<'a>(
         &'a self,
-        store: &'a mut StoreHandle<S>,
+        store: &'a mut StoreHandle,
         draft: &'a Draft,
     ) -> BoxFuture<'a, Result<bool, Error>> {
         Box::pin(async move {
@@ -172,7 +174,7 @@ impl<S: Store> Engine<S> {
     /// Takes a key off its list, and puts it back if another service has tagged it again meanwhile.
     pub(in crate::ttl) async fn leave_tag_list(
         &self,
-        store: &mut StoreHandle<S>,
+        store: &mut StoreHandle,
         membership: &Membership,
     ) -> Result<(), Error> {
         self.edit_tag_list(store, membership, None).await?;
@@ -187,7 +189,7 @@ impl<S: Store> Engine<S> {
 
     async fn edit_tag_list(
         &self,
-        store: &mut StoreHandle<S>,
+        store: &mut StoreHandle,
         membership: &Membership,
         until: Option<Timestamp>,
     ) -> Result<(), Error> {

@@ -14,12 +14,20 @@ pub(super) struct Content {
     pub(super) value: Value,
 }
 
+/// What a step must find in the store. It becomes the guard that the store gets, which has nothing to
+/// do with the caller's: that one was checked when the draft was made.
+#[derive(Clone)]
+pub(super) enum Expected {
+    Anything,
+    Nothing,
+    Exactly(Content),
+}
+
 /// One guarded write.
 #[derive(Clone)]
 pub(super) struct Step {
     pub(super) key: Key,
-    /// What must be stored: `Some(None)` for nothing. With `None`, the write has no guard.
-    pub(super) before: Option<Option<Content>>,
+    pub(super) before: Expected,
     /// What to store, or `None` to delete.
     pub(super) after: Option<Content>,
     /// Whether it stays if a later step fails. The destination of a move does, since the step that
@@ -40,11 +48,14 @@ impl Step {
         seal: impl Fn(Value, Attributes) -> Value,
     ) -> Self {
         let before = match &slot.state {
-            State::Unread | State::Damaged(_) => None,
-            State::Missing => Some(None),
-            State::Live(old) | State::Expired(old) => Some(
-                old.raw.clone().map(|value| Content { attributes: old.attributes.clone(), value }),
-            ),
+            State::Unread | State::Damaged(_) => Expected::Anything,
+            State::Missing => Expected::Nothing,
+            State::Live(old) | State::Expired(old) => match old.raw.clone() {
+                Some(value) => {
+                    Expected::Exactly(Content { attributes: old.attributes.clone(), value })
+                }
+                None => Expected::Anything,
+            },
         };
         let after = match change {
             Change::Delete => None,
@@ -66,9 +77,9 @@ impl Step {
     pub(super) fn into_op(self) -> Option<Op> {
         let Self { key, before, after, .. } = self;
         let guard = match before {
-            None => Guard::Always,
-            Some(None) => Guard::Absent,
-            Some(Some(before)) => Guard::equals(before.value),
+            Expected::Anything => Guard::Always,
+            Expected::Nothing => Guard::Absent,
+            Expected::Exactly(before) => Guard::equals(before.value),
         };
         match after {
             Some(after) => Some(Op::Set { key, value: after.value, guard }),
@@ -78,11 +89,16 @@ impl Step {
 
     /// Whether it is a delete with no guard, which is done even if there was nothing to delete.
     pub(super) fn cannot_be_refused(&self) -> bool {
-        self.before.is_none() && self.after.is_none()
+        matches!(self.before, Expected::Anything) && self.after.is_none()
     }
 
     fn undo(&self) -> Option<Self> {
-        let (before, after) = (Some(self.after.clone()), self.before.clone()?);
+        let after = match &self.before {
+            Expected::Anything => return None,
+            Expected::Nothing => None,
+            Expected::Exactly(before) => Some(before.clone()),
+        };
+        let before = self.after.clone().map_or(Expected::Nothing, Expected::Exactly);
         Some(Self { key: self.key.clone(), before, after, stays_on_error: false })
     }
 }

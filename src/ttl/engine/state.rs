@@ -1,11 +1,9 @@
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::{handle::StoreHandle, marks::ExpiredMarks};
 use crate::{
     events::EventLog,
-    protocol::{BoxStore, Capabilities, Extensions, Key, Kind, Lifespan, Store, Timestamp},
+    protocol::{BoxStore, Capabilities, Extensions, Key, Kind, Lifespan, Timestamp},
     sync::{Progress, Throttle},
     ttl::{index::Index, layer::TtlLayer},
 };
@@ -14,9 +12,10 @@ use crate::{
 ///
 /// Aligned so that its `Arc`'s count, which slow operations write, is not in a line that reads need.
 #[repr(align(128))]
-pub(in crate::ttl) struct Engine<S> {
-    /// Only ever cloned, so it is never ready and holds no permit.
-    store: Mutex<S>,
+pub(in crate::ttl) struct Engine {
+    /// Only ever cloned, so it is never ready and holds no permit. Its type is hidden, so that the
+    /// engine is compiled once, and not again for each stack of layers.
+    store: BoxStore,
     pub(in crate::ttl) layer: TtlLayer,
     pub(in crate::ttl) capabilities: Capabilities,
     pub(in crate::ttl) index: Index,
@@ -25,44 +24,40 @@ pub(in crate::ttl) struct Engine<S> {
     pub(in crate::ttl) throttle: Throttle,
 }
 
-impl<S: Store> Engine<S> {
-    pub(in crate::ttl) fn new(store: S, layer: TtlLayer, capabilities: Capabilities) -> Self {
+impl Engine {
+    pub(in crate::ttl) fn new(
+        store: BoxStore,
+        layer: TtlLayer,
+        capabilities: Capabilities,
+    ) -> Self {
         let clock = layer.clock.clone();
         let log = Arc::new(match capabilities.kind {
-            Kind::Indexed { .. } => EventLog::in_store(BoxStore::new(store.clone()), clock),
+            Kind::Indexed { .. } => EventLog::in_store(store.clone(), clock),
             Kind::Plain | Kind::Native(_) => EventLog::in_memory(clock),
         });
         let (index, marks) = (Index::new(), ExpiredMarks::default());
-        Self {
-            store: Mutex::new(store),
-            layer,
-            capabilities,
-            index,
-            marks,
-            log,
-            throttle: Throttle::default(),
-        }
+        Self { store, layer, capabilities, index, marks, log, throttle: Throttle::default() }
     }
 
     /// A clone of the store that holds no permit.
-    pub(in crate::ttl) fn store(&self) -> S {
-        self.store.lock().clone()
+    pub(in crate::ttl) fn store(&self) -> BoxStore {
+        self.store.clone()
     }
 
     /// A handle for a caller's operation. The expiry is left out, since it travels in the attributes.
     pub(in crate::ttl) fn handle(
         &self,
-        store: S,
+        store: BoxStore,
         extensions: Extensions,
         progress: Progress,
-    ) -> StoreHandle<S> {
+    ) -> StoreHandle {
         let mut extensions = extensions.without_expiry();
         extensions.set_context(self.capabilities.context.as_ref());
         StoreHandle::new(store, extensions, progress)
     }
 
     /// A handle for work that no caller waits for.
-    pub(in crate::ttl) fn background_handle(&self) -> StoreHandle<S> {
+    pub(in crate::ttl) fn background_handle(&self) -> StoreHandle {
         self.handle(self.store(), Extensions::default(), Progress::committed())
     }
 

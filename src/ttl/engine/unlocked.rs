@@ -8,13 +8,13 @@ use super::{
     plain,
     state::Engine,
 };
-use crate::protocol::{Error, Key, Kind, Remaining, Response, Store, Timestamp, Value};
+use crate::protocol::{Error, Key, Kind, Remaining, Response, Timestamp, Value};
 
 /// `None` if the read needs the key's lock, to renew its entry or because that has expired. A write
 /// that started before the deadline may still be replacing an expired entry.
 type Unlocked = Option<Result<Response, Error>>;
 
-impl<S: Store> Engine<S> {
+impl Engine {
     /// Whether `read` is sent to the store as a `Get`. An indexed store gets a `Read` where that
     /// saves moving the payload, or is the way to its time.
     #[inline]
@@ -56,7 +56,7 @@ impl<S: Store> Engine<S> {
     /// Answers `read` with one `Read` of an indexed store.
     pub(in crate::ttl) async fn read_unlocked(
         &self,
-        store: &mut StoreHandle<S>,
+        store: &mut StoreHandle,
         key: &Key,
         read: Read,
     ) -> Result<Option<Response>, Error> {

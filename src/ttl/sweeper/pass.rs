@@ -7,7 +7,7 @@ use tokio::{task::yield_now, time::timeout};
 
 use super::backlog::{Backlog, Batch};
 use crate::{
-    protocol::{Error, Key, Kind, Op, Store, Timestamp, send},
+    protocol::{Error, Key, Kind, Op, Timestamp, send},
     sync::{Detached, Progress, Sweeping, catch_panic, detach},
     telemetry,
     ttl::engine::{Engine, Reclaimed},
@@ -44,8 +44,8 @@ impl Mode {
 /// What came of one unit of work, and for each of its keys whether it was skipped as busy.
 type Attempted = Result<(Reclaimed, Vec<bool>), Error>;
 
-pub(super) struct Pass<'a, S> {
-    engine: &'a Arc<Engine<S>>,
+pub(super) struct Pass<'a> {
+    engine: &'a Arc<Engine>,
     backlog: &'a Backlog,
     pub(super) mode: Mode,
     reclaimed: u64,
@@ -59,8 +59,8 @@ pub(super) struct Pass<'a, S> {
     reported: u64,
 }
 
-impl<'a, S: Store> Pass<'a, S> {
-    pub(super) fn new(engine: &'a Arc<Engine<S>>, backlog: &'a Backlog, mode: Mode) -> Self {
+impl<'a> Pass<'a> {
+    pub(super) fn new(engine: &'a Arc<Engine>, backlog: &'a Backlog, mode: Mode) -> Self {
         let oldest = Timestamp::NEVER;
         Self {
             engine,

@@ -13,7 +13,7 @@ use super::{
     pass::{BATCH, Mode, Pass},
 };
 use crate::{
-    protocol::{Error, Key, Kind, Listed, Op, Response, Store, Timestamp, send},
+    protocol::{Error, Key, Kind, Listed, Op, Response, Timestamp, send},
     sync::catch_panic,
     ttl::{
         engine::Engine,
@@ -32,8 +32,8 @@ const RESCAN_PAUSE_RATIO: u32 = 100;
 /// A rescan leaves an entry to the service that wrote it, and so its event, for this long.
 const OWNER_GRACE_MILLIS: u64 = 5000;
 
-pub(in crate::ttl) struct Sweeper<S> {
-    engine: Arc<Engine<S>>,
+pub(in crate::ttl) struct Sweeper {
+    engine: Arc<Engine>,
     backlog: Backlog,
     /// When to list the store's keys again. `None` before the first scan. Held while one runs.
     next_scan: Mutex<Option<Instant>>,
@@ -41,8 +41,8 @@ pub(in crate::ttl) struct Sweeper<S> {
     turn: Mutex<()>,
 }
 
-impl<S: Store> Sweeper<S> {
-    pub(in crate::ttl) fn new(engine: Arc<Engine<S>>) -> Self {
+impl Sweeper {
+    pub(in crate::ttl) fn new(engine: Arc<Engine>) -> Self {
         Self {
             engine,
             backlog: Backlog::default(),
@@ -80,7 +80,7 @@ impl<S: Store> Sweeper<S> {
 
     /// Lists the keys of a plain store, if that is due. The first scan gives each key a record. Later
     /// ones only reclaim what another service should have reclaimed some time ago.
-    async fn scan<'a>(&'a self, pass: &mut Pass<'a, S>) -> Result<(), Error> {
+    async fn scan<'a>(&'a self, pass: &mut Pass<'a>) -> Result<(), Error> {
         let mut next_scan = self.next_scan.lock().await;
         let (began, is_first) = (Instant::now(), next_scan.is_none());
         let is_due = next_scan.is_none_or(|due| due <= began && pass.mode == Mode::Background);
@@ -140,7 +140,7 @@ impl<S: Store> Sweeper<S> {
     }
 
     /// Fresh work goes first, so that keys which keep failing cannot starve it.
-    async fn reclaim<'a>(&'a self, pass: &mut Pass<'a, S>) -> Result<(), Error> {
+    async fn reclaim<'a>(&'a self, pass: &mut Pass<'a>) -> Result<(), Error> {
         // A pass that is stuck on one key must not keep the background sweeper from the others.
         let _turn = pass.mode.wait(self.turn.lock()).await;
         let earlier = self.backlog.take();
@@ -156,7 +156,7 @@ impl<S: Store> Sweeper<S> {
         pass.reclaim(earlier).await
     }
 
-    async fn reclaim_listed_as_due<'a>(&'a self, pass: &mut Pass<'a, S>) -> Result<(), Error> {
+    async fn reclaim_listed_as_due<'a>(&'a self, pass: &mut Pass<'a>) -> Result<(), Error> {
         let due = send(self.engine.store(), Op::Due { now: self.engine.layer.clock.now() }).await?;
         let mut pages = due.into_listing()?.try_chunks(BATCH);
         while let Some(page) = pages.try_next().await.map_err(|failed| failed.1)? {
@@ -173,7 +173,7 @@ impl<S: Store> Sweeper<S> {
     /// Goes shard by shard, so that a shard's records stay in the processor's cache.
     async fn drain<'a>(
         &'a self,
-        pass: &mut Pass<'a, S>,
+        pass: &mut Pass<'a>,
         queue: fn(&mut Records) -> &mut DueIndex,
         in_bulk: bool,
     ) -> Result<(), Error> {
