@@ -144,7 +144,7 @@ async fn the_layout_is_recorded_and_another_is_refused() {
     connect(&cluster).await;
     let record: [String; 1] = node.query(("KEYS", "ttl#ttl:{*}layout"));
     assert_eq!(node.query::<usize>(("CLUSTER", "KEYSLOT", &record)), 128);
-    assert_eq!(node.query::<String>(("GET", &record)), "1 buckets=64");
+    assert_eq!(node.query::<String>(("GET", &record)), "2 buckets=64");
 
     node.run(("SET", &record, "1 buckets=256"));
     // A full server must still let an instance check the record.

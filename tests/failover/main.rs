@@ -2,6 +2,7 @@
 //! and stop.
 
 mod cluster;
+mod layouts;
 mod load;
 mod lost_replies;
 mod model;

@@ -10,7 +10,7 @@ use futures_util::stream;
 use tower_ttl::{Error, Expiry, store::Redis};
 
 use crate::{
-    rig::{IDLE, MINUTE, assert_about, connect, left, start},
+    rig::{IDLE, MINUTE, assert_about, connect, left, start, tagged_keys},
     support::Server,
 };
 
@@ -20,12 +20,26 @@ fn year_3000() -> SystemTime {
     UNIX_EPOCH + Duration::from_secs(32_503_680_000)
 }
 
-fn version_1() -> Server {
+/// A fixture has a command on each line, with `%` and two hex digits for a byte that is no text.
+pub(crate) fn server_with(fixture: &str) -> Server {
+    let unescape = |arg: &str| {
+        let mut parts = arg.split('%');
+        let mut bytes = parts.next().unwrap().as_bytes().to_vec();
+        for (byte, rest) in parts.map(|part| part.split_at(2)) {
+            bytes.push(u8::from_str_radix(byte, 16).unwrap());
+            bytes.extend(rest.bytes());
+        }
+        bytes
+    };
     let server = Server::start(&[]);
-    for command in include_str!("../fixtures/redis-1.txt").lines() {
-        server.run(command.split(' ').collect::<Vec<_>>());
+    for command in fixture.lines() {
+        server.run(Vec::from_iter(command.split(' ').map(unescape)));
     }
     server
+}
+
+fn version_1() -> Server {
+    server_with(include_str!("../fixtures/redis-1.txt"))
 }
 
 #[tokio::test]
@@ -68,6 +82,18 @@ async fn version_1_is_written() {
     for key in ["ttl:idle", "ttl:boxed", "ttl:stream"] {
         assert_eq!(fields(&server, key), fields(&fixture, key));
     }
+}
+
+#[tokio::test]
+async fn version_2_is_read_and_labels_of_unknown_kinds_are_carried() {
+    let server = server_with(include_str!("../fixtures/redis-2.txt"));
+    let kv = connect(&server.url()).await;
+    assert_eq!(kv.increment("counter", 1).await.unwrap().value(), 42);
+    assert_eq!(tagged_keys(&kv, "ada").await, ["counter", "tagged"]);
+    kv.update("tagged", |old| old.unwrap().to_vec()).await.unwrap();
+    assert_eq!(kv.require("tagged").await.unwrap(), "bytes");
+    let labels: Vec<u8> = server.query(("HGET", "ttl:tagged", "labels"));
+    assert_eq!(labels, b"\x01\0\0\0\x03ada\x7f\0\0\0\x01?");
 }
 
 #[tokio::test]

@@ -1,13 +1,17 @@
 //! The tests of `store::Redis`, on real servers that they start and stop.
 
 mod access;
+mod atomics;
 mod callers;
 mod conformance;
+mod counters;
 mod events;
 mod events_across_instances;
 mod format;
 #[path = "../support/layers.rs"]
 mod layers;
+mod get_many;
+mod leases;
 mod model;
 mod native;
 mod notifications;
@@ -21,6 +25,7 @@ mod servers;
 mod streams;
 #[path = "../support/redis/mod.rs"]
 mod support;
+mod tags;
 mod time_rules;
 #[cfg(feature = "redis-tls")]
 mod tls;

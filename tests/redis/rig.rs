@@ -52,6 +52,13 @@ pub(crate) async fn listed_keys(kv: &Kv, prefix: &str) -> Vec<String> {
     keys
 }
 
+pub(crate) async fn tagged_keys(kv: &Kv, tag: &str) -> Vec<String> {
+    let keys = kv.tagged(tag).await.unwrap().map_ok(|key| key.to_string());
+    let mut keys: Vec<String> = keys.try_collect().await.unwrap();
+    keys.sort();
+    keys
+}
+
 /// How often the server has run `command`, in scripts too.
 pub(crate) fn calls(server: &Server, command: &str) -> usize {
     let stats: String = server.query(("INFO", "commandstats"));

@@ -8,6 +8,16 @@ pub(super) fn bucket_of(key: &[u8]) -> usize {
     crc16(key) % BUCKETS
 }
 
+/// What stands between a key's first `{` and the next `}`, or the whole key if nothing does. This is
+/// the Cluster's own rule.
+pub(super) fn hash_tag(key: &[u8]) -> &[u8] {
+    let after_brace = key.splitn(2, |&byte| byte == b'{').nth(1).unwrap_or_default();
+    match after_brace.iter().position(|&byte| byte == b'}') {
+        None | Some(0) => key,
+        Some(end) => &after_brace[..end],
+    }
+}
+
 /// The slots are evenly spaced, so that any even split of them is an even split of the buckets.
 pub(super) fn slot_of(bucket: usize) -> usize {
     (2 * bucket + 1) * SLOTS / BUCKETS / 2

@@ -142,7 +142,7 @@ impl RedisBuilder {
         self.finish(Router::new(Topology::Sentinel(sentinel), supervisor), layout).await
     }
 
-    async fn finish(&self, router: Router, layout: Layout) -> Result<Redis, Error> {
+    async fn finish(&self, router: Router, mut layout: Layout) -> Result<Redis, Error> {
         if layout.buckets() == 1 {
             checks::standalone_primary(&router).await?;
         }
@@ -150,7 +150,7 @@ impl RedisBuilder {
         if !self.allow_eviction {
             checks::no_eviction(&router).await?;
         }
-        checks::same_layout(&router, &layout).await?;
+        checks::adopt_layout(&router, &mut layout).await?;
         Ok(Redis::new(Commands::new(router, layout)))
     }
 

@@ -55,18 +55,20 @@ pub(super) async fn version(router: &Router, layout: &Layout) -> Result<(), Erro
     }
 }
 
-/// Refuses a prefix that another instance has spread over a different number of buckets.
-pub(super) async fn same_layout(router: &Router, layout: &Layout) -> Result<(), Error> {
+/// Gives `layout` the version that its prefix already has, or records the newest for a new prefix.
+pub(super) async fn adopt_layout(router: &Router, layout: &mut Layout) -> Result<(), Error> {
     let (key, buckets) = (layout.own_key(0, "layout", b""), layout.buckets());
-    let ours = format!("1 buckets={buckets}");
+    let [first, newest] = [1, 2].map(|version| format!("{version} buckets={buckets}"));
     // The record is read first: a full server refuses even a write that would change nothing.
     let mut found: Option<String> = router.query(0, ("GET", key), Repeatable).await?;
     // One server has only one way to lay keys out, so it needs no record.
     if found.is_none() && buckets > 1 {
-        found = router.query(0, ("SET", key, &ours, "NX", "GET"), Repeatable).await?;
+        found = router.query(0, ("SET", key, &newest, "NX", "GET"), Repeatable).await?;
     }
     match found {
-        Some(found) if found != ours => Err(Error::UnknownFormat { found }),
-        _ => Ok(()),
+        Some(found) if found == first => layout.honours_hash_tags = false,
+        Some(found) if found != newest => return Err(Error::UnknownFormat { found }),
+        _ => {}
     }
+    Ok(())
 }

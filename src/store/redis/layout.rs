@@ -34,6 +34,8 @@ pub(crate) struct Layout {
     sibling: String,
     /// The hash tag of each bucket. A single server has one bucket, with no tag.
     tags: Vec<String>,
+    /// Whether a key's `{tag}` chooses its bucket, as in layout 2. Layout 1 hashes the whole key.
+    pub(crate) honours_hash_tags: bool,
 }
 
 impl Layout {
@@ -43,10 +45,15 @@ impl Layout {
         };
         let mark = if last == '#' { '~' } else { '#' };
         let sibling = format!("{}{mark}ttl{last}", &prefix[..at]);
-        Ok(Self { prefix: prefix.into(), sibling, tags: vec![String::new()] })
+        Ok(Self {
+            prefix: prefix.into(),
+            sibling,
+            tags: vec![String::new()],
+            honours_hash_tags: false,
+        })
     }
 
-    /// The server looks only at a key's first tag, so braces in a user's key do not matter.
+    /// The server looks only at a key's first tag, which is the bucket's.
     #[cfg(feature = "redis-cluster")]
     pub(crate) fn cluster(prefix: &str) -> Result<Self, Error> {
         static TAGS: std::sync::LazyLock<Vec<String>> =
@@ -54,7 +61,7 @@ impl Layout {
         if prefix.contains(['{', '}']) {
             return Err(Error::invalid_setting("a prefix on Redis Cluster must not hold braces"));
         }
-        Ok(Self { tags: TAGS.clone(), ..Self::single(prefix)? })
+        Ok(Self { tags: TAGS.clone(), honours_hash_tags: true, ..Self::single(prefix)? })
     }
 
     pub(crate) fn buckets(&self) -> usize {
@@ -64,12 +71,27 @@ impl Layout {
     pub(crate) fn bucket(&self, key: &[u8]) -> usize {
         match self.tags.len() {
             #[cfg(feature = "redis-cluster")]
+            BUCKETS if self.honours_hash_tags => buckets::bucket_of(buckets::hash_tag(key)),
+            #[cfg(feature = "redis-cluster")]
             BUCKETS => buckets::bucket_of(key),
             _ => {
                 let _ = key;
                 0
             }
         }
+    }
+
+    /// Refuses an `atomic` that no one script can make.
+    pub(crate) fn check_one_bucket(&self, keys: &[&Key]) -> Result<(), Error> {
+        if keys.windows(2).all(|pair| self.bucket(pair[0]) == self.bucket(pair[1])) {
+            return Ok(());
+        }
+        Err(Error::unsupported(if self.honours_hash_tags {
+            "an `atomic` across the slots of a Redis Cluster: give its keys the same `{tag}`"
+        } else {
+            "an `atomic` across the slots of a Redis Cluster. This prefix has the layout of 0.1.0, \
+             which ignores `{tag}`: use a new prefix, and give the keys the same `{tag}`"
+        }))
     }
 
     pub(crate) fn by_bucket<'k>(&self, keys: &'k [Key]) -> HashMap<usize, Vec<&'k Key>> {
@@ -80,11 +102,6 @@ impl Layout {
 
     pub(crate) fn value_key<'a>(&'a self, bucket: usize, key: &'a [u8]) -> Name<'a> {
         Name([self.prefix.as_bytes(), self.tags[bucket].as_bytes(), b"", key])
-    }
-
-    /// The length of what precedes the user's key in a value key.
-    pub(crate) fn prefix_len(&self, bucket: usize) -> usize {
-        self.prefix.len() + self.tags[bucket].len()
     }
 
     pub(crate) fn own_key<'a>(&'a self, bucket: usize, kind: &'a str, name: &'a [u8]) -> Name<'a> {

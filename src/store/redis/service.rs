@@ -24,8 +24,12 @@ const ANSWERED: OpSet = OpSet::NATIVE_MINIMUM.with(&[
     OpKind::Expire,
     OpKind::Copy,
     OpKind::Move,
+    OpKind::Increment,
+    OpKind::Atomic,
+    OpKind::GetMany,
     OpKind::Upload,
     OpKind::Keys,
+    OpKind::Tagged,
     OpKind::Clear,
     OpKind::Sweep,
     OpKind::StartEvents,
@@ -103,6 +107,12 @@ impl Parts {
             }
             Op::Copy { from, to } => Response::written(commands.copy(&from, &to, false).await?),
             Op::Move { from, to } => Response::written(commands.copy(&from, &to, true).await?),
+            Op::Increment { key, by } => {
+                Response::Count(Box::new(commands.increment(&key, by, &extensions).await?))
+            }
+            Op::Atomic(calls) => Response::written(commands.atomic(calls).await?),
+            Op::GetMany { keys } => Response::Values(commands.get_many(&keys).await?),
+            Op::Tagged { tag } => Response::Keys(commands.tagged(&tag)),
             Op::Upload { key, body } => {
                 Response::Value(commands.upload(&key, body).await?.into_value())
             }
@@ -125,11 +135,7 @@ impl Parts {
                 ours.streams = true;
                 ours.into()
             }
-            Op::Tagged { .. }
-            | Op::Increment { .. }
-            | Op::Atomic(_)
-            | Op::GetMany { .. }
-            | Op::Groups { .. }
+            Op::Groups { .. }
             | Op::DeleteGroup(_)
             | Op::DeleteDue(_)
             | Op::Read { .. }

@@ -1,6 +1,6 @@
 //! A proxy that makes a real server run on a test's clock.
 //!
-//! It puts that time in place of each script's `TIME`, and applies it to a plain `GET` and `SET`.
+//! It puts that time in place of each script's `TIME`, and applies it to a plain `GET`, `MGET` and `SET`.
 //! The clock must be far in the future, so that the server itself expires nothing.
 
 use std::{io, sync::Arc};
@@ -16,10 +16,12 @@ use super::Server;
 /// The start of the year 2200, in epoch milliseconds.
 pub(crate) const FAR_FUTURE: u64 = 7_258_118_400_000;
 
-/// What the server does on a `GET`, at the time in `ARGV[1]`.
-const GET: &str = "local deadline = redis.call('PEXPIRETIME', KEYS[1])
-if deadline >= 0 and deadline <= tonumber(ARGV[1]) then redis.call('DEL', KEYS[1]) end
-return redis.pcall('GET', KEYS[1])";
+/// What the server does on the read in `ARGV[2]`, at the time in `ARGV[1]`.
+const READ: &str = "for _, key in ipairs(KEYS) do
+  local deadline = redis.call('PEXPIRETIME', key)
+  if deadline >= 0 and deadline <= tonumber(ARGV[1]) then redis.call('DEL', key) end
+end
+return redis.pcall(ARGV[2], unpack(KEYS))";
 
 type Command = Vec<Vec<u8>>;
 
@@ -89,14 +91,9 @@ fn at_time(mut command: Command, now: u64) -> Command {
             let time = format!("{{ {}, {} }}", now / 1000, now % 1000 * 1000);
             *source = text(source).replace("redis.call('TIME')", &time).into();
         }
-        [name, key] if name == b"GET" => {
-            return vec![
-                "EVAL".into(),
-                GET.into(),
-                "1".into(),
-                key.clone(),
-                now.to_string().into(),
-            ];
+        [name, keys @ ..] if name == b"GET" || name == b"MGET" => {
+            let eval = ["EVAL".into(), READ.into(), keys.len().to_string().into()];
+            return [&eval[..], keys, &[now.to_string().into(), name.clone()]].concat();
         }
         [name, _, _, options @ ..] if name == b"SET" => {
             if let Some(at) = options.iter().position(|option| option == b"PX") {

@@ -8,9 +8,10 @@ use super::{
     executor::Commands,
     expiry_args::ExpiryArgs,
     move_ticket::{Ticket, TicketState},
-    reply::Status,
+    reply::{Reply, Status},
     script::{self, Invocation},
     streams::WHOLE_STREAM,
+    write_args::Write,
 };
 use crate::protocol::{Error, Guard, Key};
 
@@ -27,14 +28,10 @@ impl Commands {
     ) -> Result<bool, Error> {
         if self.layout.bucket(from) == self.layout.bucket(to) {
             let args = |call: Invocation| call.arg(remove_source);
-            return Ok(
-                self.on_keys(&script::COPY, &[from, to], &[], args).await?.status == Status::Yes
-            );
+            return Ok(self.on_keys(&script::COPY, &[from, to], args).await?.status == Status::Yes);
         }
         if !remove_source {
-            let Some((value, remaining)) = self.load(from, false).await? else { return Ok(false) };
-            let expiry = ExpiryArgs::exactly(remaining.lifespan());
-            return self.store(to, value, &Guard::Always, expiry, None).await;
+            return self.transfer(from, self.read(from, false).await?, to, None).await;
         }
         for _ in 0..MOVE_ATTEMPTS {
             let ticket = Ticket::new(self, to);
@@ -44,6 +41,22 @@ impl Commands {
             }
         }
         Err(Error::Busy)
+    }
+
+    /// Writes the entry that was `read` from `from` to `to`, with its lifespan and its labels.
+    async fn transfer(
+        self: &Arc<Self>,
+        from: &Key,
+        read: Reply,
+        to: &Key,
+        ticket: Option<&Ticket>,
+    ) -> Result<bool, Error> {
+        let labels = read.labels.clone();
+        let Some((value, remaining)) = self.entry_of(from, read)? else { return Ok(false) };
+        let expiry = ExpiryArgs::exactly(remaining.lifespan());
+        let mut write = Write::new(&Guard::Always, self.storing(to, value).await?, expiry)?;
+        write.labels = labels;
+        self.write(&[to], &[write], ticket).await
     }
 }
 
@@ -86,10 +99,8 @@ impl Move<'_> {
     async fn mark_and_write(&self) -> Result<bool, Error> {
         let Self { commands, from, to, ticket, .. } = self;
         let args = |call: Invocation| call.arg(WHOLE_STREAM).arg(ticket.to_string());
-        let reply = commands.on_keys(&script::MARK, &[from], &[], args).await?;
-        let Some((value, remaining)) = commands.entry_of(from, reply)? else { return Ok(false) };
-        let expiry = ExpiryArgs::exactly(remaining.lifespan());
-        commands.store(to, value, &Guard::Always, expiry, Some(ticket)).await
+        let reply = commands.on_keys(&script::MARK, &[from], args).await?;
+        commands.transfer(from, reply, to, Some(ticket)).await
     }
 
     async fn clean_up(&self, done: bool) -> Result<(), Error> {

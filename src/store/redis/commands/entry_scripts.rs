@@ -10,9 +10,10 @@ use super::{
     move_ticket::{Ticket, TicketState},
     reply::{Reply, Status},
     script::{self, Invocation, Script},
+    write_args::Write,
 };
 use crate::{
-    protocol::{Error, Key, Lifespan, Value},
+    protocol::{Error, Guard, Key, Lifespan, Value},
     sync::portable_sleep,
 };
 
@@ -21,32 +22,33 @@ use crate::{
 const MOVE_GRACE_MILLIS: Range<u64> = 2..30;
 
 impl Commands {
-    /// Runs a script on `keys`, the first of which it may read.
+    /// Runs a script on `keys`, which are of one bucket.
     ///
-    /// If that holds an envelope, as `@unikvs/ttl` stores them, it is first made a native value. If
+    /// If one holds an envelope, as `@unikvs/ttl` stores them, it is first made a native value. If
     /// a key is being moved to another slot, that move is first completed or cancelled.
     pub(super) async fn on_keys(
         &self,
         script: &'static Script,
         keys: &[&Key],
-        extra_keys: &[&[u8]],
         args: impl Fn(Invocation) -> Invocation,
     ) -> Result<Reply, Error> {
         let bucket = self.layout.bucket(keys[0]);
-        let (mut not_envelope, mut awaited_move) = (false, None);
+        let (mut not_envelopes, mut awaited_move) = (0, None);
         loop {
             let asked = self.fast_paths.now();
-            let call = args(self.invocation(script, bucket, keys, extra_keys, not_envelope));
+            let call = args(self.invocation(script, bucket, keys, not_envelopes));
             let mut reply: Reply = self.run(call).await?;
+            let (number, key) = (reply.number, keys.get(reply.number.wrapping_sub(1)).copied());
+            let key = || key.ok_or_else(|| Error::store("a reply of Redis names no key"));
             if reply.status == Status::MaybeEnvelope {
                 match reply.value.filter(Value::is_envelope) {
-                    Some(stored) => self.convert(bucket, keys[0], stored).await?,
-                    None => not_envelope = true,
+                    Some(stored) => self.convert(bucket, key()?, stored).await?,
+                    None => not_envelopes = number,
                 }
                 continue;
             }
             self.fast_paths.note_events(reply.events_on, asked);
-            let Some((source, mark)) = reply.mark.take() else { return Ok(reply) };
+            let Some(mark) = reply.mark.take() else { return Ok(reply) };
             let ticket = Ticket::from_mark(self, &mark)?;
             if reply.status != Status::Moving {
                 // A read leaves a pending move alone: until it is done, the source has the value.
@@ -58,7 +60,7 @@ impl Commands {
                 portable_sleep(Duration::from_millis(fastrand::u64(MOVE_GRACE_MILLIS))).await;
                 continue;
             }
-            Box::pin(ticket.resolve(self, &source)).await?;
+            Box::pin(ticket.resolve(self, key()?)).await?;
         }
     }
 
@@ -67,13 +69,7 @@ impl Commands {
         let (payload, attributes) = Value::from(stored.clone()).open();
         let lifespan = attributes.map_or(Lifespan::FOREVER, |attributes| attributes.lifespan);
         let expiry = ExpiryArgs::exactly(lifespan).or_sooner();
-        let (form, payload) = plain_form(payload.into_bytes()?);
-        let call = self.invocation(&script::CONVERT, bucket, &[key], &[], true);
-        self.run(call.arg(("equals", &stored[..], form, &payload[..], expiry))).await
+        let write = Write::set(&Guard::equals(stored), payload.into_bytes()?, expiry)?;
+        self.run(self.invocation(&script::CONVERT, bucket, &[key], 1).arg("").arg(write)).await
     }
-}
-
-/// How `set.lua` is to store `bytes`.
-pub(super) fn plain_form(bytes: Bytes) -> (&'static str, Bytes) {
-    (if Value::is_envelope(&bytes) { "boxed" } else { "plain" }, bytes)
 }

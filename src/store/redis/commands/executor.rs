@@ -1,12 +1,12 @@
 //! The state that all operations share, and running a script.
 
-use std::{ptr, sync::Arc};
+use std::sync::Arc;
 
 use redis::FromRedisValue;
 
 use super::{
     fast_paths::FastPaths,
-    script::{Invocation, LOAD, PEEK, Script},
+    script::{Invocation, Script},
 };
 use crate::{
     protocol::{Error, Key},
@@ -28,36 +28,31 @@ impl Commands {
         Self { router: Arc::new(router), layout, fast_paths: FastPaths::new() }
     }
 
-    /// Starts a call with the keys and arguments that `entry.lua` expects. All `keys` are of `bucket`.
+    /// Starts a call with the keys and arguments that `bucket.lua` expects. All `keys` are of `bucket`.
     pub(crate) fn invocation(
         &self,
         script: &'static Script,
         bucket: usize,
         keys: &[&Key],
-        extra_keys: &[&[u8]],
-        not_envelope: bool,
+        not_envelopes: usize,
     ) -> Invocation {
         let layout = &self.layout;
-        let mut call = Invocation::new(script, bucket, 3 + 2 * keys.len() + extra_keys.len());
-        for kind in ["due", "log", "settings"] {
-            call = call.arg(layout.own_key(bucket, kind, b""));
-        }
-        for key in keys {
-            call =
-                call.arg(layout.value_key(bucket, key)).arg(layout.own_key(bucket, "shadow:", key));
-        }
-        extra_keys
-            .iter()
-            .fold(call, Invocation::arg)
-            .arg(layout.prefix_len(bucket))
-            .arg(not_envelope)
+        let call = Invocation::new(script, bucket, 2 + keys.len())
+            .arg(layout.own_key(bucket, "", b""))
+            .arg(layout.own_key(bucket, "settings", b""));
+        keys.iter()
+            .fold(call, |call, key| call.arg(layout.value_key(bucket, key)))
+            .arg(layout.value_key(bucket, b""))
+            .arg(not_envelopes)
     }
 
     pub(crate) async fn run<T: FromRedisValue>(&self, call: Invocation) -> Result<T, Error> {
         let mut answer = self.eval(call.script, &call).await;
-        if ptr::eq(call.script, &LOAD) && answer.as_ref().is_err_and(Failure::blocks_writes) {
+        if answer.as_ref().is_err_and(Failure::blocks_writes)
+            && let Some(read_only) = call.script.read_only()
+        {
             tracing::warn!("Redis takes no writes, so a read renews no idle value");
-            answer = self.eval(&PEEK, &call).await;
+            answer = self.eval(read_only, &call).await;
         }
         parse(answer, call.script.effect)
     }

@@ -50,7 +50,7 @@ impl ExpiryArgs {
     }
 }
 
-/// The arguments that `staged` in `change.lua` reads.
+/// The seven arguments that `staged` in `change.lua` reads.
 impl ToRedisArgs for ExpiryArgs {
     fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
         let terms = [self.staged.fresh].into_iter().chain(self.staged.kept);
@@ -58,6 +58,9 @@ impl ToRedisArgs for ExpiryArgs {
         for millis in [self.staged.first_deadline.as_millis()].into_iter().chain(numbers) {
             // Lua's numbers are exact only up to 2^53.
             millis.min(Timestamp::NEVER.as_millis()).write_redis_args(out);
+        }
+        if self.staged.kept.is_none() {
+            ("", "", "").write_redis_args(out);
         }
     }
 }

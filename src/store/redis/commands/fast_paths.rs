@@ -9,8 +9,8 @@ pub(crate) struct FastPaths {
     start: Instant,
     /// Until when, in milliseconds from `start`, the prefix is taken to have events off.
     events_off_until: AtomicU64,
-    /// Whether the last value read was idle. A plain `GET` of such a value is a wasted round trip.
-    idle_values: AtomicBool,
+    /// Whether the last value read was idle or tagged. A plain `GET` of a hash is a wasted round trip.
+    hash_values: AtomicBool,
 }
 
 impl FastPaths {
@@ -21,7 +21,7 @@ impl FastPaths {
         Self {
             start: Instant::now(),
             events_off_until: AtomicU64::new(0),
-            idle_values: AtomicBool::new(false),
+            hash_values: AtomicBool::new(false),
         }
     }
 
@@ -40,11 +40,11 @@ impl FastPaths {
         self.now() < self.events_off_until.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn note_idle(&self, idle: bool) {
-        self.idle_values.store(idle, Ordering::Relaxed);
+    pub(crate) fn note_hash(&self, is_hash: bool) {
+        self.hash_values.store(is_hash, Ordering::Relaxed);
     }
 
-    pub(crate) fn values_are_idle(&self) -> bool {
-        self.idle_values.load(Ordering::Relaxed)
+    pub(crate) fn values_are_hashes(&self) -> bool {
+        self.hash_values.load(Ordering::Relaxed)
     }
 }

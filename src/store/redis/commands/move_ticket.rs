@@ -90,7 +90,7 @@ impl Ticket {
         done: bool,
     ) -> Result<(), Error> {
         let bucket = commands.layout.bucket(source);
-        let call = commands.invocation(&script::UNMARK, bucket, &[source], &[], true);
+        let call = commands.invocation(&script::UNMARK, bucket, &[source], 1);
         commands.run(call.arg(self.to_string()).arg(done)).await
     }
 

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use redis::FromRedisValue;
 
-use crate::protocol::{Key, Lifespan, Remaining, Timestamp};
+use crate::protocol::{Labels, Lifespan, Remaining, Timestamp};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Status {
@@ -14,11 +14,21 @@ pub(crate) enum Status {
     TooLarge,
     /// Nothing was done, because a key is the source of a move across slots.
     Moving,
+    NotAnInteger,
+    Overflow,
 }
 
 impl FromRedisValue for Status {
     fn from_redis_value(number: redis::Value) -> Result<Self, redis::ParsingError> {
-        let all = [Self::No, Self::Yes, Self::MaybeEnvelope, Self::TooLarge, Self::Moving];
+        let all = [
+            Self::No,
+            Self::Yes,
+            Self::MaybeEnvelope,
+            Self::TooLarge,
+            Self::Moving,
+            Self::NotAnInteger,
+            Self::Overflow,
+        ];
         Ok(*all.get(usize::from_redis_value(number)?).ok_or("an unknown status")?)
     }
 }
@@ -31,15 +41,19 @@ pub(crate) struct Reply {
     pub(crate) value: Option<Bytes>,
     /// The id and the size of a stream.
     pub(crate) stream: Option<(String, u64)>,
-    /// The key that a move across slots has marked, and that move's id.
-    pub(crate) mark: Option<(Key, String)>,
+    /// The id of the move across slots that has marked the entry.
+    pub(crate) mark: Option<String>,
+    pub(crate) labels: Labels,
+    /// Which of the script's keys the reply is about, counted from 1.
+    pub(crate) number: usize,
 }
 
 impl FromRedisValue for Reply {
     fn from_redis_value(reply: redis::Value) -> Result<Self, redis::ParsingError> {
-        type Mark = Option<(Bytes, String)>;
-        type Fields = (Status, bool, u64, u64, u64, u64, Option<Bytes>, Option<String>, u64, Mark);
-        let (status, events_on, now, deadline, idle, cap, value, id, size, mark) =
+        type Text = Option<String>;
+        type Data = Option<Bytes>;
+        type Fields = (Status, bool, u64, u64, u64, u64, Data, Text, u64, Text, Data, usize);
+        let (status, events_on, now, deadline, idle, cap, value, id, size, mark, labels, number) =
             Fields::from_redis_value(reply)?;
         let [now, deadline, cap] = [now, deadline, cap].map(Timestamp::from_millis);
         Ok(Self {
@@ -49,7 +63,9 @@ impl FromRedisValue for Reply {
             remaining: Remaining::new(Lifespan::new(deadline, idle, cap.max(deadline)), now),
             value,
             stream: id.map(|id| (id, size)),
-            mark: mark.map(|(key, id)| (key.into(), id)),
+            mark,
+            labels: labels.map(Labels::from_bytes).unwrap_or_default(),
+            number,
         })
     }
 }

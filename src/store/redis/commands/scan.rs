@@ -34,7 +34,7 @@ impl Commands {
     /// `SCAN` knows nothing of the deadline in another program's envelope.
     async fn live_in(&self, bucket: usize, keys: &[&Key]) -> Result<Vec<Key>, Error> {
         let (now, statuses): (u64, Vec<Status>) =
-            self.run(self.invocation(&script::LIST, bucket, keys, &[], false)).await?;
+            self.run(self.invocation(&script::LIST, bucket, keys, 0)).await?;
         let mut live = Vec::new();
         for (&key, status) in keys.iter().zip(statuses) {
             let is_live = match status {
@@ -53,7 +53,7 @@ impl Commands {
 
     pub(crate) async fn clear(self: &Arc<Self>, prefix: Key) -> Result<(), Error> {
         let clear = |bucket, keys: &[&Key]| {
-            self.run::<()>(self.invocation(&script::CLEAR, bucket, keys, &[], true))
+            self.run::<()>(self.invocation(&script::CLEAR, bucket, keys, 0))
         };
         let mut pages = Arc::clone(self).scan(prefix).boxed();
         let mut begun = false;
@@ -127,7 +127,8 @@ impl Commands {
                     _ => (cursor != 0).then_some((cursor, connection)),
                 };
                 let keys = page.iter().filter_map(|stored| commands.layout.user_key(stored));
-                let keys = keys.filter(|key| key.starts_with(&prefix)).collect();
+                let keys =
+                    keys.filter(|key| key.starts_with(&prefix) && !key.is_reserved()).collect();
                 Ok(Some((keys, next)))
             }
         })

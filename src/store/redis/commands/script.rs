@@ -1,6 +1,6 @@
-//! The Lua scripts, and their arguments. Each declares all of its keys, as Cluster needs.
+//! The Lua scripts, and their arguments. Each keeps to the slot of one bucket, as Cluster needs.
 
-use std::sync::LazyLock;
+use std::{ptr, sync::LazyLock};
 
 use redis::{Arg, Cmd, RedisWrite, ToRedisArgs};
 
@@ -12,11 +12,22 @@ pub(crate) struct Script {
     pub(super) effect: Effect,
 }
 
+macro_rules! lua {
+    ($($part:literal),+) => { concat!($(include_str!(concat!("../lua/", $part, ".lua"))),+) };
+}
+
+/// A script with the parts that change entries.
+macro_rules! changing {
+    ($last:literal) => {
+        lua!("bucket", "entry", "due", "tags", "change", $last)
+    };
+}
+
 /// A full server refuses a script unless its flags say that it may run all the same.
 macro_rules! scripts {
-    ($($name:ident: $effect:ident, $flags:literal, [$($part:literal),+];)*) => {$(
+    ($($name:ident: $effect:ident, $flags:literal, $source:expr;)*) => {$(
         pub(crate) static $name: Script = {
-            const SOURCE: &str = concat!("#!lua", $flags, "\n", $(include_str!(concat!("../lua/", $part, ".lua"))),+);
+            const SOURCE: &str = concat!("#!lua", $flags, "\n", $source);
             let hash = || redis::Script::new(SOURCE).get_hash().to_owned();
             Script { source: SOURCE, hash: LazyLock::new(hash), effect: Effect::$effect }
         };
@@ -24,21 +35,32 @@ macro_rules! scripts {
 }
 
 scripts! {
-    LOAD: Repeatable, " flags=allow-oom", ["entry", "change", "load"];
-    PEEK: Repeatable, " flags=no-writes", ["entry", "no_change", "load"];
-    SET: Write, "", ["entry", "change", "set"];
-    CONVERT: Repeatable, " flags=allow-oom", ["entry", "change", "set"];
-    EXPIRE: Write, " flags=allow-oom", ["entry", "change", "expire"];
-    TAKE: Write, " flags=allow-oom", ["entry", "change", "take"];
-    COPY: Write, "", ["entry", "change", "copy"];
-    MARK: Repeatable, "", ["entry", "change", "mark"];
-    UNMARK: Repeatable, " flags=allow-oom", ["entry", "change", "unmark"];
-    CANCEL: Repeatable, " flags=allow-oom", ["cancel"];
-    LIST: Repeatable, " flags=no-writes", ["entry", "list"];
-    CLEAR: Write, " flags=allow-oom", ["entry", "change", "clear"];
-    CLAIM: Repeatable, " flags=allow-oom", ["entry", "change", "claim"];
-    LEASE: Repeatable, " flags=allow-oom", ["lease"];
-    UPLOAD: Repeatable, "", ["upload"];
+    LOAD: Repeatable, " flags=allow-oom", changing!("load");
+    PEEK: Repeatable, " flags=no-writes", lua!("bucket", "entry", "no_change", "load");
+    WRITE: Write, "", changing!("write");
+    CONVERT: Repeatable, " flags=allow-oom", changing!("write");
+    WRITE_NO_VALUE: Write, " flags=allow-oom", changing!("write");
+    INCREMENT: Write, "", changing!("increment");
+    TAKE: Write, " flags=allow-oom", changing!("take");
+    COPY: Write, "", changing!("copy");
+    MARK: Repeatable, "", changing!("mark");
+    UNMARK: Repeatable, " flags=allow-oom", changing!("unmark");
+    CANCEL: Repeatable, " flags=allow-oom", lua!("cancel");
+    LIST: Repeatable, " flags=no-writes", lua!("bucket", "entry", "list");
+    TAGGED: Repeatable, " flags=allow-oom", changing!("tagged");
+    PEEK_TAGGED: Repeatable, " flags=no-writes", lua!("bucket", "entry", "no_change", "tagged");
+    CLEAR: Write, " flags=allow-oom", changing!("clear");
+    CLAIM: Repeatable, " flags=allow-oom", changing!("claim");
+    LEASE: Repeatable, " flags=allow-oom", lua!("lease");
+    UPLOAD: Repeatable, "", lua!("upload");
+}
+
+impl Script {
+    /// What to run in its place on a server that takes no writes, if it is a read that also tidies up.
+    pub(super) fn read_only(&self) -> Option<&'static Self> {
+        let pairs = [(&LOAD, &PEEK), (&TAGGED, &PEEK_TAGGED)];
+        pairs.into_iter().find(|(usual, _)| ptr::eq(self, *usual)).map(|(_, read_only)| read_only)
+    }
 }
 
 /// A call of a script, being put together.

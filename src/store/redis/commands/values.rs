@@ -6,13 +6,12 @@ use bytes::Bytes;
 use redis::{RedisWrite, ToRedisArgs};
 
 use super::{
-    entry_scripts::plain_form,
     executor::Commands,
     expiry_args::ExpiryArgs,
-    move_ticket::Ticket,
     reply::{Reply, Status},
     script::{self, Invocation},
     streams::WHOLE_STREAM,
+    write_args::GuardArgs,
 };
 use crate::{
     protocol::{Error, Extensions, Guard, Key, Limit, MAX_VALUE_LEN, Remaining, Value},
@@ -40,37 +39,28 @@ fn native_condition(guard: &Guard, extensions: &Extensions) -> Option<Option<&'s
     }
 }
 
-fn guard_args(guard: &Guard) -> Result<(&'static str, Bytes), Error> {
-    Ok(match guard {
-        Guard::Always => ("always", Bytes::new()),
-        Guard::Absent => ("absent", Bytes::new()),
-        Guard::Present => ("present", Bytes::new()),
-        Guard::Tagged(_) => return Err(Error::unsupported("tags, on this store")),
-        Guard::Equals(value) => match value.stream_id() {
-            Some(id) => ("stream", format!("{id:032x}").into()),
-            None => {
-                // Past its own limit, the server hangs up on everyone who shares the connection.
-                Limit::Value.check(value.size(), MAX_VALUE_LEN)?;
-                ("equals", Value::clone(value).into_bytes()?)
-            }
-        },
-    })
+/// A counter's labels are in a key beside it. A plain `SET` of a number would leave them in force.
+fn may_be_counter(bytes: &[u8]) -> bool {
+    bytes.len() <= 20
+        && bytes.strip_prefix(b"-").unwrap_or(bytes).iter().all(u8::is_ascii_digit)
+        && !bytes.is_empty()
 }
 
 impl Commands {
     pub(crate) async fn get(self: Arc<Self>, key: Key) -> Result<Option<Value>, Error> {
-        if !self.fast_paths.values_are_idle() {
+        if !self.fast_paths.values_are_hashes() {
             match self.get_string(&key).await? {
                 Some(Some(bytes)) if Value::is_envelope(&bytes) => {}
                 Some(found) => return Ok(found.map(Value::from)),
                 None => {}
             }
         }
-        let Some((value, remaining)) = Box::pin(self.load(&key, true)).await? else {
-            return Ok(None);
-        };
-        self.fast_paths.note_idle(remaining.lifespan().is_idle());
-        Ok(Some(value))
+        let reply = Box::pin(self.read(&key, true)).await?;
+        if reply.status == Status::Yes {
+            let is_hash = reply.remaining.lifespan().is_idle() || !reply.labels.is_empty();
+            self.fast_paths.note_hash(is_hash);
+        }
+        Ok(self.entry_of(&key, reply)?.map(|(value, _)| value))
     }
 
     /// A plain `GET`. `None` if the key is of another type.
@@ -89,48 +79,23 @@ impl Commands {
         let expiry = ExpiryArgs::of(&extensions)?;
         if let Some(option) = expiry.native()
             && let Some(condition) = native_condition(&guard, &extensions)
+            && extensions.labels().is_none()
+            && !extensions.keeps_labels()
             && self.fast_paths.events_are_off()
             && let Some(bytes) =
                 value.clone().into_bytes().ok().filter(|bytes| !Value::is_envelope(bytes))
+            && !may_be_counter(&bytes)
         {
             let bucket = self.layout.bucket(&key);
             let set =
                 ("SET", self.layout.value_key(bucket, &key), Payload(bytes), option, condition);
             return self.router.query(bucket, set, Effect::Write).await;
         }
-        Box::pin(self.store(&key, value, &guard, expiry, None)).await
-    }
-
-    /// Writes by script. With a `ticket`, only while that is pending, and it is then done.
-    pub(super) async fn store(
-        self: &Arc<Self>,
-        key: &Key,
-        value: Value,
-        guard: &Guard,
-        expiry: ExpiryArgs,
-        ticket: Option<&Ticket>,
-    ) -> Result<bool, Error> {
-        let (guard, expected) = guard_args(guard)?;
-        let upload = match value.is_stream() {
-            true => Some(self.upload_for(key, value.clone()).await?),
-            false => None,
-        };
-        let (form, content) = match &upload {
-            Some(upload) => ("upload", upload.fields().to_string().into()),
-            None => plain_form(value.into_bytes()?),
-        };
-        let args = |call: Invocation| {
-            call.arg(guard).arg(&expected[..]).arg(form).arg(&content[..]).arg(expiry)
-        };
-        let ticket = ticket.map(|ticket| ticket.key(self));
-        let extra_keys: Vec<_> =
-            upload.iter().map(|upload| upload.key()).chain(ticket.as_deref()).collect();
-        let reply = self.on_keys(&script::SET, &[key], &extra_keys, args).await?;
-        Ok(reply.status == Status::Yes)
+        Box::pin(self.set_by_script(&key, value, &guard, &extensions)).await
     }
 
     pub(crate) async fn ttl(&self, key: &Key) -> Result<Option<Remaining>, Error> {
-        let reply = self.on_keys(&script::LOAD, &[key], &[], |call| call).await?;
+        let reply = self.on_keys(&script::LOAD, &[key], |call| call).await?;
         Ok((reply.status == Status::Yes).then_some(reply.remaining))
     }
 
@@ -139,10 +104,11 @@ impl Commands {
         key: &Key,
         renew: bool,
     ) -> Result<Option<(Value, Remaining)>, Error> {
-        let reply = self
-            .on_keys(&script::LOAD, &[key], &[], |call| call.arg(WHOLE_STREAM).arg(renew))
-            .await?;
-        self.entry_of(key, reply)
+        self.entry_of(key, self.read(key, renew).await?)
+    }
+
+    pub(super) async fn read(&self, key: &Key, renew: bool) -> Result<Reply, Error> {
+        self.on_keys(&script::LOAD, &[key], |call| call.arg(WHOLE_STREAM).arg(renew)).await
     }
 
     /// The value in a script's `reply`, which for a large stream is a download from `key`.
@@ -161,7 +127,7 @@ impl Commands {
 
     pub(crate) async fn take(&self, key: &Key) -> Result<Option<Bytes>, Error> {
         let args = |call: Invocation| call.arg("always").arg("").arg(MAX_VALUE_LEN);
-        let reply = self.on_keys(&script::TAKE, &[key], &[], args).await?;
+        let reply = self.on_keys(&script::TAKE, &[key], args).await?;
         if reply.status == Status::TooLarge {
             return Err(Error::TooLarge { limit: Limit::Value, max: MAX_VALUE_LEN });
         }
@@ -169,21 +135,8 @@ impl Commands {
     }
 
     pub(crate) async fn delete(&self, key: &Key, guard: &Guard) -> Result<bool, Error> {
-        let (guard, expected) = guard_args(guard)?;
-        let reply = self
-            .on_keys(&script::TAKE, &[key], &[], |call| call.arg(guard).arg(&expected[..]))
-            .await?;
+        let guard = GuardArgs::of(guard)?;
+        let reply = self.on_keys(&script::TAKE, &[key], |call| call.arg(&guard)).await?;
         Ok(reply.status == Status::Yes)
-    }
-
-    pub(crate) async fn expire(
-        &self,
-        key: &Key,
-        guard: &Guard,
-        extensions: &Extensions,
-    ) -> Result<bool, Error> {
-        let ((guard, expected), expiry) = (guard_args(guard)?, ExpiryArgs::of(extensions)?);
-        let args = |call: Invocation| call.arg(guard).arg(&expected[..]).arg(expiry);
-        Ok(self.on_keys(&script::EXPIRE, &[key], &[], args).await?.status == Status::Yes)
     }
 }

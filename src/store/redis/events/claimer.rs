@@ -119,7 +119,7 @@ impl Claimer {
         let settings = self.settings.lock().clone().ok_or(Error::EventsOff)?;
         let call = self
             .commands
-            .invocation(&script::CLAIM, bucket, keys, &[], true)
+            .invocation(&script::CLAIM, bucket, keys, 0)
             .arg(if settings.shadow_copies { "values" } else { "keys" })
             .arg(settings.retention_millis)
             .arg(settings.capacity.div_ceil(self.commands.layout.buckets() as u64))

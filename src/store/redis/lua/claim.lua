@@ -9,13 +9,13 @@ if ARGV[6] == '1' or not events then
 end
 
 local reported = 0
-for index = 4, #KEYS, 2 do
-  local entry = entry_at(index)
+for number = 1, #KEYS - 2 do
+  local entry = entry_at(number)
   if reclaim(entry) then
     reported = reported + 1
   elseif entry.live and entry.deadline ~= (tonumber(redis.call('ZSCORE', DUE, entry.name)) or NEVER) then
     -- A client that does not track keys has written this one, so its shadow may be out of date.
-    redis.call('UNLINK', entry.shadow)
+    redis.call('UNLINK', shadow_of(entry))
     track(inspect(entry))
   end
 end

@@ -1,6 +1,6 @@
 -- Deletes each entry.
-for index = 4, #KEYS, 2 do
-  local entry = entry_at(index)
+for number = 1, #KEYS - 2 do
+  local entry = inspect(entry_at(number))
   reclaim(entry)
   if entry.live then remove(entry) end
 end

@@ -1,6 +1,6 @@
 -- Copies or moves an entry within one slot.
 -- ARGV[3]: '1' to remove the source.
-local source, target = inspect(entry_at(4)), inspect(entry_at(6))
+local source, target = inspect(entry_at(1)), inspect(entry_at(2))
 local retry = retry_reply(source) or target.move and reply(MOVING, target)
 if retry then return retry end
 reclaim(source)
@@ -12,8 +12,13 @@ remove(target)
 if ARGV[3] == '1' then
   redis.call('RENAME', source.key, target.key)
   untrack(source)
+  unlabel(source)
 else
   redis.call('COPY', source.key, target.key)
 end
-track(inspect(entry_at(6)))
+redis.call('UNLINK', OWN .. 'labels:' .. target.name)
+target = inspect(entry_at(2))
+target.labels = source.labels
+track(target)
+label(target)
 return reply(YES)

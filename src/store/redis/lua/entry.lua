@@ -1,50 +1,72 @@
--- The start of every script: the server's time, and reading an entry.
---
--- KEYS: the due set, the log and the settings, then a value key and its shadow key for each entry.
--- ARGV[1]: the length of what precedes the user's key in a value key.
--- ARGV[2]: '1' if the client has made sure that the value is no envelope.
-local DUE, LOG, SETTINGS = KEYS[1], KEYS[2], KEYS[3]
-local NEVER = 253402300800000
-local NO, YES, MAYBE_ENVELOPE, TOO_LARGE, MOVING = 0, 1, 2, 3, 4
+-- Reading an entry.
+local NO, YES, MAYBE_ENVELOPE, TOO_LARGE, MOVING, NOT_AN_INTEGER, OVERFLOW = 0, 1, 2, 3, 4, 5, 6
 
-local time = redis.call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local events, retention = unpack(redis.call('HMGET', SETTINGS, 'events', 'retention'))
-
--- Lua would print a large number with an exponent.
-local function int(number)
-  return string.format('%d', number)
+local function deadline_of(key)
+  local deadline = redis.call('PEXPIRETIME', key)
+  return deadline == -1 and NEVER or math.min(deadline, NEVER)
 end
 
--- The entry whose value key is KEYS[index], with its deadline and whether it is live.
-local function entry_at(index)
-  local key = KEYS[index]
-  local entry = { key = key, shadow = KEYS[index + 1], name = key:sub(ARGV[1] + 1), idle = 0 }
-  local deadline = redis.call('PEXPIRETIME', key)
-  entry.exists = deadline ~= -2
-  entry.deadline = deadline == -1 and NEVER or math.min(deadline, NEVER)
-  entry.cap = entry.deadline
-  entry.live = entry.deadline > now
+-- The entry under the user's key `name`, with its deadline and whether it is live.
+local function entry_named(name, key)
+  key = key or PREFIX .. name
+  local deadline = deadline_of(key)
+  return { key = key, name = name, deadline = deadline, cap = deadline, idle = 0, live = deadline > now }
+end
+
+-- The same for one of the script's value keys, counted from 1.
+local function entry_at(number)
+  local key = KEYS[number + 2]
+  local entry = entry_named(key:sub(#PREFIX + 1), key)
+  entry.number = number
   return entry
 end
 
--- Fills in what kind of value a live entry is.
+-- `may_be_counter` in `commands/values.rs` must accept all that this does.
+local function is_counter(value)
+  return #value <= 20 and value:find('^-?%d+$') ~= nil
+end
+
+-- Fills in what kind of value a live entry is, and its labels.
+-- `indexed` is the labels that the tag indexes know it by, which a plain SET may have made stale.
 local function inspect(entry)
   if not entry.live then return entry end
   entry.type = redis.call('TYPE', entry.key).ok
   if entry.type == 'hash' then
-    local format, idle, cap, id, size, boxed, move =
-      unpack(redis.call('HMGET', entry.key, 'format', 'idle', 'cap', 'id', 'size', 'boxed', 'move'))
-    entry.foreign = format ~= '1' or not (idle and cap or id and size or boxed)
+    local format, idle, cap, id, size, boxed, move, labels = unpack(redis.call('HMGET', entry.key,
+      'format', 'idle', 'cap', 'id', 'size', 'boxed', 'move', 'labels'))
+    entry.foreign = format ~= '1' or not (idle and cap or id and size or boxed or labels)
     if not entry.foreign then
       entry.id, entry.size, entry.boxed, entry.move = id, tonumber(size), boxed, move
+      entry.labels, entry.indexed = labels, labels
       -- Another program's PERSIST ends the renewals too.
       if idle and entry.deadline < NEVER then entry.idle, entry.cap = tonumber(idle), tonumber(cap) end
     end
+  elseif entry.type == 'string' then
+    -- A counter stays a string, so its labels are in a key beside it.
+    local beside = OWN .. 'labels:' .. entry.name
+    local labels_end = deadline_of(beside)
+    entry.indexed = labels_end >= 0 and redis.call('GET', beside)
+    entry.labels = labels_end == entry.deadline
+      and is_counter(redis.call('GETRANGE', entry.key, 0, 20)) and entry.indexed
   else
-    entry.foreign = entry.type ~= 'string'
+    entry.foreign = true
   end
   return entry
+end
+
+-- The tags among `labels`, as a set. Each label is its kind, its length and its content.
+local function tags_of(labels)
+  local tags, at = {}, 1
+  while labels and at + 4 <= #labels do
+    local kind, length = struct.unpack('>BI4', labels, at)
+    if kind == 1 then tags[labels:sub(at + 5, at + 4 + length)] = true end
+    at = at + 5 + length
+  end
+  return tags
+end
+
+local function index_of(tag)
+  return OWN .. 'tag:' .. tag
 end
 
 local function payload(entry)
@@ -63,12 +85,12 @@ end
 local function reply(status, entry, value)
   local live = entry and entry.live and entry or { deadline = 0, idle = 0, cap = 0 }
   return { status, events and 1 or 0, now, live.deadline, live.idle, live.cap, value or false,
-    live.id or false, live.size or 0, live.move and { live.name, live.move } or false }
+    live.id or false, live.size or 0, live.move or false, live.labels or false, live.number or 0 }
 end
 
 -- The bytes of a string that another program may have stored with its deadline inside.
 local function maybe_envelope(entry)
-  if ARGV[2] == '1' or entry.type ~= 'string' then return end
+  if entry.number <= tonumber(ARGV[2]) or entry.type ~= 'string' then return end
   local head = redis.call('GETRANGE', entry.key, 0, 63)
   -- Most JSON is ruled out by the name of its first field, without reading the rest.
   local first = head:match('^%s*{%s*"([^"\\]*)"')
@@ -99,6 +121,7 @@ local function holds(entry, guard, expected)
   if guard == 'always' then return true end
   if guard == 'absent' then return not entry.live end
   if guard == 'present' or not entry.live then return entry.live end
+  if guard == 'tagged' then return tags_of(entry.labels)[expected] end
   if guard == 'stream' then return entry.id == expected end
   return (not entry.id or entry.size == #expected) and payload(entry) == expected
 end

@@ -1,7 +1,7 @@
 -- Says of each entry whether it is live.
 local statuses = {}
-for index = 4, #KEYS, 2 do
-  local entry = inspect(entry_at(index))
+for number = 1, #KEYS - 2 do
+  local entry = inspect(entry_at(number))
   statuses[#statuses + 1] = maybe_envelope(entry) and MAYBE_ENVELOPE
     or entry.move and MOVING or entry.live and YES or NO
 end

@@ -1,7 +1,7 @@
 -- Reads an entry's lifespan, and perhaps its value.
 -- ARGV[3]: the longest stream to give whole, or nothing to give no value.
 -- ARGV[4]: '1' to renew an idle deadline.
-local entry = inspect(entry_at(4))
+local entry = inspect(entry_at(1))
 reclaim(entry)
 if not entry.live then return reply(NO) end
 local retry = envelope_reply(entry)

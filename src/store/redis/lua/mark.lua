@@ -2,7 +2,7 @@
 -- so a plain SET removes it, and a plain GET fails and falls back on a script that sees it.
 --
 -- ARGV[3]: the longest stream to give whole. ARGV[4]: the mark.
-local entry = inspect(entry_at(4))
+local entry = inspect(entry_at(1))
 -- This call is repeated if its reply was lost.
 if entry.move == ARGV[4] then entry.move = nil end
 local retry = retry_reply(entry)
@@ -14,7 +14,9 @@ local value = short_payload(entry, ARGV[3])
 if entry.type == 'string' then
   redis.call('UNLINK', entry.key)
   redis.call('HSET', entry.key, 'format', '1', 'value', value, 'boxed', 'move', 'move', ARGV[4])
-  if entry.deadline < NEVER then redis.call('PEXPIREAT', entry.key, int(entry.deadline)) end
+  if entry.labels then redis.call('HSET', entry.key, 'labels', entry.labels) end
+  redis.call('UNLINK', OWN .. 'labels:' .. entry.name)
+  expire_at(entry.key, entry.deadline)
 else
   redis.call('HSET', entry.key, 'move', ARGV[4])
 end

@@ -1,6 +1,6 @@
 -- Deletes an entry if its guard holds, and may give its value.
 -- ARGV[3..4]: the guard. ARGV[5]: the longest value to give, or nothing for a plain delete.
-local entry = inspect(entry_at(4))
+local entry = inspect(entry_at(1))
 local retry = retry_reply(entry)
 if retry then return retry end
 local longest = tonumber(ARGV[5] or '')

@@ -128,7 +128,7 @@ impl Batch {
 /// Whether a replica would answer `command`. It refuses writes, and every script that may write.
 fn is_read(command: &Cmd) -> bool {
     let name = command.args_iter().next();
-    matches!(name, Some(Arg::Simple(b"GET" | b"HGET" | b"HMGET" | b"SCAN" | b"XRANGE")))
+    matches!(name, Some(Arg::Simple(b"GET" | b"MGET" | b"HGET" | b"HMGET" | b"SCAN" | b"XRANGE")))
 }
 
 fn command_bytes(command: &Cmd) -> usize {

@@ -1,0 +1,20 @@
+-- The start of most scripts: the keys of one bucket, and the server's time.
+--
+-- KEYS[1] is what our own keys start with, KEYS[2] the settings, and the rest are value keys. Other
+-- keys are named from these, and are in the same slot. KEYS[1] never exists, so a Cluster turns the
+-- whole script away while that slot migrates.
+-- ARGV[1]: what precedes the user's key in a value key.
+-- ARGV[2]: how many of the first entries the client has found to be no envelopes.
+local OWN, SETTINGS, PREFIX = KEYS[1], KEYS[2], ARGV[1]
+local DUE, LOG = OWN .. 'due', OWN .. 'log'
+local NEVER = 253402300800000
+
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local events, retention = unpack(redis.call('HMGET', SETTINGS, 'events', 'retention'))
+
+-- Lua would print a large number with an exponent.
+local function int(number)
+  return string.format('%d', number)
+end
+
