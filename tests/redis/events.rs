@@ -49,7 +49,7 @@ pub(crate) async fn lapse(kv: &Kv, keys: &[&str]) {
     }
 }
 
-fn logged(server: &Server) -> usize {
+pub(crate) fn logged(server: &Server) -> usize {
     server.query(("XLEN", "ttl#ttl:log"))
 }
 
@@ -269,7 +269,7 @@ async fn the_keys_of_version_1_are_read_and_what_nobody_needs_is_trimmed() {
     let oldest = || {
         server.query::<Vec<(String, BTreeMap<String, String>)>>(("XRANGE", "ttl#ttl:log", "-", "+"))
     };
-    eventually("the log is trimmed", async || oldest()[0].0 == "2000-2").await;
+    eventually("the log is trimmed", async || oldest()[0].0 == "3000-3").await;
     let stream = next(&mut member).await.unwrap();
     assert_eq!((stream.id(), stream.value()), ("e3", None));
     assert_eq!(stream.expires_at(), UNIX_EPOCH + Duration::from_millis(2900));

@@ -2,15 +2,18 @@
 
 mod access;
 mod atomics;
+mod backpressure;
 mod callers;
 mod conformance;
 mod counters;
+mod event_costs;
 mod events;
 mod events_across_instances;
 mod format;
 #[path = "../support/layers.rs"]
 mod layers;
 mod get_many;
+mod groups;
 mod leases;
 mod model;
 mod native;

@@ -12,7 +12,7 @@ use tower_service::Service;
 
 use super::{
     commands::Commands,
-    events::{Claimer, Notifications, subscribe},
+    events::{Claimer, Notifications, delete_group, groups, subscribe},
 };
 use crate::protocol::{Capabilities, Error, Kind, Op, OpKind, OpSet, Request, Response};
 
@@ -34,6 +34,8 @@ const ANSWERED: OpSet = OpSet::NATIVE_MINIMUM.with(&[
     OpKind::Sweep,
     OpKind::StartEvents,
     OpKind::Subscribe,
+    OpKind::Groups,
+    OpKind::DeleteGroup,
     OpKind::Close,
 ]);
 
@@ -125,6 +127,8 @@ impl Parts {
             Op::Subscribe(subscription) => {
                 Response::Events(subscribe(claimer, *subscription).await?)
             }
+            Op::Groups { prefix } => Response::Groups(groups(commands, &prefix).await?),
+            Op::DeleteGroup(group) => Response::written(delete_group(commands, &group).await?),
             Op::Close => {
                 claimer.close();
                 commands.router.close();
@@ -135,13 +139,9 @@ impl Parts {
                 ours.streams = true;
                 ours.into()
             }
-            Op::Groups { .. }
-            | Op::DeleteGroup(_)
-            | Op::DeleteDue(_)
-            | Op::Read { .. }
-            | Op::Commit(_)
-            | Op::Due { .. }
-            | Op::Log(_) => Response::Unsupported,
+            Op::DeleteDue(_) | Op::Read { .. } | Op::Commit(_) | Op::Due { .. } | Op::Log(_) => {
+                Response::Unsupported
+            }
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Runs a script on entries, and again after clearing what the script cannot deal with alone.
 
-use std::{ops::Range, time::Duration};
+use std::{mem, ops::Range, time::Duration};
 
 use bytes::Bytes;
 
@@ -47,7 +47,7 @@ impl Commands {
                 }
                 continue;
             }
-            self.fast_paths.note_events(reply.events_on, asked);
+            self.fast_paths.note_tracked(mem::take(&mut reply.tracked), asked);
             let Some(mark) = reply.mark.take() else { return Ok(reply) };
             let ticket = Ticket::from_mark(self, &mark)?;
             if reply.status != Status::Moving {

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use redis::FromRedisValue;
+use futures_util::future::join_all;
+use redis::{FromRedisValue, ToRedisArgs};
 
 use super::{
     fast_paths::FastPaths,
-    script::{Invocation, Script},
+    script::{Invocation, Script, TRIM},
+    trim::{Trim, Trimmed},
 };
 use crate::{
     protocol::{Error, Key},
     store::redis::{
         layout::Layout,
-        transport::{CommandResult, Failure, Router, parse},
+        transport::{CommandResult, Effect, Failure, Router, parse},
     },
 };
 
@@ -47,7 +49,7 @@ impl Commands {
     }
 
     pub(crate) async fn run<T: FromRedisValue>(&self, call: Invocation) -> Result<T, Error> {
-        let mut answer = self.eval(call.script, &call).await;
+        let mut answer = self.making_room(call.bucket, || self.eval(call.script, &call)).await;
         if answer.as_ref().is_err_and(Failure::blocks_writes)
             && let Some(read_only) = call.script.read_only()
         {
@@ -55,6 +57,45 @@ impl Commands {
             answer = self.eval(read_only, &call).await;
         }
         parse(answer, call.script.effect)
+    }
+
+    /// Sends a native command that a full server would refuse.
+    pub(super) async fn write_natively<T: FromRedisValue>(
+        &self,
+        bucket: usize,
+        args: impl ToRedisArgs,
+        effect: Effect,
+    ) -> Result<T, Error> {
+        parse(self.making_room(bucket, || self.router.send(bucket, &args, effect)).await, effect)
+    }
+
+    /// While the server is full, drops events that no group needs, and sends the command again.
+    async fn making_room<F: Future<Output = CommandResult>>(
+        &self,
+        bucket: usize,
+        send: impl Fn() -> F,
+    ) -> CommandResult {
+        let mut may_make_room = true;
+        loop {
+            match send().await {
+                Err(failure) if may_make_room && failure.code() == Some("OOM") => {}
+                answer => return answer,
+            }
+            // Even if this drops nothing, another caller may just have made room.
+            may_make_room = Box::pin(self.drop_unneeded_events(bucket)).await;
+        }
+    }
+
+    /// Trims each log on the server that has `bucket`, and says whether that got anywhere.
+    async fn drop_unneeded_events(&self, bucket: usize) -> bool {
+        let (full, mut trims) = (self.router.node(bucket), Vec::new());
+        for bucket in 0..self.layout.buckets() {
+            if Arc::ptr_eq(&self.router.node(bucket), &full) {
+                let call = self.invocation(&TRIM, bucket, &[], 0).arg(Trim::AllUnneeded);
+                trims.push(async move { parse(self.eval(&TRIM, &call).await, TRIM.effect) });
+            }
+        }
+        join_all(trims).await.into_iter().flatten().any(|trimmed: Trimmed| trimmed.made_progress)
     }
 
     async fn eval(&self, script: &Script, call: &Invocation) -> CommandResult {

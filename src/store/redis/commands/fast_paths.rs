@@ -1,14 +1,18 @@
 //! Whether the next get or set should be a native command or a script, going by recent replies.
 
 use std::{
-    sync::atomic::{AtomicBool, AtomicU64, Ordering},
+    sync::atomic::{AtomicBool, Ordering},
     time::Instant,
 };
 
+use parking_lot::RwLock;
+
+use super::tracked_keys::TrackedKeys;
+
 pub(crate) struct FastPaths {
     start: Instant,
-    /// Until when, in milliseconds from `start`, the prefix is taken to have events off.
-    events_off_until: AtomicU64,
+    /// Until when, in milliseconds from `start`, only these keys are taken to make events.
+    tracked: RwLock<(u64, TrackedKeys)>,
     /// Whether the last value read was idle or tagged. A plain `GET` of a hash is a wasted round trip.
     hash_values: AtomicBool,
 }
@@ -20,7 +24,7 @@ impl FastPaths {
     pub(crate) fn new() -> Self {
         Self {
             start: Instant::now(),
-            events_off_until: AtomicU64::new(0),
+            tracked: RwLock::default(),
             hash_values: AtomicBool::new(false),
         }
     }
@@ -30,14 +34,17 @@ impl FastPaths {
         self.start.elapsed().as_millis() as u64
     }
 
-    /// Records whether events are `on`, as of when the server was `asked`: its reply may be seen late.
-    pub(crate) fn note_events(&self, on: bool, asked: u64) {
-        let until = if on { 0 } else { asked + Self::TRUST_MILLIS };
-        self.events_off_until.store(until, Ordering::Relaxed);
+    /// Records which keys make events, as of when the server was `asked`: its reply may be seen late.
+    pub(crate) fn note_tracked(&self, keys: TrackedKeys, asked: u64) {
+        let (mut tracked, until) = (self.tracked.write(), asked + Self::TRUST_MILLIS);
+        if until >= tracked.0 {
+            *tracked = (until, keys);
+        }
     }
 
-    pub(crate) fn events_are_off(&self) -> bool {
-        self.now() < self.events_off_until.load(Ordering::Relaxed)
+    pub(crate) fn makes_no_event(&self, key: &[u8]) -> bool {
+        let tracked = self.tracked.read();
+        self.now() < tracked.0 && !tracked.1.contains(key)
     }
 
     pub(crate) fn note_hash(&self, is_hash: bool) {

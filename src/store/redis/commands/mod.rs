@@ -12,8 +12,15 @@ mod scan;
 pub(super) mod script;
 mod streams;
 mod tagged;
+mod tracked_keys;
+mod trim;
 mod values;
 mod write_args;
 mod writes;
 
-pub(super) use self::{executor::Commands, fast_paths::FastPaths};
+pub(super) use self::{
+    executor::Commands,
+    fast_paths::FastPaths,
+    tracked_keys::TrackedKeys,
+    trim::{Trim, Trimmed},
+};

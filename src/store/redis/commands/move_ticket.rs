@@ -68,7 +68,7 @@ impl Ticket {
 
     pub(super) async fn create(&self, commands: &Commands) -> Result<(), Error> {
         let set = ("SET", self.key(commands), "pending", "NX", "PX", TICKET_MILLIS);
-        commands.router.query(self.bucket, set, Effect::Repeatable).await
+        commands.write_natively(self.bucket, set, Effect::Repeatable).await
     }
 
     pub(super) async fn state(&self, commands: &Commands) -> Result<TicketState, Error> {

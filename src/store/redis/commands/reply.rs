@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use redis::FromRedisValue;
 
+use super::tracked_keys::TrackedKeys;
 use crate::protocol::{Labels, Lifespan, Remaining, Timestamp};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +37,7 @@ impl FromRedisValue for Status {
 /// What `reply` in `entry.lua` gives.
 pub(crate) struct Reply {
     pub(crate) status: Status,
-    pub(crate) events_on: bool,
+    pub(crate) tracked: TrackedKeys,
     pub(crate) remaining: Remaining,
     pub(crate) value: Option<Bytes>,
     /// The id and the size of a stream.
@@ -52,13 +53,13 @@ impl FromRedisValue for Reply {
     fn from_redis_value(reply: redis::Value) -> Result<Self, redis::ParsingError> {
         type Text = Option<String>;
         type Data = Option<Bytes>;
-        type Fields = (Status, bool, u64, u64, u64, u64, Data, Text, u64, Text, Data, usize);
-        let (status, events_on, now, deadline, idle, cap, value, id, size, mark, labels, number) =
+        type Fields = (Status, Bytes, u64, u64, u64, u64, Data, Text, u64, Text, Data, usize);
+        let (status, tracked, now, deadline, idle, cap, value, id, size, mark, labels, number) =
             Fields::from_redis_value(reply)?;
         let [now, deadline, cap] = [now, deadline, cap].map(Timestamp::from_millis);
         Ok(Self {
             status,
-            events_on,
+            tracked: TrackedKeys(tracked),
             // Another program may have moved the deadline past the cap.
             remaining: Remaining::new(Lifespan::new(deadline, idle, cap.max(deadline)), now),
             value,

@@ -19,7 +19,7 @@ macro_rules! lua {
 /// A script with the parts that change entries.
 macro_rules! changing {
     ($last:literal) => {
-        lua!("bucket", "entry", "due", "tags", "change", $last)
+        lua!("bucket", "entry", "log", "due", "tags", "change", $last)
     };
 }
 
@@ -51,7 +51,12 @@ scripts! {
     PEEK_TAGGED: Repeatable, " flags=no-writes", lua!("bucket", "entry", "no_change", "tagged");
     CLEAR: Write, " flags=allow-oom", changing!("clear");
     CLAIM: Repeatable, " flags=allow-oom", changing!("claim");
-    LEASE: Repeatable, " flags=allow-oom", lua!("lease");
+    BACKFILL: Repeatable, " flags=allow-oom", changing!("backfill");
+    TRIM: Repeatable, " flags=allow-oom", lua!("bucket", "log", "trim");
+    LEASE: Repeatable, " flags=allow-oom", lua!("bucket", "log", "release", "lease");
+    ACK: Repeatable, " flags=allow-oom", lua!("bucket", "log", "release", "ack");
+    GROUPS: Repeatable, " flags=no-writes", lua!("bucket", "log", "groups");
+    DELETE_GROUP: Write, " flags=allow-oom", lua!("bucket", "log", "release", "delete_group");
     UPLOAD: Repeatable, "", lua!("upload");
 }
 

@@ -81,7 +81,7 @@ impl Commands {
             && let Some(condition) = native_condition(&guard, &extensions)
             && extensions.labels().is_none()
             && !extensions.keeps_labels()
-            && self.fast_paths.events_are_off()
+            && self.fast_paths.makes_no_event(&key)
             && let Some(bytes) =
                 value.clone().into_bytes().ok().filter(|bytes| !Value::is_envelope(bytes))
             && !may_be_counter(&bytes)
@@ -89,7 +89,7 @@ impl Commands {
             let bucket = self.layout.bucket(&key);
             let set =
                 ("SET", self.layout.value_key(bucket, &key), Payload(bytes), option, condition);
-            return self.router.query(bucket, set, Effect::Write).await;
+            return self.write_natively(bucket, set, Effect::Write).await;
         }
         Box::pin(self.set_by_script(&key, value, &guard, &extensions)).await
     }

@@ -2,39 +2,30 @@
 //!
 //! Keyspace notifications come only when the server happens to reclaim a key, which can take an hour.
 //! So each write also puts its key in a due set, and each instance with events on polls that.
+//! Once polling falls behind, the writes claim entries too: see `help_claim` in `due.lua`.
 
 use std::{
-    pin::pin,
     sync::{Arc, Weak},
     time::Duration,
 };
 
-use bytes::Bytes;
-use futures_util::{
-    TryStreamExt,
-    future::{join_all, try_join_all},
-};
+use futures_util::future::{join_all, try_join_all};
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
     time::{Instant, MissedTickBehavior, interval_at, sleep, timeout},
 };
 
-use super::log::Position;
+use super::{backfill::backfill, log::Position, trimmer::keep_trimming};
 use crate::{
-    protocol::{Error, Key, LogSettings},
-    store::redis::{
-        commands::{Commands, FastPaths, script},
-        transport::Effect,
-    },
+    protocol::{Error, LogSettings},
+    store::redis::commands::{Commands, TrackedKeys, script},
     sync::Background,
     telemetry::Counter,
 };
 
 /// How long the first claim waits for a subscriber, who would miss what expired while no instance ran.
 const GRACE: Duration = Duration::from_millis(200);
-/// How many polls there are to each trim of the log.
-const TRIM_EVERY: u64 = 20;
 
 /// Polls the due sets, and has the server log an event for each entry that has expired.
 pub(crate) struct Claimer {
@@ -45,15 +36,7 @@ pub(crate) struct Claimer {
     pub(super) subscribed: watch::Sender<bool>,
     poller: Background,
     backfill: Background,
-}
-
-/// What a claim does besides reporting entries.
-#[derive(Clone, Copy, PartialEq)]
-enum Extra {
-    Nothing,
-    /// Makes this instance's settings those of the prefix.
-    Configure,
-    Trim,
+    trimmer: Background,
 }
 
 impl Claimer {
@@ -65,26 +48,33 @@ impl Claimer {
             subscribed: watch::Sender::default(),
             poller: Background::default(),
             backfill: Background::default(),
+            trimmer: Background::default(),
         }
     }
 
     pub(crate) fn close(&self) {
         self.poller.stop();
         self.backfill.stop();
+        self.trimmer.stop();
         self.heads.send_replace(Vec::new());
     }
 
     pub(crate) async fn start(self: &Arc<Self>, settings: LogSettings) -> Result<(), Error> {
         let buckets = self.commands.layout.buckets();
+        let tracked = TrackedKeys::of(&settings);
         *self.settings.lock() = Some(settings);
         self.heads.send_modify(|heads| heads.resize(buckets, Position::default()));
-        try_join_all((0..buckets).map(|bucket| self.claim(bucket, &[], Extra::Configure))).await?;
-        self.commands.fast_paths.note_events(true, self.commands.fast_paths.now());
+        try_join_all((0..buckets).map(|bucket| self.claim(bucket, true))).await?;
+        // No reply to a call from before may take its place.
+        self.commands.fast_paths.note_tracked(tracked, self.commands.fast_paths.now() + 1);
 
         let (claimer, subscribed) = (Arc::downgrade(self), self.subscribed.subscribe());
         self.poller.start(&self.commands.router.supervisor, move || {
             poll_all(claimer.clone(), subscribed.clone(), buckets)
         });
+        let commands = Arc::downgrade(&self.commands);
+        self.trimmer
+            .start(&self.commands.router.supervisor, move || keep_trimming(commands.clone()));
         Ok(())
     }
 
@@ -93,39 +83,38 @@ impl Claimer {
         if self.settings.lock().is_none() {
             return Ok(0);
         }
-        let counts = try_join_all(
-            (0..self.commands.layout.buckets()).map(|bucket| self.drain(bucket, Extra::Nothing)),
-        );
+        let counts =
+            try_join_all((0..self.commands.layout.buckets()).map(|bucket| self.drain(bucket)));
         Ok(counts.await?.into_iter().sum())
     }
 
-    /// Claims until nothing in `bucket` is due. A script must be told its keys, so each reply names
-    /// the keys for the next call.
-    async fn drain(self: &Arc<Self>, bucket: usize, extra: Extra) -> Result<u64, Error> {
-        let (mut total, mut due) = self.claim(bucket, &[], extra).await?;
-        while !due.is_empty() {
-            let (reported, next) = self.claim(bucket, &Vec::from_iter(&due), extra).await?;
-            (total, due) = (total + reported, next);
+    /// Claims until nothing in `bucket` is due.
+    async fn drain(self: &Arc<Self>, bucket: usize) -> Result<u64, Error> {
+        let mut total = 0;
+        loop {
+            let (reported, has_more) = self.claim(bucket, false).await?;
+            total += reported;
+            if !has_more {
+                return Ok(total);
+            }
         }
-        Ok(total)
     }
 
-    async fn claim(
-        self: &Arc<Self>,
-        bucket: usize,
-        keys: &[&Key],
-        extra: Extra,
-    ) -> Result<(u64, Vec<Key>), Error> {
+    /// Gives how many entries it reported, and whether more may be due. With `configure`, it only
+    /// makes this instance's settings those of the prefix.
+    async fn claim(self: &Arc<Self>, bucket: usize, configure: bool) -> Result<(u64, bool), Error> {
         let settings = self.settings.lock().clone().ok_or(Error::EventsOff)?;
         let call = self
             .commands
-            .invocation(&script::CLAIM, bucket, keys, 0)
+            .invocation(&script::CLAIM, bucket, &[], 0)
+            .arg(configure)
             .arg(if settings.shadow_copies { "values" } else { "keys" })
             .arg(settings.retention_millis)
             .arg(settings.capacity.div_ceil(self.commands.layout.buckets() as u64))
-            .arg(extra == Extra::Configure)
-            .arg((extra == Extra::Trim).then_some(LogSettings::LINGER_MILLIS));
-        let (reported, head, scanned, due): (u64, Position, bool, Vec<Bytes>) =
+            // Lua's numbers are exact only up to 2^53.
+            .arg(settings.capacity_bytes.min(1 << 53))
+            .arg(&TrackedKeys::of(&settings).0[..]);
+        let (reported, has_more, head, scanned): (u64, bool, Position, bool) =
             self.commands.run(call).await?;
         self.heads.send_if_modified(|heads| {
             heads.get_mut(bucket).is_some_and(|known| std::mem::replace(known, head) != head)
@@ -134,48 +123,13 @@ impl Claimer {
             self.start_backfill();
         }
         Counter::Swept.add(reported);
-        Ok((reported, due.into_iter().map(Key::from).collect()))
+        Ok((reported, has_more))
     }
 
-    fn start_backfill(self: &Arc<Self>) {
-        let claimer = Arc::downgrade(self);
-        self.backfill.start(&self.commands.router.supervisor, move || {
-            let claimer = claimer.clone();
-            async move {
-                if let Err(error) = backfill(&claimer).await {
-                    tracing::debug!(%error, "the keys from before events were on are not all tracked yet");
-                    sleep(Duration::from_secs(1)).await;
-                }
-            }
-        });
+    fn start_backfill(&self) {
+        let commands = Arc::downgrade(&self.commands);
+        self.backfill.start(&self.commands.router.supervisor, move || backfill(commands.clone()));
     }
-
-    async fn track_all(self: Arc<Self>) -> Result<(), Error> {
-        let mut pages = pin!(Arc::clone(&self.commands).scan(Key::default()));
-        while let Some(page) = pages.try_next().await? {
-            let buckets = self.commands.layout.by_bucket(&page);
-            try_join_all(
-                buckets.iter().map(|(&bucket, keys)| self.claim(bucket, keys, Extra::Nothing)),
-            )
-            .await?;
-        }
-        Ok(())
-    }
-}
-
-/// Tracks the keys that were written while events were off. The second scan finds what other
-/// instances wrote before they learned that events are on.
-async fn backfill(claimer: &Weak<Claimer>) -> Result<(), Error> {
-    let upgrade = || claimer.upgrade().ok_or(Error::Closed);
-    upgrade()?.track_all().await?;
-    sleep(Duration::from_millis(FastPaths::TRUST_MILLIS + 100)).await;
-    upgrade()?.track_all().await?;
-    let commands = Arc::clone(&upgrade()?.commands);
-    for bucket in 0..commands.layout.buckets() {
-        let done = ("HSET", commands.layout.own_key(bucket, "settings", b""), "scanned", 1);
-        commands.router.query::<()>(bucket, done, Effect::Repeatable).await?;
-    }
-    Ok(())
 }
 
 async fn poll_all(claimer: Weak<Claimer>, mut subscribed: watch::Receiver<bool>, buckets: usize) {
@@ -190,12 +144,10 @@ async fn poll(claimer: &Weak<Claimer>, bucket: usize, start: Instant, period: Du
     let mut ticks = interval_at(start, period);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     let mut failing = false;
-    for count in 0_u64.. {
+    loop {
         ticks.tick().await;
         let Some(claimer) = claimer.upgrade() else { return };
-        let drained = claimer
-            .drain(bucket, if count % TRIM_EVERY == 0 { Extra::Trim } else { Extra::Nothing })
-            .await;
+        let drained = claimer.drain(bucket).await;
         if let (Err(error), false) = (&drained, failing) {
             tracing::warn!(%error, bucket, "claiming expired entries failed, and will be tried again");
         }

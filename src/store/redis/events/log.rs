@@ -1,19 +1,14 @@
 //! The event log of a bucket: its entries, and the commands on it.
 
-use std::{collections::HashMap, fmt, sync::Arc};
+use std::{collections::HashMap, fmt};
 
 use bytes::Bytes;
 use redis::FromRedisValue;
 
 use crate::{
-    protocol::{Error, Expired, Key, Timestamp},
-    store::redis::{
-        commands::{
-            Commands,
-            script::{self, Invocation},
-        },
-        transport::Effect,
-    },
+    protocol::{Error, Expired, Timestamp},
+    store::redis::{commands::Commands, transport::Effect},
+    telemetry::events_lost,
 };
 
 /// The id of an event in a log: when it was logged, and how many there have been.
@@ -37,6 +32,12 @@ impl fmt::Display for Position {
 }
 
 pub(crate) type Fields = HashMap<String, Bytes>;
+pub(super) type Batch = Vec<Result<Expired, Error>>;
+
+/// Every bucket, starting after `last`.
+pub(super) fn in_turn(last: usize, buckets: usize) -> impl Iterator<Item = usize> {
+    (1..=buckets).map(move |step| (last + step) % buckets)
+}
 
 pub(crate) fn event(mut fields: Fields) -> Result<Expired, Error> {
     let mut text = |name: &str| String::from_utf8(fields.remove(name)?.into()).ok();
@@ -54,28 +55,34 @@ pub(super) async fn head(commands: &Commands, bucket: usize) -> Result<Position,
     Ok(head.unwrap_or_default())
 }
 
-/// Starts a call of `lease.lua`.
-pub(super) fn lease(commands: &Commands, bucket: usize, group: &Key) -> Invocation {
-    let keys = ["log", "settings"].map(|kind| commands.layout.own_key(bucket, kind, b""));
-    Invocation::new(&script::LEASE, bucket, 2).arg(&keys[..]).arg(group.as_bytes())
+/// The bytes of an event's key and value.
+pub(super) fn size(fields: &Fields) -> usize {
+    let recorded = fields.get("size").and_then(|size| str::from_utf8(size).ok()?.parse().ok());
+    recorded.unwrap_or_else(|| fields.values().map(Bytes::len).sum())
 }
 
-/// Makes `event` one that a member of `group` has to acknowledge.
-pub(super) fn leased(
-    event: Expired,
-    commands: &Arc<Commands>,
+/// The events of `page`, with the large values that are kept apart from the log. An event whose value
+/// has been trimmed meanwhile is lost.
+pub(super) async fn with_values(
+    commands: &Commands,
     bucket: usize,
-    group: &Key,
-    position: Position,
-) -> Expired {
-    let (commands, group) = (Arc::downgrade(commands), group.clone());
-    event.leased(1, move || {
-        let (commands, group) = (commands.upgrade(), group.clone());
-        async move {
-            let commands = commands.ok_or(Error::Closed)?;
-            let log = commands.layout.own_key(bucket, "log", b"");
-            let ack = ("XACK", log, group.as_bytes(), position.to_string());
-            commands.router.query(bucket, ack, Effect::Repeatable).await
+    page: Vec<(Position, Fields)>,
+) -> Result<Batch, Error> {
+    let apart = page.iter().filter(|(_, fields)| fields.contains_key("apart"));
+    let ids = Vec::from_iter(apart.map(|(position, _)| position.to_string()));
+    let mut values = Vec::<Option<Bytes>>::new();
+    if !ids.is_empty() {
+        let keys = ids.iter().map(|id| commands.layout.own_key(bucket, "event:", id.as_bytes()));
+        let read = ("MGET", Vec::from_iter(keys));
+        values = commands.router.query(bucket, read, Effect::Repeatable).await?;
+    }
+    let mut values = values.into_iter();
+    let events = page.into_iter().map(|(_, mut fields)| {
+        if fields.contains_key("apart") {
+            let value = values.next().flatten().ok_or_else(|| events_lost(Some(1)))?;
+            fields.insert("value".into(), value);
         }
-    })
+        event(fields)
+    });
+    Ok(events.collect())
 }

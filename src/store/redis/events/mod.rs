@@ -1,9 +1,18 @@
 //! Expiry events, and the server's own keyspace notifications.
 
+mod backfill;
 mod claimer;
+mod groups;
+mod listener;
 pub(super) mod log;
+mod member;
 mod notifications;
 mod subscriber;
+mod trimmer;
 
 pub use self::notifications::Notifications;
-pub(super) use self::{claimer::Claimer, subscriber::subscribe};
+pub(super) use self::{
+    claimer::Claimer,
+    groups::{delete_group, groups},
+    subscriber::subscribe,
+};

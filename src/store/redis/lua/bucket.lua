@@ -11,7 +11,13 @@ local NEVER = 253402300800000
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local events, retention = unpack(redis.call('HMGET', SETTINGS, 'events', 'retention'))
+local events, retention, only = unpack(redis.call('HMGET', SETTINGS, 'events', 'retention', 'only'))
+-- The prefixes of the keys that make events, each after its length. The default is the empty prefix.
+only = events and (only or '\0\0\0\0') or ''
+
+-- A script holds the server, so one that works through a list stops once it has used up this budget.
+-- Each step costs the bytes that it copies, and STEP more.
+local budget, STEP = 2 * 1024 * 1024, 4096
 
 -- Lua would print a large number with an exponent.
 local function int(number)

@@ -1,34 +1,17 @@
--- Looks at the given entries again, reports those that have expired, and names the next ones due.
+-- Reports entries that have expired. Gives their number, whether more may be due, the last event, and
+-- whether the keys from before the present settings have been tracked.
 --
--- ARGV[3..5]: this instance's events, retention and capacity. ARGV[6]: '1' to make them the prefix's
--- even if it has others. ARGV[7]: for how long an event that nobody needs is kept, or nothing to
--- leave the log as it is.
-if ARGV[6] == '1' or not events then
-  events, retention = ARGV[3], ARGV[4]
-  redis.call('HSET', SETTINGS, 'format', '1', 'events', events, 'retention', retention, 'capacity', ARGV[5])
+-- ARGV[3]: '1' to make this instance's settings the prefix's, even if it has others, and claim nothing.
+-- ARGV[4..]: those settings, as `Claimer::claim` gives them.
+if ARGV[3] == '1' or not events then
+  if only ~= ARGV[8] then redis.call('HDEL', SETTINGS, 'scanned') end
+  events, retention, only = ARGV[4], ARGV[5], ARGV[8]
+  redis.call('HSET', SETTINGS, 'format', '2', 'events', events, 'retention', retention,
+    'capacity', ARGV[6], 'capacity_bytes', ARGV[7], 'only', only, 'tended', int(now), 'allowed', ARGV[7])
 end
 
-local reported = 0
-for number = 1, #KEYS - 2 do
-  local entry = entry_at(number)
-  if reclaim(entry) then
-    reported = reported + 1
-  elseif entry.live and entry.deadline ~= (tonumber(redis.call('ZSCORE', DUE, entry.name)) or NEVER) then
-    -- A client that does not track keys has written this one, so its shadow may be out of date.
-    redis.call('UNLINK', shadow_of(entry))
-    track(inspect(entry))
-  end
-end
-
-if ARGV[7] and redis.call('XLEN', LOG) > 0 then
-  local from = now - ARGV[7]
-  for _, group in ipairs(redis.call('XINFO', 'GROUPS', LOG)) do
-    local needed = redis.call('XPENDING', LOG, group[2])[2] or group[8]
-    from = math.min(from, tonumber(needed:match('%d+')))
-  end
-  redis.call('XTRIM', LOG, 'MINID', int(math.max(from, now - retention, 0)))
-end
-
+local MOST = 256
+local reported, seen = claim_due(now, ARGV[3] == '1' and 0 or MOST)
 local head, scanned = unpack(redis.call('HMGET', SETTINGS, 'head', 'scanned'))
-local due = redis.call('ZRANGE', DUE, '-inf', int(now), 'BYSCORE', 'LIMIT', 0, 200)
-return { reported, head or '0-0', scanned and 1 or 0, due }
+local has_more = seen == MOST or budget <= 0
+return { reported, has_more and 1 or 0, head or '0-0', (scanned == '1' or scanned == only) and 1 or 0 }

@@ -21,4 +21,5 @@ target = inspect(entry_at(2))
 target.labels = source.labels
 track(target)
 label(target)
+help_claim()
 return reply(YES)

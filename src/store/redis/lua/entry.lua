@@ -84,19 +84,22 @@ end
 -- What `Reply` in `commands/reply.rs` parses.
 local function reply(status, entry, value)
   local live = entry and entry.live and entry or { deadline = 0, idle = 0, cap = 0 }
-  return { status, events and 1 or 0, now, live.deadline, live.idle, live.cap, value or false,
+  return { status, only, now, live.deadline, live.idle, live.cap, value or false,
     live.id or false, live.size or 0, live.move or false, live.labels or false, live.number or 0 }
 end
 
 -- The bytes of a string that another program may have stored with its deadline inside.
-local function maybe_envelope(entry)
+local function maybe_envelope(entry, unread)
   if entry.number <= tonumber(ARGV[2]) or entry.type ~= 'string' then return end
   local head = redis.call('GETRANGE', entry.key, 0, 63)
   -- Most JSON is ruled out by the name of its first field, without reading the rest.
   local first = head:match('^%s*{%s*"([^"\\]*)"')
   if first and first ~= '@unikvs/ttl' and first ~= 'expiresAt' and first ~= 'data' then return end
   if not (head:find('^%s*{') or head:find('^%s+$') or head:find('^\255@ttl')) then return end
+  -- A listing that has used up its budget leaves the reading to the client.
+  if unread and budget <= 0 then return true end
   local value = payload(entry)
+  budget = budget - #value
   return (head:byte() == 255 or value:find('@unikvs', 1, true)) and value
 end
 

@@ -8,6 +8,7 @@ reclaim(entry)
 if not entry.live then
   local lifespan = staged(4, entry)
   if lifespan.deadline > now then put(entry, ARGV[3], false, lifespan) end
+  help_claim()
   lifespan.live = true
   return reply(YES, lifespan, ARGV[3])
 end

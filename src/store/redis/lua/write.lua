@@ -72,4 +72,5 @@ for _, write in ipairs(writes) do
   -- The ticket must outlast the source's mark, also if the two servers' clocks differ.
   if ticket then redis.call('SET', ticket, 'done', 'PXAT', int(lifespan.cap + 86400000)) end
 end
+help_claim()
 return reply(YES)

@@ -15,6 +15,7 @@ use redis::{Arg, Cmd, Pipeline, RedisResult, Value, aio::MultiplexedConnection};
 use tokio::{sync::oneshot, task::coop::unconstrained};
 
 use super::{
+    backlog::Share,
     failure::{CommandResult, Failure},
     role::{is_replica, role_query},
 };
@@ -31,6 +32,7 @@ pub(crate) struct Job {
     pub(crate) command: Cmd,
     pub(crate) asking: bool,
     pub(crate) caller: oneshot::Sender<CommandResult>,
+    pub(super) share: Share,
 }
 
 struct Caller {
@@ -38,6 +40,7 @@ struct Caller {
     /// Whether the caller's reply follows that to an `ASKING`.
     asking: bool,
     is_read: bool,
+    _share: Share,
 }
 
 pub(super) struct Batch {
@@ -57,12 +60,17 @@ impl Batch {
     ) -> Self {
         let mut pipeline = Pipeline::with_capacity(jobs.len());
         let (mut callers, mut bytes) = (Vec::with_capacity(jobs.len()), 0);
-        for Job { command, asking, caller } in jobs {
+        for Job { command, asking, caller, share } in jobs {
             if asking {
                 pipeline.cmd("ASKING");
             }
             bytes += command_bytes(&command);
-            callers.push(Caller { sender: caller, asking, is_read: is_read(&command) });
+            callers.push(Caller {
+                sender: caller,
+                asking,
+                is_read: is_read(&command),
+                _share: share,
+            });
             pipeline.add_command(command);
             if bytes >= BATCH_BYTES {
                 break;
@@ -108,7 +116,7 @@ impl Batch {
             *distrust = Some(Failure::Lost(error.clone()));
         }
         let mut usable = lost.is_none() && distrust.is_none();
-        for Caller { sender, asking, is_read } in self.callers {
+        for Caller { sender, asking, is_read, .. } in self.callers {
             let answer = match (&lost, replies.nth(asking.into()).unwrap_or_default()) {
                 (Some(error), _) => Err(Failure::Lost(error.clone())),
                 _ if is_read && let Some(failure) = distrust => Err(failure.clone()),
@@ -131,7 +139,7 @@ fn is_read(command: &Cmd) -> bool {
     matches!(name, Some(Arg::Simple(b"GET" | b"MGET" | b"HGET" | b"HMGET" | b"SCAN" | b"XRANGE")))
 }
 
-fn command_bytes(command: &Cmd) -> usize {
+pub(super) fn command_bytes(command: &Cmd) -> usize {
     command.args_iter().map(|arg| if let Arg::Simple(bytes) = arg { bytes.len() } else { 0 }).sum()
 }
 

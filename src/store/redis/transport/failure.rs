@@ -26,6 +26,8 @@ pub(crate) enum Failure {
     Lost(RedisError),
     /// The server is a replica, so the command was not sent, or its reply is not to be believed.
     Replica,
+    /// The server has stalled with a full backlog, so the command was not sent.
+    Overloaded,
     Closed,
 }
 
@@ -77,6 +79,7 @@ impl Failure {
         let unavailable = self.is_transient() || self.blocks_writes();
         match self {
             Self::Closed => Error::Closed,
+            Self::Overloaded => Error::Overloaded,
             Self::Replica => Error::Unavailable(Cause::new("the Redis server is a replica")),
             Self::Lost(error) if effect == Effect::Write => Error::OutcomeUnknown(describe(&error)),
             Self::NotSent(error) if let Some(what) = wrong_setting(&error) => {

@@ -1,11 +1,13 @@
 //! Connections, and routing a command to the server that has its keys.
 
+mod backlog;
 mod batch;
 #[cfg(feature = "redis-cluster")]
 mod cluster;
 mod connection_config;
 mod failure;
 mod node;
+mod outage;
 mod pipeline;
 mod role;
 mod router;

@@ -5,7 +5,10 @@
 
 use std::{
     io,
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use futures_util::FutureExt;
@@ -17,9 +20,11 @@ use tokio::sync::{
 };
 
 use super::{
-    batch::Job,
+    backlog::Backlog,
+    batch::{Job, command_bytes},
     connection_config::ConnectionConfig,
     failure::{CommandResult, Failure},
+    outage::Outage,
     pipeline,
 };
 
@@ -27,11 +32,19 @@ pub(crate) struct Node {
     pub(crate) config: ConnectionConfig,
     queue: Mutex<Option<UnboundedSender<Job>>>,
     connections_opened: AtomicU64,
+    pub(super) backlog: Arc<Backlog>,
+    pub(super) outage: Arc<Outage>,
 }
 
 impl Node {
     pub(crate) fn new(config: ConnectionConfig) -> Self {
-        Self { config, queue: Mutex::new(None), connections_opened: AtomicU64::new(0) }
+        Self {
+            config,
+            queue: Mutex::new(None),
+            connections_opened: AtomicU64::new(0),
+            backlog: Arc::default(),
+            outage: Arc::default(),
+        }
     }
 
     /// Sends `args` once. With `asking`, a Cluster node takes them for a slot that it is importing.
@@ -43,7 +56,8 @@ impl Node {
         let mut command = Cmd::with_capacity(6, 256);
         command.arg(args);
         let (caller, answer) = oneshot::channel();
-        self.enqueue(Job { command, asking, caller });
+        let share = self.backlog.add(command_bytes(&command));
+        self.enqueue(Job { command, asking, caller, share });
         answer.map(|answer| {
             let ended = || io::Error::other("the connection's runtime shut down").into();
             answer.unwrap_or_else(|_| Err(Failure::Lost(ended())))
@@ -80,7 +94,7 @@ impl Node {
             let (sender, jobs) = mpsc::unbounded_channel();
             let _ = queue.insert(sender).send(job);
             self.connections_opened.fetch_add(1, Ordering::Relaxed);
-            tokio::spawn(pipeline::serve(self.config.clone(), jobs));
+            tokio::spawn(pipeline::serve(self.config.clone(), Arc::clone(&self.outage), jobs));
         }
     }
 }

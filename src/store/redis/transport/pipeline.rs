@@ -7,6 +7,7 @@ use std::{
     collections::VecDeque,
     future::poll_fn,
     io,
+    sync::Arc,
     task::{Context, Poll, ready},
     time::Instant,
 };
@@ -19,17 +20,22 @@ use super::{
     batch::{BATCH_BYTES, Batch, Job},
     connection_config::ConnectionConfig,
     failure::Failure,
+    outage::Outage,
 };
 
 /// Connects, and serves `queue` until its sender is dropped or the connection is no longer usable.
-pub(crate) async fn serve(config: ConnectionConfig, mut queue: UnboundedReceiver<Job>) {
+pub(super) async fn serve(
+    config: ConnectionConfig,
+    outage: Arc<Outage>,
+    mut queue: UnboundedReceiver<Job>,
+) {
     let (on_disconnect, disconnected) = mpsc::unbounded_channel();
     let connecting = config.connect(move |push| {
         if push.kind == PushKind::Disconnection {
             let _ = on_disconnect.send(());
         }
     });
-    let connection = match connecting.await {
+    let connection = match outage.connect(connecting, &mut queue).await {
         Ok(connection) => connection,
         Err(failure) => return reject_all(queue, failure).await,
     };

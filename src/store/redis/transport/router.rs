@@ -143,6 +143,9 @@ impl Router {
             }
             _ => node,
         };
+        if node.backlog.is_full() {
+            Box::pin(node.backlog.room()).await?;
+        }
         let answer = node.send(args, false).await;
         match answer {
             Err(failure) => Box::pin(self.recover(node, bucket, args, effect, failure)).await,
@@ -179,10 +182,14 @@ impl Router {
                 return Err(failure);
             };
             if redirect.is_none() {
+                if bucket.map_or(Arc::clone(&node), |bucket| self.node(bucket)).outage.is_known() {
+                    return Err(failure);
+                }
                 portable_sleep(pause).await;
             }
             self.supervisor.resume();
             node = redirect.or_else(|| bucket.map(|bucket| self.node(bucket))).unwrap_or(node);
+            node.backlog.room().await?;
             failure = match node.send(args, failure.code() == Some("ASK")).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
