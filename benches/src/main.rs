@@ -4,6 +4,7 @@
 //! [`harness`].
 
 mod cluster;
+mod counters;
 mod disk;
 mod events;
 mod harness;
@@ -11,10 +12,12 @@ mod http;
 mod load;
 mod memory;
 mod operations;
+mod pressure;
 mod redis;
 #[path = "../../tests/support/redis/mod.rs"]
 mod servers;
 mod sessions;
+mod tags;
 
 use clap::{Parser, ValueEnum};
 
@@ -28,8 +31,10 @@ struct Cli {
     common: harness::Options,
     #[command(flatten, next_help_heading = "The memory suite")]
     memory: memory::Options,
+    #[command(flatten, next_help_heading = "The churn suite")]
+    churn: memory::churn::Options,
     #[command(flatten, next_help_heading = "The pressure suite")]
-    pressure: memory::pressure::Options,
+    pressure: pressure::Options,
     #[command(flatten, next_help_heading = "The disk suite")]
     disk: disk::Options,
     #[command(flatten, next_help_heading = "The events suite")]
@@ -43,7 +48,13 @@ enum Suite {
     /// The layer over `Memory`, beside moka and a bare concurrent map.
     Memory,
     /// `Memory` under churn, eviction and a million entries that expire at once.
+    Churn,
+    /// Whether reclaiming and events keep up with many writers, and with handlers that fail.
     Pressure,
+    /// `increment` on `Memory`, beside moka's `and_compute_with`.
+    Counters,
+    /// `tagged` among few keys and among many.
+    Tags,
     /// Every operation, through each interface. `--only` takes `Memory`, `Fanout`, `Disk` and `Redis`.
     Operations,
     /// The layer over `Disk`, beside the redb store of `cached`, SQLite and a plain file.
@@ -68,7 +79,10 @@ fn main() {
     for suite in &cli.suites {
         match suite {
             Suite::Memory => memory::run(&cli.common, &cli.memory),
-            Suite::Pressure => memory::pressure::run(&cli.common, &cli.pressure),
+            Suite::Churn => memory::churn::run(&cli.common, &cli.churn),
+            Suite::Pressure => pressure::run(&cli.common, &cli.pressure),
+            Suite::Counters => counters::run(&cli.common),
+            Suite::Tags => tags::run(&cli.common),
             Suite::Operations => operations::run(&cli.common),
             Suite::Cluster => cluster::run(&cli.common),
             Suite::Disk => disk::run(&cli.common, &cli.disk),

@@ -6,6 +6,7 @@ use std::{
 
 use futures_core::future::BoxFuture;
 use futures_util::FutureExt;
+use tokio::task::coop;
 
 use super::{Kv, dispatch::Answer, prepared::AtomicCall};
 use crate::protocol::{Error, Request, Response};
@@ -56,7 +57,15 @@ impl<T> Future for Call<'_, T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         if let Some(request) = self.unsent.take() {
             match self.kv.dispatch(request) {
-                Answer::Now(answer) => return Poll::Ready(answer.and_then(self.finish)),
+                Answer::Now(answer) => {
+                    // A task that writes in a loop must let the sweeper have its turn.
+                    let Poll::Ready(budget) = coop::poll_proceed(cx) else {
+                        self.waiting = Some(std::future::ready(answer).boxed());
+                        return Poll::Pending;
+                    };
+                    budget.made_progress();
+                    return Poll::Ready(answer.and_then(self.finish));
+                }
                 Answer::Later(future) => self.waiting = Some(future),
             }
         }

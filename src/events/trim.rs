@@ -52,7 +52,7 @@ impl Trimmer {
     }
 
     /// Drops every event that nobody needs, to make room in a store that is full.
-    pub(crate) async fn make_room(log: &EventLog) -> Result<(), Error> {
+    pub(crate) async fn drop_unneeded(log: &EventLog) -> Result<(), Error> {
         drop_events(log, Self::unneeded(log)).await.map(drop)
     }
 

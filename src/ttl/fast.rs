@@ -159,7 +159,7 @@ pub(super) fn lock_set<'a>(engine: &'a Engine, request: &mut Request) -> Option<
     }
     let now = engine.layer.clock.now();
     let lifespan = staged.lifespan(now, None);
-    if lifespan.is_over(now) || engine.log.covers(key) || !engine.marks.is_empty() {
+    if lifespan.is_over(now) || engine.must_read_first(key) || !engine.marks.is_empty() {
         return None;
     }
     if !engine.throttle.admits() {

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::{
     engine::{
         Action, Mutation, Read, Write,
-        tag_lists::{self, Membership},
+        tag_lists::{self, Member, Membership},
     },
     mutate::{mutate, read},
     startup::Parts,
@@ -35,11 +35,13 @@ pub(super) async fn live_keys(
     list: Op,
     extensions: Extensions,
 ) -> Result<Response, Error> {
+    let tag = list.describe().tag.cloned();
     let Some(stored) = ask(&parts, list, &extensions).await? else {
         return Ok(Response::Unsupported);
     };
     let pages = stored.into_listing()?.try_ready_chunks(BATCH).map_err(|failed| failed.1);
-    let live = pages.and_then(move |page| keep_live(Arc::clone(&parts), page, extensions.clone()));
+    let live = pages
+        .and_then(move |page| keep_live(Arc::clone(&parts), page, tag.clone(), extensions.clone()));
     let keys = live.map_ok(|page| stream::iter(page).map(Ok)).try_flatten();
     Ok(Response::Keys(Listing::new(keys)))
 }
@@ -48,6 +50,7 @@ pub(super) async fn live_keys(
 async fn keep_live(
     parts: Arc<Parts>,
     page: Vec<Listed>,
+    tag: Option<Key>,
     extensions: Extensions,
 ) -> Result<Vec<Listed>, Error> {
     let engine = &parts.engine;
@@ -58,14 +61,31 @@ async fn keep_live(
         })
     });
     let reads = stream::iter(unsure).map(|Listed { key, .. }| {
-        let has = read(&parts, engine.store(), (key.clone(), Read::Has), extensions.clone());
-        async { Ok::<_, Error>(matches!(has.await?, Response::Present).then_some(key)) }
+        let (store, extensions) = (engine.store(), extensions.clone());
+        let has = match &tag {
+            // The entry that is there by now may be another one, without the tag.
+            Some(tag) => mutate(&parts, store, carries(key.clone(), tag), extensions),
+            None => read(&parts, store, (key.clone(), Read::Has), extensions),
+        };
+        async {
+            let is_live = match has.await? {
+                Response::Written(outcomes) => outcomes.is_committed(),
+                answer => matches!(answer, Response::Present),
+            };
+            Ok::<_, Error>(is_live.then_some(key))
+        }
     });
     let mut reads = reads.buffer_unordered(engine.concurrency());
     while let Some(key) = reads.try_next().await? {
         live.extend(key.map(Listed::from));
     }
     Ok(live)
+}
+
+/// Asks whether `key` has a live value with `tag`.
+fn carries(key: Key, tag: &Key) -> Mutation {
+    let guard = Guard::Tagged(Box::new(tag.clone()));
+    Mutation::Write(key, Write { guard, action: Action::Check })
 }
 
 /// The live keys that carry `tag`, on a store whose tag index is the layer's lists.
@@ -81,9 +101,8 @@ pub(super) async fn tagged_in_lists(
             listed.extend(tag_lists::members(&list.into_bytes()?)?);
         }
     }
-    let checks = stream::iter(listed).map(|(key, _)| {
-        let check = Write { guard: Guard::Tagged(Box::new(tag.clone())), action: Action::Check };
-        let check = run(Mutation::Write(key.clone(), check));
+    let checks = stream::iter(listed).map(|Member { key, .. }| {
+        let check = run(carries(key.clone(), &tag));
         async { Ok::<_, Error>((key, check.await?.into_committed()?)) }
     });
     for (key, carries_tag) in

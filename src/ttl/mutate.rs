@@ -48,11 +48,16 @@ pub(super) fn mutate(
 
 /// Expired entries, and events that nobody needs, must not take up the room of a write.
 async fn make_room(parts: &Parts) -> Result<(), Error> {
+    let drop_events = || async {
+        match parts.engine.capabilities.kind {
+            Kind::Indexed { .. } => Trimmer::drop_unneeded(&parts.engine.log).await,
+            Kind::Plain | Kind::Native(_) => Ok(()),
+        }
+    };
+    // The sweep needs room for the events that it makes, and nobody may need those either.
+    drop_events().await?;
     parts.sweeper.sweep(Mode::Thorough).await?;
-    match parts.engine.capabilities.kind {
-        Kind::Indexed { .. } => Trimmer::make_room(&parts.engine.log).await,
-        Kind::Plain | Kind::Native(_) => Ok(()),
-    }
+    drop_events().await
 }
 
 /// Reads an indexed store without the key's lock if that is enough, and any other store with it.

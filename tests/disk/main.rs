@@ -1,6 +1,7 @@
 //! The tests of `store::Disk`.
 
 mod backups;
+mod atomics;
 mod child;
 mod commits;
 mod conformance;
@@ -21,6 +22,7 @@ mod migration;
 mod model;
 mod opening;
 mod requests;
+mod pressure;
 mod restarts;
 mod rig;
 mod small_volume;

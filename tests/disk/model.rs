@@ -20,7 +20,7 @@ const SEEDS: u64 = 12;
 
 /// Paused time jumps ahead whenever the runtime waits for the store's thread, unless a blocking
 /// task is running. This one runs until the result is dropped.
-fn hold_time() -> mpsc::Sender<()> {
+pub(crate) fn hold_time() -> mpsc::Sender<()> {
     let (hold, held) = mpsc::channel();
     tokio::task::spawn_blocking(move || held.recv());
     hold

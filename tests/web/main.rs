@@ -2,6 +2,7 @@
 
 #[path = "../support/eventually.rs"]
 mod eventually;
+mod racing_examples;
 mod responses;
 mod rig;
 mod server;
@@ -14,9 +15,11 @@ mod telemetry;
 #[path = "../../examples"]
 #[allow(dead_code, unreachable_pub)]
 mod examples {
+    pub mod login_code;
     pub mod read_through;
     pub mod seat_holds;
     pub mod server;
     pub mod sessions;
+    pub mod single_job;
     pub mod tokens;
 }

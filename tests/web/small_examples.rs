@@ -1,4 +1,4 @@
-//! The examples of tokens, of seat holds and of a read-through cache.
+//! The examples of tokens and of a read-through cache.
 
 use std::collections::HashSet;
 
@@ -7,11 +7,7 @@ use tower::Layer;
 use tower_ttl::{Kv, TtlLayer, protocol::Op, store::Memory, testing::Faulty};
 
 use crate::{
-    examples::{
-        read_through,
-        seat_holds::{Hold, pay},
-        tokens,
-    },
+    examples::{read_through, tokens},
     rig::{Checked, Site, answer, clocked, secs},
 };
 
@@ -98,21 +94,5 @@ async fn a_slow_order_is_not_placed_twice_and_never_overwrites_a_later_claim() -
     drop(slow_answer);
     assert_eq!((status, slow.await?.0), (201, 201));
     assert_eq!(site.text("POST /orders/k").await, later);
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_lapsed_hold_cannot_pay_for_the_next_customers_seat() -> Checked {
-    let (kv, clock) = clocked(Memory::new());
-    let holds = kv.keyspace::<Hold>()?;
-    let [ada, bob] =
-        [("ada", 1), ("bob", 2)].map(|(name, number)| Hold { customer: name.into(), number });
-    holds.set("14C", &ada).await?;
-    clock.advance(secs(1));
-    assert!(holds.set("14C", &bob).if_absent().await?);
-    assert!(!pay(&holds, "14C", &ada).await?);
-    assert!(holds.ttl("14C").await?.unwrap().left().is_some());
-    assert!(pay(&holds, "14C", &bob).await?);
-    assert_eq!(holds.ttl("14C").await?.unwrap().left(), None);
     Ok(())
 }

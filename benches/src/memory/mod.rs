@@ -1,7 +1,7 @@
 //! The layer over `Memory`, through `Service` and through `Kv`, beside moka, `cached` and the floor.
 
+pub mod churn;
 pub mod contenders;
-pub mod pressure;
 mod runner;
 
 use std::{path::PathBuf, time::Duration};

@@ -38,13 +38,12 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
     {
         TypedUpdate { keyspace: self, key: self.key(id), expiry: None, change }
     }
+}
 
-    /// As [`Kv::increment`](crate::Kv::increment), in a keyspace of integers. A new counter gets the
-    /// call's expiry, or else that of the keyspace's settings.
-    pub fn increment(&self, id: impl AsRef<str>, by: i64) -> Increment<'_>
-    where
-        i128: From<T>,
-    {
+impl Keyspace<i64> {
+    /// As [`Kv::increment`](crate::Kv::increment). A new counter gets the call's expiry, or else that
+    /// of the keyspace's settings.
+    pub fn increment(&self, id: impl AsRef<str>, by: i64) -> Increment<'_> {
         self.configured_ttl.into_iter().fold(self.kv.increment(self.key(id), by), Increment::ttl)
     }
 }

@@ -3,7 +3,7 @@
 use std::{pin::pin, time::Duration};
 
 use bytes::Bytes;
-use futures_util::future::select;
+use futures_util::future::{Either, select};
 use tokio::{
     sync::{oneshot, watch},
     time::{Instant, sleep, timeout_at},
@@ -21,6 +21,8 @@ const RENEWALS_PER_LENGTH: u32 = 3;
 const RETRIES_PER_LENGTH: u32 = 20;
 /// The share of the length that is kept back, for late timers and for clocks that run apart.
 const MARGIN: u32 = 10;
+/// Stores round a deadline down to the millisecond, and timers round up.
+const LEAST_MARGIN: Duration = Duration::from_millis(2);
 
 /// The fence, and until when no other holder can begin. `None` if another has the lease.
 type Grant = Result<Option<(u64, watch::Receiver<Instant>)>, Error>;
@@ -57,8 +59,12 @@ impl Holder {
             Ok(Some((fence, term))) => {
                 let (safe_until, watcher) = watch::channel(term.safe_until);
                 let _ = grant.send(Ok(Some((fence, watcher))));
-                select(stopped, pin!(self.keep_renewing(term, &safe_until))).await;
-                safe_until.send_replace(Instant::now());
+                let renewing = pin!(self.keep_renewing(term, &safe_until));
+                if let Either::Right(((), stopped)) = select(stopped, renewing).await {
+                    safe_until.send_replace(Instant::now());
+                    // Deleting the key now would leave the holder no margin in which to stop.
+                    let _ = stopped.await;
+                }
             }
             Ok(None) => {
                 let _ = grant.send(Ok(None));
@@ -123,7 +129,7 @@ impl Holder {
         Ok(found.filter(|(value, _)| *value == self.token).map(|(_, remaining)| {
             let left = remaining.left().map_or(self.length, |left| left.min(self.length));
             let end = (sent + self.length).min(asked + left);
-            Term { safe_until: end - left / MARGIN, length: left }
+            Term { safe_until: end - (left / MARGIN).max(LEAST_MARGIN), length: left }
         }))
     }
 }

@@ -16,6 +16,9 @@ use self::holder::Holder;
 use super::Kv;
 use crate::protocol::{Error, Key};
 
+/// A shorter lease would be over before a timer could renew it.
+const SHORTEST: Duration = Duration::from_millis(10);
+
 impl Kv {
     /// Takes the lease on `key`, or gives `None` if another has it.
     ///
@@ -44,7 +47,7 @@ impl Kv {
     ///
     /// # Errors
     ///
-    /// - [`Error::InvalidCall`] for a `length` of zero.
+    /// - [`Error::InvalidCall`] for a `length` under 10 ms.
     /// - [`Error::Timeout`] if the store was so slow that the lease ran out before it was given.
     /// - The store's.
     pub async fn lease(
@@ -52,8 +55,8 @@ impl Kv {
         key: impl AsRef<[u8]>,
         length: Duration,
     ) -> Result<Option<Lease>, Error> {
-        if length.is_zero() {
-            return Err(Error::invalid_call("a lease needs a length above zero"));
+        if length < SHORTEST {
+            return Err(Error::invalid_call("a lease needs a length of at least 10 ms"));
         }
         let holder = Holder::new(self.clone(), Key::new(key), length);
         let ((grant, granted), (stop, stopped)) = (oneshot::channel(), oneshot::channel());
@@ -84,7 +87,8 @@ impl Lease {
 
     /// Whether [`lost`](Self::lost) has resolved.
     pub fn is_lost(&self) -> bool {
-        *self.safe_until.borrow() <= Instant::now()
+        // The channel closes if the runtime of the task that renews the lease shuts down.
+        self.safe_until.has_changed().is_err() || *self.safe_until.borrow() <= Instant::now()
     }
 
     /// Resolves before another holder can begin: once nine tenths of the length have passed since the
@@ -94,10 +98,7 @@ impl Lease {
         let mut safe_until = self.safe_until.clone();
         while !self.is_lost() {
             let until = *safe_until.borrow_and_update();
-            if let Ok(Err(_)) = timeout_at(until, safe_until.changed()).await {
-                // The task that renews the lease has ended.
-                return;
-            }
+            let _ = timeout_at(until, safe_until.changed()).await;
         }
     }
 

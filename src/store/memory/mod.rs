@@ -133,8 +133,11 @@ impl Memory {
             Entries::Table(table) => table.tags.keys(tag),
             Entries::Evicting(cache) => cache.tags.keys(tag),
         };
-        keys.into_iter()
-            .filter_map(|key| Some(Listed { deadline: deadline(&self.get(&key)?), key }))
+        keys.into_iter().filter_map(move |key| {
+            // It may have been replaced since the index was read.
+            let value = self.get(&key)?;
+            value.labels()?.has_tag(tag).then(|| Listed { deadline: deadline(&value), key })
+        })
     }
 
     fn bound(&self) -> Option<u64> {

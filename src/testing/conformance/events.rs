@@ -24,10 +24,10 @@ cases![
 ];
 
 /// Events come in real time, whatever the clock of the case.
-const PATIENCE: Duration = Duration::from_secs(20);
+pub(super) const PATIENCE: Duration = Duration::from_secs(20);
 const QUIET: Duration = Duration::from_millis(400);
 
-async fn next(events: &mut Expirations) -> Result<Expired, Error> {
+pub(super) async fn next(events: &mut Expirations) -> Result<Expired, Error> {
     timeout(PATIENCE, events.next()).await.expect("an event is due").expect("the stream is open")
 }
 

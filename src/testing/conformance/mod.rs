@@ -16,21 +16,28 @@ macro_rules! cases {
     };
 }
 
+mod atomics;
 mod bare;
 mod bare_log;
+mod combined;
 mod commits;
 mod conditions;
+mod counters;
 mod event_log;
 mod events;
 mod expiries;
+mod groups;
 mod indexes;
+mod leases;
 mod listing;
 mod rig;
 mod sharing;
 mod streams;
+mod tags;
 mod time;
 mod transfers;
 mod values;
+mod waiting;
 
 use std::{fmt, panic::AssertUnwindSafe};
 
@@ -51,8 +58,8 @@ struct Case {
 /// Runs each rule on a fresh store, behind a [`TtlLayer`](crate::TtlLayer) that it adds itself.
 ///
 /// It picks the rules by what the store [claims](crate::protocol::Capabilities). An indexed store is
-/// also tested with no layer above, and a native one is spared the listings and the events that it does
-/// not answer. Over an indexed store with a clock of its own, the layer's clock is an hour ahead.
+/// also tested with no layer above, and a native one is spared the listings, events, tags and `atomic`
+/// that it does not answer. Over an indexed store with a clock of its own, the layer's clock is an hour ahead.
 pub struct Suite<F> {
     fresh_store: F,
     time: fn() -> Time,
@@ -90,8 +97,10 @@ impl<F: AsyncFn(Time) -> S, S: Store> Suite<F> {
             Ok(claims) => claims,
             Err(error) => panic!("the store fails the handshake: {error}"),
         };
+        let (store, time) = self.fresh().await;
+        let optional = optional_cases(Rig::new(store, time, claims)).await;
         let mut runs = Vec::new();
-        for case in self.cases(claims.kind).into_iter().flatten() {
+        for case in self.cases(claims.kind).into_iter().chain(optional).flatten() {
             let (store, time) = self.fresh().await;
             runs.push(async move {
                 let rig = Rig::new(store, time, claims);
@@ -118,6 +127,8 @@ impl<F: AsyncFn(Time) -> S, S: Store> Suite<F> {
             conditions::CASES,
             transfers::CASES,
             streams::CASES,
+            counters::CASES,
+            leases::CASES,
         ];
         let (lists_keys, has_events) = match kind {
             Kind::Plain => (true, true),
@@ -131,6 +142,25 @@ impl<F: AsyncFn(Time) -> S, S: Store> Suite<F> {
         groups.extend((lists_keys && self.lists_keys).then_some(listing::CASES));
         groups
     }
+}
+
+/// The rules of the calls that the layer cannot build on a native store. A fanout claims every operation,
+/// whatever its last target can do, so the claim of a native store is also put to a harmless test.
+async fn optional_cases(Rig { kv, claims, .. }: Rig) -> Vec<&'static [Case]> {
+    let answers = |kind, tried: Checked| match claims.kind {
+        Kind::Plain | Kind::Indexed { .. } => true,
+        Kind::Native(ops) => ops.contains(kind) && !matches!(tried, Err(Error::Unsupported { .. })),
+    };
+    let atomic = answers(OpKind::Atomic, kv.atomic().with(kv.delete("a")).await.map(drop));
+    let tags = answers(OpKind::Tagged, kv.tagged("t").await.map(drop));
+    let groups = answers(OpKind::Groups, kv.groups().await.map(drop));
+    let all = [
+        (atomic, atomics::CASES),
+        (tags, tags::CASES),
+        (groups, groups::CASES),
+        (atomic && tags && groups, combined::CASES),
+    ];
+    all.into_iter().filter_map(|(applies, cases)| applies.then_some(cases)).collect()
 }
 
 impl<F> fmt::Debug for Suite<F> {

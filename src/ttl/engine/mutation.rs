@@ -28,11 +28,11 @@ pub(in crate::ttl) enum Mutation {
     Copy([Key; 2]),
     /// As `Copy`, and removes the source.
     Move([Key; 2]),
-    /// Keeps a key in a [list of tagged keys](tag_lists) until some time, or with `None` removes it.
+    /// Changes one member of a [list of tagged keys](tag_lists).
     EditTagList {
         list: Key,
         member: Key,
-        until: Option<Timestamp>,
+        edit: tag_lists::Edit,
     },
     /// Does only what every mutation does: it removes the expired entries among its keys.
     Reclaim(Vec<Key>),
@@ -119,9 +119,14 @@ impl Mutation {
         }
     }
 
-    /// Whether it may leave more entries to reclaim than there were.
+    /// Whether it may leave more entries than there were. An `expire`, which renews a lease, does not.
     pub(in crate::ttl) fn may_add_entries(&self) -> bool {
-        self.takes_expiry() || matches!(self, Self::Copy(_))
+        match self {
+            Self::Write(_, write) => matches!(write.action, Action::Set { .. }),
+            Self::Atomic(..) | Self::Increment(..) | Self::Copy(_) => true,
+            Self::Read(..) | Self::Take(_) | Self::Move(_) => false,
+            Self::EditTagList { .. } | Self::Reclaim(_) => false,
+        }
     }
 
     /// Adds its changes to `draft`, and gives the answer that holds once they are committed.
@@ -130,8 +135,8 @@ impl Mutation {
             Self::Read(_, read) => read.apply(draft, costly_writes),
             Self::Atomic(_, writes) => apply_all(writes, draft).map(Response::written),
             Self::Increment(_, by, expiry) => increment(draft, *by, expiry),
-            Self::EditTagList { member, until, .. } => {
-                tag_lists::edit(draft, member, *until).map(|()| Response::Done)
+            Self::EditTagList { member, edit, .. } => {
+                tag_lists::edit(draft, member, *edit).map(|()| Response::Done)
             }
             Self::Write(_, write) => {
                 let allowed = write.is_allowed(draft, 0)?;

@@ -50,10 +50,9 @@ impl Engine {
     ) -> Result<(Vec<Slot>, Option<Timestamp>), Error> {
         let unread = |key: &Key| Slot { key: key.clone(), state: State::Unread, change: None };
         let mut slots: Vec<Slot> = mutation.keys().iter().map(unread).collect();
-        // Even a write that replaces anything must find an expired entry if that makes an event.
         let is_read = |index: usize, key: &Key| {
             mutation.need(index) > Need::Nothing
-                || self.log.covers(key)
+                || self.must_read_first(key)
                 || self.capabilities.kind == Kind::Indexed { own_clock: true }
         };
         let mut now = None;

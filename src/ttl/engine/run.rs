@@ -3,7 +3,7 @@
 //!
 //! Rare steps are boxed, since the whole future is allocated and moved for every mutation.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use futures_core::future::BoxFuture;
 use tokio::time::sleep;
@@ -15,10 +15,10 @@ use super::{
     mutation::Mutation,
     native, plain,
     state::Engine,
-    tag_lists::{self, Membership},
+    tag_lists::{self, Edit, Membership},
 };
 use crate::{
-    protocol::{Error, Key, Kind, Response, Timestamp},
+    protocol::{Error, Key, Kind, Response, Timestamp, Version},
     telemetry::Counter,
 };
 
@@ -151,49 +151,51 @@ impl Engine {
         Box::pin(async move {
             let joining = tag_lists::joining(draft);
             for (membership, until) in &joining {
-                self.edit_tag_list(store, membership, Some(*until)).await?;
+                self.edit_tag_list(store, membership, Edit::Join(*until)).await?;
             }
-            if !plain::commit(store, &self.index, draft).await? {
-                return Ok(false);
+            let committed = plain::commit(store, &self.index, draft).await?;
+            let leaving = if committed {
+                for (membership, until) in &joining {
+                    // The entry is stored by now, so the error must not say that nothing changed.
+                    let joined = self.edit_tag_list(store, membership, Edit::Join(*until)).await;
+                    joined.map_err(Error::store)?;
+                }
+                tag_lists::leaving(draft)
+            } else {
+                joining.into_iter().map(|(membership, _)| membership).collect()
+            };
+            for membership in &leaving {
+                if let Err(error) = self.leave_tag_list(store, membership).await {
+                    tracing::warn!(%error, "a key was not taken off a list of tagged keys");
+                }
             }
-            // Another service may have just taken the key off a list, for the entry that it removed.
-            let mut edited = Ok(());
-            for (membership, until) in &joining {
-                edited = edited.and(self.edit_tag_list(store, membership, Some(*until)).await);
-            }
-            for membership in &tag_lists::leaving(draft) {
-                edited = edited.and(self.leave_tag_list(store, membership).await);
-            }
-            if let Err(error) = edited {
-                tracing::warn!(%error, "a write was made, but a list of tagged keys was not updated");
-            }
-            Ok(true)
+            Ok(committed)
         })
     }
 
-    /// Takes a key off its list, and puts it back if another service has tagged it again meanwhile.
+    /// Takes a key off its list, unless its entry carries the tag.
     pub(in crate::ttl) async fn leave_tag_list(
         &self,
         store: &mut StoreHandle,
         membership: &Membership,
     ) -> Result<(), Error> {
-        self.edit_tag_list(store, membership, None).await?;
+        let mark = Version::fresh().0.max(1);
+        self.edit_tag_list(store, membership, Edit::Mark(mark)).await?;
         let found = plain::read(store, &self.index, &membership.key).await?;
-        match found.stored().filter(|found| found.attributes.labels.has_tag(&membership.tag)) {
-            Some(tagged) => {
-                self.edit_tag_list(store, membership, Some(tagged.attributes.lifespan.cap())).await
-            }
-            None => Ok(()),
+        if found.stored().is_some_and(|found| found.attributes.labels.has_tag(&membership.tag)) {
+            return Ok(());
         }
+        self.edit_tag_list(store, membership, Edit::Remove(mark)).await
     }
 
     async fn edit_tag_list(
         &self,
         store: &mut StoreHandle,
         membership: &Membership,
-        until: Option<Timestamp>,
+        edit: Edit,
     ) -> Result<(), Error> {
+        self.has_used_tag_lists.store(true, Relaxed);
         let (list, member) = (membership.list(), membership.key.clone());
-        self.run(store, &Mutation::EditTagList { list, member, until }).await.map(drop)
+        self.run(store, &Mutation::EditTagList { list, member, edit }).await.map(drop)
     }
 }

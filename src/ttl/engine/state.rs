@@ -1,4 +1,7 @@
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use super::{handle::StoreHandle, marks::ExpiredMarks};
 use crate::{
@@ -22,6 +25,7 @@ pub(in crate::ttl) struct Engine {
     pub(in crate::ttl) marks: ExpiredMarks,
     pub(in crate::ttl) log: Arc<EventLog>,
     pub(in crate::ttl) throttle: Throttle,
+    pub(super) has_used_tag_lists: AtomicBool,
 }
 
 impl Engine {
@@ -36,7 +40,16 @@ impl Engine {
             Kind::Plain | Kind::Native(_) => EventLog::in_memory(clock),
         });
         let (index, marks) = (Index::new(), ExpiredMarks::default());
-        Self { store, layer, capabilities, index, marks, log, throttle: Throttle::default() }
+        Self {
+            store,
+            layer,
+            capabilities,
+            index,
+            marks,
+            log,
+            throttle: Throttle::default(),
+            has_used_tag_lists: AtomicBool::new(false),
+        }
     }
 
     /// A clone of the store that holds no permit.
@@ -76,6 +89,13 @@ impl Engine {
     #[inline]
     pub(in crate::ttl) fn is_expired(&self, key: &Key, lifespan: Lifespan, now: Timestamp) -> bool {
         lifespan.is_over(now) || self.marks.contains(key, lifespan.deadline())
+    }
+
+    /// Whether an entry must be read before it is replaced or removed: it may owe an event, or be on a
+    /// list of tagged keys.
+    #[inline]
+    pub(in crate::ttl) fn must_read_first(&self, key: &Key) -> bool {
+        self.log.covers(key) || self.has_used_tag_lists.load(Relaxed)
     }
 
     /// Whether the layer keeps the store's tag index, as lists in the store.

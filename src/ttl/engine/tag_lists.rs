@@ -3,6 +3,9 @@
 //! The keys that carry a tag are listed in a few entries of the store itself, so the index holds across
 //! restarts and instances. A key joins its list before its entry is written and leaves it afterwards,
 //! so a failure can leave a key too many, which `tagged` weeds out, but never one too few.
+//!
+//! Another service may tag a key again while this one takes it off its list. So a key leaves in two
+//! [edits](Edit), with a look at its entry between them, and a writer joins once more after its write.
 
 use std::iter;
 
@@ -14,6 +17,8 @@ use crate::protocol::{Attributes, Error, Key, Lifespan, RESERVED_PREFIX, Timesta
 /// How many lists a tag has. A write rewrites one of them, and `tagged` reads them all.
 const LISTS: u8 = 16;
 const FORMAT: u8 = 1;
+/// How long a key that nobody takes off stays listed after its entry, for clocks that differ.
+const GRACE_MILLIS: u64 = 60_000;
 
 /// That `key` carries `tag`.
 #[derive(Clone, PartialEq)]
@@ -38,42 +43,72 @@ fn list_key(tag: &Key, number: u8) -> Key {
     Key::new([RESERVED_PREFIX, format!("tag/{number:x}/").as_bytes(), tag].concat())
 }
 
-/// The keys in a list, each with the latest time that its entry can live to.
-pub(in crate::ttl) fn members(list: &[u8]) -> Result<Vec<(Key, Timestamp)>, Error> {
+/// A change to one key of a list.
+#[derive(Clone, Copy)]
+pub(in crate::ttl) enum Edit {
+    /// Lists the key, with no mark, for an entry that may live until this time.
+    Join(Timestamp),
+    /// Marks the key with a random number. It stays listed.
+    Mark(u64),
+    /// Removes the key if it still has this mark.
+    Remove(u64),
+}
+
+#[derive(Clone, PartialEq)]
+pub(in crate::ttl) struct Member {
+    pub(in crate::ttl) key: Key,
+    /// When it leaves the list at the latest.
+    until: Timestamp,
+    /// Zero, or the mark of whoever is about to remove it.
+    mark: u64,
+}
+
+pub(in crate::ttl) fn members(list: &[u8]) -> Result<Vec<Member>, Error> {
     let damaged = || Error::damaged("a list of tagged keys");
     let mut rest = list.strip_prefix(&[FORMAT]).ok_or_else(damaged)?;
     let members = Vec::from_iter(iter::from_fn(|| {
         let (until, after_until) = rest.split_first_chunk()?;
-        let (len, after_len) = after_until.split_first_chunk()?;
+        let (mark, after_mark) = after_until.split_first_chunk()?;
+        let (len, after_len) = after_mark.split_first_chunk()?;
         let key;
         (key, rest) = after_len.split_at_checked(u32::from_be_bytes(*len) as usize)?;
-        Some((Key::new(key), Timestamp::from_millis(u64::from_be_bytes(*until))))
+        let until = Timestamp::from_millis(u64::from_be_bytes(*until));
+        Some(Member { key: Key::new(key), until, mark: u64::from_be_bytes(*mark) })
     }));
     if rest.is_empty() { Ok(members) } else { Err(damaged()) }
 }
 
-fn encode(members: &[(Key, Timestamp)]) -> Bytes {
+fn encode(members: &[Member]) -> Bytes {
     let mut list = vec![FORMAT];
-    for (key, until) in members {
+    for Member { key, until, mark } in members {
         list.extend(until.as_millis().to_be_bytes());
+        list.extend(mark.to_be_bytes());
         list.extend((key.len() as u32).to_be_bytes());
         list.extend(key.as_bytes());
     }
     list.into()
 }
 
-/// Keeps `key` in the list in the draft's one slot `until` at least that time, or removes it. The list
-/// ends with its last member.
-pub(super) fn edit(draft: &mut Draft, key: &Key, until: Option<Timestamp>) -> Result<(), Error> {
+/// Edits the list in the draft's one slot. The list ends with its last member.
+pub(super) fn edit(draft: &mut Draft, key: &Key, edit: Edit) -> Result<(), Error> {
     let list = draft.live(0)?.map(|list| list.value()?.into_bytes()).transpose()?;
     let mut members = list.as_deref().map(members).transpose()?.unwrap_or_default();
-    let listed_until = members.iter().find(|member| member.0 == *key).map(|member| member.1);
-    if until.map_or(listed_until.is_none(), |until| listed_until >= Some(until)) {
+    let old = members.iter().find(|member| member.key == *key).cloned();
+    let new = match edit {
+        Edit::Join(until) => {
+            let until = until.plus(GRACE_MILLIS);
+            let until = old.as_ref().map_or(until, |old| old.until.max(until));
+            Some(Member { key: key.clone(), until, mark: 0 })
+        }
+        Edit::Mark(mark) => old.clone().map(|old| Member { mark, ..old }),
+        Edit::Remove(mark) => old.clone().filter(|old| old.mark != mark),
+    };
+    if new == old {
         return Ok(());
     }
-    members.retain(|(member, until)| member != key && !Lifespan::until(*until).is_over(draft.now));
-    members.extend(until.map(|until| (key.clone(), until)));
-    let change = match members.iter().map(|member| member.1).max() {
+    members.retain(|each| each.key != *key && !Lifespan::until(each.until).is_over(draft.now));
+    members.extend(new);
+    let change = match members.iter().map(|member| member.until).max() {
         Some(last) => Change::Put(
             Attributes::new(Lifespan::until(last)),
             Source::New(encode(&members).into()),

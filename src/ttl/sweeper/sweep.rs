@@ -177,7 +177,7 @@ impl Sweeper {
         queue: fn(&mut Records) -> &mut DueIndex,
         in_bulk: bool,
     ) -> Result<(), Error> {
-        let Engine { index, layer, log, .. } = &*self.engine;
+        let Engine { index, layer, .. } = &*self.engine;
         let (mut now, mut shard) = (layer.clock.now(), 0);
         loop {
             let (mut together, mut singly) = (Vec::new(), Vec::new());
@@ -186,7 +186,11 @@ impl Sweeper {
             {
                 match queue(&mut records).pop_due(now) {
                     // An event needs its value, and a stream has more to its record than a deadline.
-                    Some(due) if in_bulk && !log.covers(&due.0) && !records.has_stream(&due.0) => {
+                    Some(due)
+                        if in_bulk
+                            && !self.engine.must_read_first(&due.0)
+                            && !records.has_stream(&due.0) =>
+                    {
                         together.push(due);
                     }
                     Some((key, _)) => singly.push(key),

@@ -5,16 +5,18 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use bytes::Bytes;
 use fastrand::Rng;
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use stateright::semantics::{ConsistencyTester, LinearizabilityTester};
 use tokio::time::sleep;
-use tower_ttl::{Expiry, Kv, testing::ManualClock};
+use tower_ttl::{Kv, testing::ManualClock};
 
-use super::spec::{Spec, Step};
-use crate::call::{Answer, Call, Condition, Ttl, epoch_millis, time_at};
+use super::{
+    generate::{Mix, random_call},
+    spec::{Spec, Step},
+};
+use crate::call::{Answer, epoch_millis, time_at};
 
 const TASKS: usize = 4;
 const CALLS_PER_TASK: usize = 6;
@@ -49,6 +51,8 @@ pub(super) struct Subject {
     pub(super) clock: Option<ManualClock>,
     /// The longest pause before a call, in milliseconds of Tokio's time.
     pub(super) pause: u64,
+    /// The seeds take these in turn.
+    pub(super) mixes: Vec<Mix>,
 }
 
 impl Subject {
@@ -61,10 +65,11 @@ impl Subject {
         };
         let ticks: Vec<u64> = (1..=TICKS).map(|count| now + count * tick).collect();
         let (mut rng, spec, log) = (Rng::with_seed(seed), Spec::new(now), Arc::default());
-        let mut tasks = Vec::new();
+        let (mut tasks, mix) = (Vec::new(), self.mixes[seed as usize % self.mixes.len()]);
         for task in 0..TASKS + usize::from(self.clock.is_some()) {
             let (steps, pause): (Vec<_>, _) = if task < TASKS {
-                let calls = (0..CALLS_PER_TASK).map(|_| Step::Call(random_call(&mut rng, &ticks)));
+                let calls =
+                    (0..CALLS_PER_TASK).map(|_| Step::Call(random_call(&mut rng, &ticks, mix)));
                 (calls.collect(), self.pause)
             } else {
                 (ticks.iter().copied().map(Step::Clock).collect(), 4 * self.pause)
@@ -95,10 +100,7 @@ fn only_key(log: &Log, wanted: &str) -> Log {
     let mut kept = [true; TASKS + 1];
     let keep = |(_, task, event): &&(SystemTime, usize, Event)| {
         if let Event::Began(Step::Call(call)) = event {
-            kept[*task] = matches!(call,
-                Call::Set(key, ..) | Call::SetStream(key, ..) | Call::Get(key) | Call::Stream(key)
-                | Call::Has(key) | Call::Ttl(key) | Call::Take(key) | Call::Delete(key, _)
-                | Call::Expire(key, ..) if *key == wanted);
+            kept[*task] = call.keys().is_some_and(|(key, _)| key == wanted);
         }
         kept[*task]
     };
@@ -146,35 +148,5 @@ impl Player {
     fn note(&self, event: Event) {
         let mut log = self.log.lock();
         log.push((SystemTime::now(), self.task, event));
-    }
-}
-
-fn random_call(rng: &mut Rng, ticks: &[u64]) -> Call {
-    // On the manual clock, one tick is enough of this for a durable store to write a renewal.
-    let long = Duration::from_secs(90);
-    let key = if rng.u8(..4) == 0 { "b" } else { "a" };
-    let [value, old] = [(); 2].map(|()| Bytes::from(rng.u8(..3).to_string()));
-    let expiry = match rng.u8(..10) {
-        0 => Expiry::Never,
-        1 => Expiry::Keep,
-        2 => Expiry::After(long),
-        3 => Expiry::Idle { idle: long, max: None },
-        _ => Expiry::At(time_at(ticks[rng.usize(..ticks.len())])),
-    };
-    let ttl = Ttl::Typed(expiry);
-    match rng.u8(..20) {
-        0..3 => Call::Set(key, value, ttl, Condition::Always),
-        3..6 => Call::Set(key, value, ttl, Condition::Absent),
-        6 => Call::Set(key, value, ttl, Condition::Present),
-        7 => Call::Set(key, value, ttl, Condition::Equals(old)),
-        8 => Call::SetStream(key, value, ttl),
-        9..12 => Call::Get(key),
-        12 => Call::Stream(key),
-        13 => Call::Has(key),
-        14 => Call::Ttl(key),
-        15 => Call::Take(key),
-        16 => Call::Delete(key, rng.bool().then_some(old)),
-        17..19 => Call::Expire(key, expiry, rng.bool().then_some(old)),
-        _ => Call::Sweep,
     }
 }

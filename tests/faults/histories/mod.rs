@@ -2,6 +2,7 @@
 //!
 //! A failure prints its seed and its history. `HISTORY_SEEDS=10000` runs more of them.
 
+mod generate;
 mod history;
 #[cfg(feature = "redis")]
 #[path = "../../support/redis/mod.rs"]
@@ -26,6 +27,7 @@ use tower_ttl::{
 };
 
 use self::{
+    generate::Mix,
     history::{Event, Subject, is_linearizable},
     spec::{Spec, Step},
 };
@@ -42,7 +44,10 @@ fn subject(stores: &[impl Store], events: bool, pause: u64) -> Subject {
         layer = layer.events(Events::on_startup());
     }
     let services = stores.iter().map(|store| Kv::new(layer.layer(store.clone()))).collect();
-    Subject { services, clock: Some(clock), pause }
+    let mut mixes = vec![Mix::Plain, Mix::CountersAndTags];
+    // A plain store is atomic within one service.
+    mixes.extend((stores.len() == 1).then_some(Mix::Atomics));
+    Subject { services, clock: Some(clock), pause, mixes }
 }
 
 /// Runs `seeds` histories with events off, and as many with them on.
@@ -76,7 +81,9 @@ async fn on_memory_across_threads() {
 
 #[tokio::test(start_paused = true)]
 async fn on_a_slow_store() {
-    check(100, async |events| subject(&[slow_memory()], events, 40)).await;
+    let mixes = || vec![Mix::Plain, Mix::CountersAndTags, Mix::AtomicsAndDeadlines];
+    check(150, async |events| Subject { mixes: mixes(), ..subject(&[slow_memory()], events, 40) })
+        .await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -95,14 +102,29 @@ async fn on_disk() {
     .await;
 }
 
+#[cfg(feature = "disk")]
+#[tokio::test(flavor = "multi_thread")]
+async fn on_two_services_that_share_a_disk() {
+    let dir = tempfile::TempDir::new().unwrap();
+    check(10, async |events| {
+        let disk = tower_ttl::store::Disk::open(dir.path().join(events.to_string())).await;
+        Subject { mixes: vec![Mix::Atomics], ..subject(&vec![disk.unwrap(); 2], events, 1) }
+    })
+    .await;
+}
+
 #[cfg(feature = "redis")]
 #[tokio::test(flavor = "multi_thread")]
 async fn on_two_instances_over_redis() {
     let server = servers::Server::start(&[]);
     let connect = async || tower_ttl::store::Redis::connect(&server.url()).await.unwrap();
-    check(20, async |events| Subject {
-        clock: None,
-        ..subject(&[connect().await, connect().await], events, 4)
+    check(20, async |events| {
+        let mut subject = subject(&[connect().await, connect().await], events, 4);
+        if matches!(subject.services[0].tagged("").await, Err(tower_ttl::Error::Unsupported { .. }))
+        {
+            subject.mixes = vec![Mix::Plain];
+        }
+        Subject { clock: None, ..subject }
     })
     .await;
 }

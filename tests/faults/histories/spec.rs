@@ -1,12 +1,12 @@
 //! What one caller at a time would see.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use stateright::semantics::SequentialSpec;
 use tower_ttl::Expiry;
 
-use crate::call::{Answer, Call, Condition, Name, Ttl, epoch_millis};
+use crate::call::{Answer, Call, Condition, Name, Ttl, epoch_millis, incremented, updated};
 
 #[derive(Clone, Debug)]
 pub(super) enum Step {
@@ -22,11 +22,13 @@ pub(super) struct Spec {
     /// within its call, not at the instant it takes effect, so those lie beyond the history.
     pub(super) horizon: u64,
     entries: BTreeMap<Name, (Bytes, Option<u64>)>,
+    /// The keys whose last value had a tag.
+    tagged: BTreeSet<Name>,
 }
 
 impl Spec {
     pub(super) fn new(now: u64) -> Self {
-        Self { now, horizon: now + 60_000, entries: BTreeMap::new() }
+        Self { now, horizon: now + 60_000, entries: BTreeMap::new(), tagged: BTreeSet::new() }
     }
 
     fn write(&mut self, key: Name, value: Bytes, ttl: Ttl) {
@@ -39,7 +41,32 @@ impl Spec {
         self.entries.insert(key, (value, deadline));
     }
 
+    /// Keeps the deadline and the tag of a live value.
+    fn change(&mut self, key: Name, value: Bytes, expiry: Option<Expiry>) {
+        match self.entries.get_mut(key) {
+            Some(entry) => entry.0 = value,
+            None => {
+                let ttl = Ttl::Typed(expiry.unwrap_or(Expiry::Never));
+                self.answer(Call::Set(key, value, ttl, Condition::Always));
+            }
+        }
+    }
+
+    fn atomic(&mut self, calls: Vec<Call>) -> bool {
+        let mut after = self.clone();
+        let mut holds =
+            |call: Call| after.answer(call.clone()) == Answer::Flag(true) || call.is_optional();
+        let all_hold = calls.into_iter().all(&mut holds);
+        if all_hold {
+            *self = after;
+        }
+        all_hold
+    }
+
     fn answer(&mut self, call: Call) -> Answer {
+        if let Call::Atomic(calls) = call {
+            return Answer::Flag(self.atomic(calls));
+        }
         let Some((key, _)) = call.keys() else { return Answer::Done };
         let (live, deadline) = self.entries.get(key).cloned().unzip();
         let matches = |old: Option<Bytes>| live.is_some() && (old.is_none() || old == live);
@@ -71,8 +98,27 @@ impl Spec {
                 };
                 if holds {
                     self.write(key, value, ttl);
+                    self.tagged.remove(key);
                 }
                 Answer::Flag(holds)
+            }
+            Call::SetTagged(_, value, ttl, _) => {
+                self.write(key, value, ttl);
+                self.tagged.insert(key);
+                Answer::Flag(true)
+            }
+            Call::Carries(..) => Answer::Flag(live.is_some() && self.tagged.contains(key)),
+            Call::Increment(_, by, expiry) => match incremented(live.as_ref(), by) {
+                Ok(count) => {
+                    self.change(key, count.to_string().into(), expiry);
+                    Answer::Count(count)
+                }
+                Err(answer) => answer,
+            },
+            Call::Update(_, expiry) => {
+                let value = updated(live);
+                self.change(key, value.clone(), expiry);
+                Answer::Value(value)
             }
             other => unreachable!("no history has {other:?}"),
         }

@@ -5,11 +5,15 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
 use serde_json::json;
-use tower_ttl::{Error, Expiry, Kv};
+use tower_ttl::{
+    Error, Expiry, Kv,
+    client::{AtomicCall, Change, Keys},
+};
 
 pub(super) type Name = &'static str;
 
 pub(super) const KEYS: [Name; 4] = ["a", "ab", "b", ""];
+pub(super) const TAGS: [Name; 2] = ["t", "u"];
 
 #[derive(Clone, Debug)]
 pub(super) enum Call {
@@ -27,6 +31,16 @@ pub(super) enum Call {
     Expire(Name, Expiry, Option<Bytes>),
     Copy(Name, Name),
     Rename(Name, Name),
+    Increment(Name, i64, Option<Expiry>),
+    /// An update that does what [`updated`] does.
+    Update(Name, Option<Expiry>),
+    /// Of `Set`, `SetTagged`, `Delete` and `Expire`.
+    Atomic(Vec<Call>),
+    SetTagged(Name, Bytes, Ttl, Name),
+    /// Whether `tagged` lists this key for this tag.
+    Carries(Name, Name),
+    Tagged(Name),
+    DeleteTagged(Name),
     Keys(Name),
     Clear,
     Sweep,
@@ -59,6 +73,9 @@ pub(super) enum Answer {
     /// The deadline and the time left, in milliseconds.
     Expires(Option<u64>, Option<u64>),
     Keys(Vec<String>),
+    Count(i64),
+    NotAnInteger,
+    Overflow,
     KeyNotFound(String),
     InvalidTtl,
     BrokenBody,
@@ -70,6 +87,17 @@ pub(super) fn epoch_millis(time: SystemTime) -> u64 {
 
 pub(super) fn time_at(millis: u64) -> SystemTime {
     UNIX_EPOCH + Duration::from_millis(millis)
+}
+
+pub(super) fn updated(old: Option<Bytes>) -> Bytes {
+    [&old.unwrap_or_default()[..], b"1"].concat().into()
+}
+
+/// The number that an increment leaves, or else its answer.
+pub(super) fn incremented(old: Option<&Bytes>, by: i64) -> Result<i64, Answer> {
+    let text = old.map_or("0".into(), |old| String::from_utf8_lossy(old));
+    let old = text.parse::<i64>().ok().filter(|old| old.to_string() == text);
+    old.ok_or(Answer::NotAnInteger)?.checked_add(by).ok_or(Answer::Overflow)
 }
 
 /// `Set` and `SetStream` have the same options, but no trait in common.
@@ -91,6 +119,8 @@ impl Call {
             Err(Error::KeyNotFound { key }) => Ok(Answer::KeyNotFound(key.to_string())),
             Err(Error::InvalidTtl { .. }) => Ok(Answer::InvalidTtl),
             Err(Error::Body(_)) => Ok(Answer::BrokenBody),
+            Err(Error::NotAnInteger) => Ok(Answer::NotAnInteger),
+            Err(Error::Overflow) => Ok(Answer::Overflow),
             other => other,
         }
     }
@@ -138,13 +168,59 @@ impl Call {
             }
             Self::Copy(from, to) => kv.copy(from, to).await.map(done),
             Self::Rename(from, to) => kv.rename(from, to).await.map(done),
-            Self::Keys(prefix) => {
-                let keys = kv.keys(prefix).await?.map_ok(|key| key.to_string());
-                keys.try_collect().await.map(Answer::Keys)
+            Self::Increment(key, by, expiry) => {
+                let count = expiry.into_iter().fold(kv.increment(key, by), |call, it| call.ttl(it));
+                Ok(Answer::Count(count.await?.value()))
             }
+            Self::Update(key, expiry) => {
+                let update = kv.update(key, updated);
+                expiry.into_iter().fold(update, |call, it| call.ttl(it)).await.map(Answer::Value)
+            }
+            Self::Atomic(calls) => {
+                let calls = Vec::from_iter(calls.into_iter().map(|call| call.unsent(kv)));
+                kv.atomic().with_all(calls).await.map(Answer::Flag)
+            }
+            Self::SetTagged(key, value, ttl, tag) => {
+                with_ttl!(kv.set(key, value), ttl).tag(tag).await.map(|()| Answer::Flag(true))
+            }
+            Self::Carries(key, tag) => {
+                Ok(Answer::Flag(names(kv.tagged(tag).await?).await?.contains(&key.into())))
+            }
+            Self::Tagged(tag) => names(kv.tagged(tag).await?).await.map(Answer::Keys),
+            Self::DeleteTagged(tag) => Ok(Answer::Count(kv.delete_tagged(tag).await? as i64)),
+            Self::Keys(prefix) => names(kv.keys(prefix).await?).await.map(Answer::Keys),
             Self::Clear => kv.clear().await.map(done),
             Self::Sweep => kv.sweep().await.map(|_| Answer::Done),
         }
+    }
+
+    fn unsent(self, kv: &Kv) -> AtomicCall<'_> {
+        match self {
+            Self::Set(key, value, ttl, condition) => {
+                let set = with_ttl!(kv.set(key, value), ttl);
+                match condition {
+                    Condition::Always => set.into(),
+                    Condition::Absent => set.if_absent().into(),
+                    Condition::Present => set.if_present().into(),
+                    Condition::Equals(old) => set.if_equals(old).into(),
+                }
+            }
+            Self::SetTagged(key, value, ttl, tag) => {
+                with_ttl!(kv.set(key, value), ttl).tag(tag).into()
+            }
+            Self::Delete(key, old) => {
+                old.into_iter().fold(kv.delete(key), Change::if_equals).into()
+            }
+            Self::Expire(key, expiry, old) => {
+                old.into_iter().fold(kv.expire(key, expiry), Change::if_equals).into()
+            }
+            other => unreachable!("no atomic has {other:?}"),
+        }
+    }
+
+    /// Whether an `atomic` goes ahead even if this call of it finds nothing to do.
+    pub(super) fn is_optional(&self) -> bool {
+        matches!(self, Self::Delete(_, None))
     }
 
     /// The key that it looks at, and the one that it writes to if that is another.
@@ -160,10 +236,15 @@ impl Call {
             | Self::Has(key)
             | Self::Ttl(key)
             | Self::Delete(key, _)
+            | Self::Increment(key, ..)
+            | Self::Update(key, _)
+            | Self::SetTagged(key, ..)
+            | Self::Carries(key, _)
             | Self::Expire(key, ..) => Some((key, None)),
             Self::Copy(from, to) | Self::Rename(from, to) => {
                 Some((from, (from != to).then_some(to)))
             }
+            Self::Atomic(_) | Self::Tagged(_) | Self::DeleteTagged(_) => None,
             Self::Keys(_) | Self::Clear | Self::Sweep => None,
         }
     }
@@ -175,4 +256,8 @@ impl Call {
     pub(super) fn is_read(&self) -> bool {
         self.renews() || matches!(self, Self::Has(_) | Self::Ttl(_))
     }
+}
+
+async fn names(keys: Keys) -> Result<Vec<String>, Error> {
+    keys.map_ok(|key| key.to_string()).try_collect().await
 }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use tower_ttl::Expiry;
 
 use super::{
-    call::{Call, Condition, KEYS, Name, Ttl, time_at},
+    call::{Call, Condition, KEYS, Name, TAGS, Ttl, time_at},
     rules::{NEVER, Rules},
     state::Model,
 };
@@ -31,6 +31,14 @@ pub(super) struct Outage {
     pub(super) lose_reply: bool,
 }
 
+/// The calls that not every store takes.
+#[derive(Clone, Copy)]
+pub(super) struct Abilities {
+    pub(super) listing: bool,
+    pub(super) atomic: bool,
+    pub(super) tags: bool,
+}
+
 pub(super) struct Generator(pub(super) Rng);
 
 impl Generator {
@@ -39,7 +47,7 @@ impl Generator {
         Rules { default: self.expiry(now), max_ttl, now }
     }
 
-    pub(super) fn step(&mut self, model: &Model, targets: usize, listing: bool) -> Step {
+    pub(super) fn step(&mut self, model: &Model, targets: usize, can: Abilities) -> Step {
         let now = model.rules.now;
         match self.0.u8(..100) {
             0..2 => Step::Restart,
@@ -58,17 +66,17 @@ impl Generator {
                     count: self.pick([1, usize::MAX]),
                     lose_reply: self.0.bool(),
                 };
-                Step::Faulted(self.call(model, listing), outage)
+                Step::Faulted(self.call(model, can), outage)
             }
-            26..34 => Step::Dropped(self.call(model, listing), self.0.usize(1..10)),
-            _ => Step::Call(self.call(model, listing)),
+            26..34 => Step::Dropped(self.call(model, can), self.0.usize(1..10)),
+            _ => Step::Call(self.call(model, can)),
         }
     }
 
-    fn call(&mut self, model: &Model, listing: bool) -> Call {
+    fn call(&mut self, model: &Model, can: Abilities) -> Call {
         let (key, now) = (self.pick(KEYS), model.rules.now);
         let old = self.old_value(model, key);
-        match self.0.u8(..100) {
+        match self.0.u8(..140) {
             0..16 => Call::Set(key, self.value(), self.ttl(now), Condition::Always),
             16..28 => {
                 let condition =
@@ -85,9 +93,42 @@ impl Generator {
             71..76 => Call::Copy(key, self.pick(KEYS)),
             76..80 => Call::Rename(key, self.pick(KEYS)),
             80..86 => Call::Sweep,
-            86..89 if listing => Call::Keys(key),
-            89 if listing => Call::Clear,
+            86..89 if can.listing => Call::Keys(key),
+            89 if can.listing => Call::Clear,
+            100..108 => {
+                let by = self.pick([1, 1, -3, i64::MAX]);
+                Call::Increment(key, by, self.0.bool().then(|| self.expiry(now)))
+            }
+            108..113 => Call::Update(key, self.0.bool().then(|| self.expiry(now))),
+            113..122 if can.atomic => {
+                let mut keys = KEYS;
+                self.0.shuffle(&mut keys);
+                let keys = &keys[..self.0.usize(1..=KEYS.len())];
+                Call::Atomic(keys.iter().map(|key| self.write(model, key, can)).collect())
+            }
+            122..132 if can.tags => {
+                Call::SetTagged(key, self.value(), self.ttl(now), self.pick(TAGS))
+            }
+            132..138 if can.tags => Call::Tagged(self.pick(TAGS)),
+            138.. if can.tags => Call::DeleteTagged(self.pick(TAGS)),
             _ => Call::Ttl(key),
+        }
+    }
+
+    /// One call of an `atomic`.
+    fn write(&mut self, model: &Model, key: Name, can: Abilities) -> Call {
+        let (old, expiry) = (self.old_value(model, key), self.expiry(model.rules.now));
+        let (value, ttl) = (self.value(), self.pick([Ttl::Default, Ttl::Typed(expiry)]));
+        match self.0.u8(..10) {
+            0..2 => {
+                let condition =
+                    self.pick([Condition::Absent, Condition::Present, Condition::Equals(old)]);
+                Call::Set(key, value, ttl, condition)
+            }
+            2..4 => Call::Delete(key, self.0.bool().then_some(old)),
+            4 => Call::Expire(key, expiry, self.0.bool().then_some(old)),
+            5..7 if can.tags => Call::SetTagged(key, value, ttl, self.pick(TAGS)),
+            _ => Call::Set(key, value, ttl, Condition::Always),
         }
     }
 

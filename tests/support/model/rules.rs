@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tower_ttl::Expiry;
 
-use super::call::{Answer, Call, Condition, Name, Ttl, epoch_millis};
+use super::call::{Answer, Call, Condition, Name, Ttl, epoch_millis, incremented, updated};
 
 pub(super) const NEVER: u64 = u64::MAX;
 
@@ -18,6 +18,7 @@ pub(super) struct Entry {
     pub(super) idle: u64,
     /// The latest that the deadline can become.
     cap: u64,
+    pub(super) tag: Option<Name>,
 }
 
 /// The layer's settings, and the time.
@@ -47,9 +48,33 @@ impl Rules {
         let equals = |old: &Bytes| live.as_ref().is_some_and(|entry| entry.value == *old);
         let matches = |old: &Option<Bytes>| old.as_ref().map_or(live.is_some(), equals);
         let write = |value: &Bytes, ttl| (Answer::Flag(true), self.written(value, ttl, &live));
+        let with_tag = |entry: Option<Entry>, tag| entry.map(|entry| Entry { tag, ..entry });
+        let asked = |expiry: &Option<Expiry>| expiry.map_or(Ttl::Default, Ttl::Typed);
+        let (old_value, old_tag) = live.as_ref().map(|old| (old.value.clone(), old.tag)).unzip();
         match (call, &live) {
-            (Call::Set(_, _, Ttl::Invalid, _) | Call::SetStream(_, _, Ttl::Invalid), _) => {
-                (Answer::InvalidTtl, live)
+            (
+                Call::Set(_, _, Ttl::Invalid, _)
+                | Call::SetStream(_, _, Ttl::Invalid)
+                | Call::SetTagged(_, _, Ttl::Invalid, _),
+                _,
+            ) => (Answer::InvalidTtl, live),
+            (Call::SetTagged(_, value, ttl, tag), _) => {
+                (Answer::Flag(true), with_tag(self.written(value, *ttl, &live), Some(*tag)))
+            }
+            (Call::Carries(_, tag), _) => (Answer::Flag(old_tag == Some(Some(*tag))), live),
+            (Call::Increment(_, by, expiry), _) => match incremented(old_value.as_ref(), *by) {
+                Ok(count) => {
+                    let value = Bytes::from(count.to_string());
+                    let new = self.written(&value, asked(expiry), &None);
+                    (Answer::Count(count), live.map(|old| Entry { value, ..old }).or(new))
+                }
+                Err(answer) => (answer, live),
+            },
+            (Call::Update(_, expiry), _) => {
+                let ttl = if live.is_some() { Ttl::Typed(Expiry::Keep) } else { asked(expiry) };
+                let value = updated(old_value);
+                let after = with_tag(self.written(&value, ttl, &live), old_tag.flatten());
+                (Answer::Value(value), after)
             }
             (Call::BrokenUpload(_), _) => (Answer::BrokenBody, live),
             (Call::Set(_, value, ttl, Condition::Always) | Call::SetStream(_, value, ttl), _)
@@ -59,7 +84,8 @@ impl Rules {
                 write(value, *ttl)
             }
             (Call::Expire(_, expiry, old), Some(entry)) if matches(old) => {
-                write(&entry.value, Ttl::Typed(*expiry))
+                let (answer, after) = write(&entry.value, Ttl::Typed(*expiry));
+                (answer, with_tag(after, entry.tag))
             }
             (Call::Delete(_, old), _) if matches(old) => (Answer::Flag(true), None),
             (Call::Set(..) | Call::Expire(..) | Call::Delete(..), _) => (Answer::Flag(false), live),
@@ -79,14 +105,17 @@ impl Rules {
             }
             (Call::Rename(from, to), _) if from != to => (Answer::Done, None),
             (Call::Copy(..) | Call::Rename(..), _) => (Answer::Done, live),
-            (Call::Keys(_) | Call::Clear | Call::Sweep, _) => unreachable!("it has no one key"),
+            (Call::Atomic(_) | Call::Tagged(_) | Call::DeleteTagged(_), _)
+            | (Call::Keys(_) | Call::Clear | Call::Sweep, _) => unreachable!("it has no one key"),
         }
     }
 
     /// Whether `call` leaves the same under its key, whatever was there.
     pub(super) fn overwrites(&self, call: &Call) -> bool {
         match *call {
-            Call::Set(_, _, ttl, Condition::Always) | Call::SetStream(_, _, ttl) => {
+            Call::Set(_, _, ttl, Condition::Always)
+            | Call::SetStream(_, _, ttl)
+            | Call::SetTagged(_, _, ttl, _) => {
                 !matches!(ttl, Ttl::Invalid) && self.expiry(ttl) != Expiry::Keep
             }
             _ => matches!(call, Call::Delete(_, None)),
@@ -121,6 +150,7 @@ impl Rules {
         let cap = cap.min(self.max_ttl.map_or(NEVER, after));
         // A fixed deadline stays where it is.
         let idle = if deadline < cap { idle } else { 0 };
-        self.live(Some(Entry { value: value.clone(), deadline: deadline.min(cap), idle, cap }))
+        let (value, deadline) = (value.clone(), deadline.min(cap));
+        self.live(Some(Entry { value, deadline, idle, cap, tag: None }))
     }
 }

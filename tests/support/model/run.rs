@@ -11,7 +11,7 @@ use tower_ttl::{Error, Events, Kv, TtlLayer, TtlService, protocol::Store};
 use super::{
     call::{Answer, Call, KEYS, epoch_millis, time_at},
     events::Lapses,
-    generate::{Generator, Outage, Step},
+    generate::{Abilities, Generator, Outage, Step},
     state::{Ending, Model},
     targets::Targets,
 };
@@ -25,7 +25,7 @@ pub(super) struct Run<S: Store> {
     service: TtlService<S>,
     kv: Kv,
     targets: Targets,
-    listing: bool,
+    can: Abilities,
     generator: Generator,
     model: Model,
     /// `None` with events off.
@@ -65,12 +65,21 @@ impl<S: Store> Run<S> {
         if let Some(lapses) = &mut lapses {
             lapses.subscribe(&kv, &targets).await;
         }
-        Self { layer, service, kv, targets, listing, generator, model, lapses, log }
+        let mut can = Abilities { listing, atomic: true, tags: true };
+        if targets.is_server() {
+            // A Cluster refuses an `atomic` of keys that are in different slots.
+            let is_taken =
+                |result: Result<(), Error>| !matches!(result, Err(Error::Unsupported { .. }));
+            can.atomic =
+                is_taken(kv.atomic().with_all(KEYS.map(|key| kv.delete(key))).await.map(drop));
+            can.tags = is_taken(kv.tagged("").await.map(drop));
+        }
+        Self { layer, service, kv, targets, can, generator, model, lapses, log }
     }
 
     pub(super) async fn play(mut self) {
         for _ in 0..STEPS {
-            let step = self.generator.step(&self.model, self.targets.len(), self.listing);
+            let step = self.generator.step(&self.model, self.targets.len(), self.can);
             self.take(step).await;
         }
         self.take(Step::SetClock(self.model.rules.now + DAY)).await;
@@ -162,7 +171,7 @@ impl<S: Store> Run<S> {
         if let Some(lapses) = &mut self.lapses {
             lapses.subscribe(&self.kv, &self.targets).await;
         }
-        if !self.listing {
+        if !self.can.listing {
             // Only a read can restore a record. These reach the first target and the last.
             for key in KEYS {
                 self.call(&Call::Has(key)).await;

@@ -75,7 +75,56 @@ impl Model {
             (Call::Clear, _) => KEYS
                 .into_iter()
                 .try_for_each(|key| self.advance(&Call::Delete(key, None), None, answer.is_some())),
+            (Call::Tagged(tag), Some(Answer::Keys(listed))) => {
+                let is_listed = |key: &Name| listed.iter().any(|listed| listed == key);
+                // An expired entry that it leaves out need not have been looked at.
+                for key in KEYS {
+                    let answer = Answer::Flag(is_listed(&key));
+                    self.advance(&Call::Carries(key, tag), Some(&answer), false)?;
+                }
+                let seen = KEYS.into_iter().filter(is_listed).count();
+                (seen == listed.len()).then_some(()).ok_or("a stray or repeated key".into())
+            }
+            (Call::DeleteTagged(tag), _) => self.delete_tagged(tag, answer),
+            (Call::Atomic(calls), Some(Answer::Flag(false))) => {
+                let may_refuse = calls.iter().any(|call| self.may_refuse(call));
+                may_refuse.then_some(()).ok_or("every condition held".into())
+            }
+            (Call::Atomic(calls), _) => calls.iter().try_for_each(|call| {
+                self.advance(call, answer.filter(|_| !call.is_optional()), answer.is_some())
+            }),
             _ => self.advance(call, answer, sure),
+        }
+    }
+
+    fn may_refuse(&self, call: &Call) -> bool {
+        let (key, _) = call.keys().expect("each call of an atomic has a key");
+        let answer =
+            |held: &Option<Entry>| self.rules.apply(call, key, self.rules.live(held.clone())).0;
+        !call.is_optional() && self.keys[key].iter().any(|held| answer(held) == Answer::Flag(false))
+    }
+
+    fn delete_tagged(&mut self, tag: Name, answer: Option<&Answer>) -> Result<(), String> {
+        let (mut least, mut most) = (0, 0);
+        for candidates in self.keys.values_mut() {
+            let goes = |held: &Option<Entry>| {
+                held.as_ref()
+                    .is_some_and(|entry| self.rules.is_live(entry) && entry.tag == Some(tag))
+            };
+            if !candidates.iter().any(goes) {
+                continue;
+            }
+            (least, most) = (least + i64::from(candidates.iter().all(goes)), most + 1);
+            if answer.is_some() {
+                candidates.retain(|held| !goes(held));
+            }
+            candidates.insert(None);
+        }
+        match answer {
+            Some(Answer::Count(count)) if !(least..=most).contains(count) => {
+                Err(format!("expected a count from {least} to {most}"))
+            }
+            _ => Ok(()),
         }
     }
 

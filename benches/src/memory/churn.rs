@@ -20,7 +20,7 @@ use super::contenders::{Contender, Layered, Moka};
 use crate::harness::{self, Comparison, Dataset, Ratio, Script, Spread, interleaved_medians};
 
 #[derive(Args)]
-#[group(id = "pressure")]
+#[group(id = "churn")]
 pub struct Options {
     /// Also churn for this long, and print the process's memory along the way.
     #[arg(long, value_name = "SECONDS")]
@@ -31,7 +31,7 @@ const CHURN_TTL: Duration = Duration::from_millis(100);
 const HOUR: Duration = Duration::from_secs(3600);
 
 pub fn run(common: &harness::Options, options: &Options) {
-    println!("## Memory under pressure\n");
+    println!("## Memory under churn\n");
     // One thread, so that the sweeper's work counts against the writer's time.
     let runtime = Builder::new_current_thread().enable_time().build().expect("no runtime");
     if let Some(seconds) = options.long_churn {

@@ -1,0 +1,109 @@
+//! `Memory` and the event logs under load.
+
+#[path = "../support/pressure.rs"]
+mod shared;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use tokio::time::{Instant, sleep};
+use tower_ttl::{Events, store::Memory, testing::Faulty};
+
+use self::shared::{Writers, with_events};
+use crate::{
+    indexed_store::indexed_store,
+    rig::{Checked, gets, millis, secs, settle},
+};
+
+fn keeps_up(count: usize, yielding: bool) {
+    let stored = async |memory: &Memory| memory.len();
+    shared::reclaiming_keeps_up(Writers { count, yielding }, async || Memory::new(), stored);
+}
+
+/// `Memory` keeps it without a copy, so `is_unique` tells when the store and the log have let it go.
+fn large() -> Bytes {
+    vec![0; 512 << 10].into()
+}
+
+#[test]
+fn reclaiming_keeps_up_with_two_thousand_writers() {
+    keeps_up(2000, true);
+}
+
+#[test]
+fn reclaiming_keeps_up_with_a_writer_that_never_yields() {
+    keeps_up(1, false);
+}
+
+#[tokio::test(start_paused = true)]
+async fn failing_events_leave_the_log_flat() -> Checked {
+    shared::failing_events_leave_the_log_flat(indexed_store(None)).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_that_keeps_up_loses_no_large_value() -> Checked {
+    shared::a_group_that_keeps_up_loses_no_large_value(Memory::new()).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_events_that_always_fail_get_a_tenth_of_a_members_time() -> Checked {
+    let (kv, clock) = with_events(Memory::new(), Events::on_startup());
+    let mut member = kv.expirations().group("workers").lease(secs(1)).await?;
+    for (name, count) in [("failing", 7), ("healthy", 1400)] {
+        for n in 0..count {
+            kv.set(format!("{name} {n}"), "x").await?;
+        }
+        clock.advance(secs(1));
+        kv.sweep().await?;
+    }
+    let (began, mut healthy) = (Instant::now(), 0);
+    while healthy < 1400 {
+        let event = member.next().await.expect("the stream is open")?;
+        let fails = event.key().starts_with(b"failing");
+        let work = if fails { secs(5) } else { millis(100) };
+        clock.advance(work);
+        sleep(work).await;
+        if !fails {
+            event.ack().await?;
+            healthy += 1;
+        }
+        // The healthy events take 140 s, and the first tries of the others 35 s.
+        assert!(began.elapsed() < secs(200), "only {healthy} got through");
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_event_that_is_not_acknowledged_keeps_only_its_own_value_in_memory() -> Checked {
+    let (kv, clock) = with_events(Memory::new(), Events::on_startup());
+    let mut member = kv.expirations().group("workers").await?;
+    let values = [(); 10].map(|()| large());
+    for (n, value) in values.iter().enumerate() {
+        kv.set(n.to_string(), value.clone()).await?;
+        clock.advance(secs(1));
+        let event = member.next().await.expect("the stream is open")?;
+        if n > 0 {
+            event.ack().await?;
+        }
+    }
+    clock.advance(secs(2));
+    sleep(secs(2)).await;
+    assert!(!values[0].is_unique() && values[1..].iter().all(Bytes::is_unique));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_outside_the_chosen_prefixes_is_neither_read_nor_copied() -> Checked {
+    let store = Faulty::new(Memory::new());
+    let (kv, clock) = with_events(store.clone(), Events::on_startup().only(["hold:"]));
+    drop(kv.expirations().group("absent").await?);
+    settle().await;
+    let (reads, session, hold) = (store.count(gets), large(), large());
+    kv.set("session:1", session.clone()).await?;
+    clock.advance(secs(1));
+    assert_eq!((kv.sweep().await?, reads.hits()), (1, 0));
+    kv.set("hold:1", hold.clone()).await?;
+    clock.advance(secs(1));
+    kv.sweep().await?;
+    assert!(session.is_unique() && !hold.is_unique());
+    Ok(())
+}
