@@ -39,7 +39,8 @@ struct Options {
     /// The address to listen on.
     #[arg(long, default_value = "127.0.0.1:3000")]
     listen: SocketAddr,
-    /// Where to keep the values: `memory`, `disk:DIR` or `redis://HOST`. The last two need their features.
+    /// Where to keep the values: `memory`, `disk:DIR`, `redis://HOST` or `postgres://USER@HOST/DB`.
+    /// All but the first need their features.
     #[arg(long, default_value = "memory")]
     store: String,
 }
@@ -59,8 +60,10 @@ async fn run(Options { listen, store }: Options) -> Result<(), BoxError> {
         Some(("disk", dir)) if !dir.is_empty() => app(store::Disk::open(dir).await?),
         #[cfg(feature = "redis")]
         Some(("redis" | "rediss", _)) => app(store::Redis::connect(&store).await?),
-        _ => Err("--store takes `memory`, `disk:DIR` (with `--features disk`) or `redis://HOST` \
-                  (with `--features redis`)")?,
+        #[cfg(feature = "postgres")]
+        Some(("postgres" | "postgresql", _)) => app(store::Postgres::connect(&store).await?),
+        _ => Err("--store takes `memory`, `disk:DIR` (with `--features disk`), `redis://HOST` \
+                  (with `--features redis`) or `postgres://USER@HOST/DB` (with `--features postgres`)")?,
     };
     let listener = TcpListener::bind(listen).await?;
     println!("listening on http://{}", listener.local_addr()?);

@@ -23,9 +23,10 @@
 //! | Read-through caching | [`Kv::get_or_load`] |
 //! | A store or a layer of your own | [`protocol`] |
 //!
-//! No feature is on by default. `disk` and `redis` add stores; `redis-tls`, `redis-cluster` and
-//! `redis-sentinel` add ways to connect; `axum` and `sessions` add glue; `metrics` adds counters; and
-//! `testing` adds a manual clock and a conformance suite. The manual is the package's `docs` folder.
+//! No feature is on by default. `disk`, `postgres` and `redis` add stores; `postgres-tls`, `redis-tls`,
+//! `redis-cluster` and `redis-sentinel` add ways to connect; `axum` and `sessions` add glue; `metrics`
+//! adds counters; and `testing` adds a manual clock and a conformance suite.
+//! The manual is the package's `docs` folder.
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub mod client;
@@ -66,6 +67,9 @@ mod manual {
     struct Events;
     #[doc = include_str!("../docs/keyspaces.md")]
     struct Keyspaces;
+    #[cfg(feature = "postgres")]
+    #[doc = include_str!("../docs/postgres.md")]
+    struct Postgres;
     #[doc = include_str!("../docs/recipes.md")]
     struct Recipes;
     #[doc = include_str!("../docs/writing-a-store.md")]

@@ -5,6 +5,8 @@
 
 mod cluster;
 mod counters;
+#[path = "../../tests/support/postgres/mod.rs"]
+mod clusters;
 mod disk;
 mod events;
 mod harness;
@@ -13,6 +15,7 @@ mod load;
 mod memory;
 mod operations;
 mod pressure;
+mod postgres;
 mod redis;
 #[path = "../../tests/support/redis/mod.rs"]
 mod servers;
@@ -39,6 +42,8 @@ struct Cli {
     disk: disk::Options,
     #[command(flatten, next_help_heading = "The events suite")]
     events: events::Options,
+    #[command(flatten, next_help_heading = "The postgres suite")]
+    postgres: postgres::Options,
     #[command(flatten, next_help_heading = "The redis suite")]
     redis: redis::Options,
 }
@@ -60,7 +65,7 @@ enum Suite {
     /// The layer over `Disk`, beside the redb store of `cached`, SQLite and a plain file.
     Disk,
     /// The lag of expiry events, and writes to Redis with events on. `--only` takes `Memory`,
-    /// `Disk`, `Redis`, `notifications` and `writes`.
+    /// `Disk`, `Postgres`, `Redis`, `notifications` and `writes`.
     Events,
     /// Gets and sets on a Redis Cluster, beside redis-rs, and what idle polling for events costs.
     Cluster,
@@ -70,6 +75,9 @@ enum Suite {
     Sessions,
     /// The example server, beside a constant route. Needs `wrk`.
     Http,
+    /// Sessions on `Postgres` beside tower-sessions' SQLx store, and its tables under churn. `--only`
+    /// takes `sessions` and `churn`.
+    Postgres,
     /// `Redis` beside bare redis-rs.
     Redis,
 }
@@ -90,6 +98,7 @@ fn main() {
             Suite::Load => load::run(&cli.common),
             Suite::Sessions => sessions::run(&cli.common),
             Suite::Http => http::run(&cli.common),
+            Suite::Postgres => postgres::run(&cli.common, &cli.postgres),
             Suite::Redis => redis::run(&cli.common, &cli.redis),
         }
     }

@@ -54,7 +54,7 @@ async fn with_sessions(store: Box<dyn SessionStore>, options: &Options) -> Conte
     Contender { store, records }
 }
 
-async fn play(store: &dyn SessionStore, records: &[Record], call: &str) {
+pub async fn play(store: &dyn SessionStore, records: &[Record], call: &str) {
     for record in records {
         if call == "save" {
             store.save(record).await.expect("a save failed");

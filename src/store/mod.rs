@@ -7,6 +7,8 @@ mod disk;
 mod fanout;
 mod layers;
 mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
 #[cfg(feature = "redis")]
 mod redis;
 
@@ -15,6 +17,8 @@ pub use disk::Disk;
 pub use fanout::Fanout;
 pub use layers::{Codec, CodecLayer, Encoded, PrefixLayer, Prefixed};
 pub use memory::{Memory, WhenFull};
+#[cfg(feature = "postgres")]
+pub use postgres::{Postgres, PostgresBuilder};
 
 pub use crate::events::{MemoryLog, RepeatPacing};
 

@@ -16,7 +16,7 @@ use std::{
 use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, future::select};
 use parking_lot::Mutex;
-use tokio::{sync::watch, task::JoinSet};
+use tokio::sync::watch;
 
 /// Restarts the tasks of one store after their runtime has shut down.
 #[derive(Clone, Default)]
@@ -103,8 +103,9 @@ impl Background {
 /// Sleeps, in a future that may be polled on another runtime later, as a subscription's is.
 ///
 /// tokio's own timer panics once its runtime has shut down. This one then ends early.
+#[cfg(feature = "redis")]
 pub(crate) async fn portable_sleep(duration: Duration) {
-    let mut timer = JoinSet::new();
+    let mut timer = tokio::task::JoinSet::new();
     timer.spawn(tokio::time::sleep(duration));
     timer.join_next().await;
 }

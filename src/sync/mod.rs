@@ -1,6 +1,6 @@
 //! Concurrency tools that the layer, the stores and the client share.
 
-#[cfg(feature = "redis")]
+#[cfg(any(feature = "postgres", feature = "redis"))]
 mod background;
 mod detach;
 mod eager;
@@ -9,7 +9,9 @@ mod shards;
 mod throttle;
 
 #[cfg(feature = "redis")]
-pub(crate) use background::{Background, Supervisor, portable_sleep};
+pub(crate) use background::portable_sleep;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+pub(crate) use background::{Background, Supervisor};
 pub(crate) use detach::{Detached, Progress, catch_panic, detach};
 pub(crate) use eager::{Eager, Started};
 pub(crate) use locks::{KeyLock, KeyLocks};

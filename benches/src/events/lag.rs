@@ -10,7 +10,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, future::try_join_all, stream
 use tower_ttl::{
     Error, Key,
     protocol::Store,
-    store::{Disk, Memory, Redis},
+    store::{Disk, Memory, Postgres, Redis},
 };
 
 use super::{Options, key, with_events};
@@ -26,13 +26,17 @@ type Deadlines = HashMap<Key, SystemTime>;
 pub(super) async fn run(common: &harness::Options, options: &Options) {
     let case = Case { common, options, value: vec![b'x'; common.value_size].into() };
     let mut table = Comparison::new(&["source", "arrived"], &["median", "p99", "worst"], &[]);
-    for name in ["Memory", "Disk", "Redis", "notifications"] {
+    for name in ["Memory", "Disk", "Postgres", "Redis", "notifications"] {
         let lags = match name {
             _ if !common.includes(name) => continue,
             "Memory" => case.events(Memory::new()).await,
             "Disk" => {
                 let dir = tempfile::tempdir().unwrap();
                 case.events(Disk::open(&dir).await.unwrap()).await
+            }
+            "Postgres" => {
+                let server = crate::clusters::Server::start(&[]);
+                case.events(Postgres::connect(&server.url()).await.unwrap()).await
             }
             "Redis" => {
                 let server = Server::start(&[]);

@@ -4,6 +4,9 @@
 
 mod generate;
 mod history;
+#[cfg(feature = "postgres")]
+#[path = "../../support/postgres/mod.rs"]
+mod postgres;
 #[cfg(feature = "redis")]
 #[path = "../../support/redis/mod.rs"]
 mod servers;
@@ -125,6 +128,18 @@ async fn on_two_instances_over_redis() {
             subject.mixes = vec![Mix::Plain];
         }
         Subject { clock: None, ..subject }
+    })
+    .await;
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test(flavor = "multi_thread")]
+async fn on_two_instances_over_postgres() {
+    let server = postgres::Server::start(&["fsync = off"]);
+    let connect = async || tower_ttl::store::Postgres::connect(&server.url()).await.unwrap();
+    check(20, async |events| Subject {
+        clock: None,
+        ..subject(&[connect().await, connect().await], events, 4)
     })
     .await;
 }

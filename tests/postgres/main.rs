@@ -1,0 +1,25 @@
+//! The tests of `store::Postgres`, on real clusters that they start and stop.
+
+mod access;
+mod commits;
+mod conformance;
+mod events;
+#[path = "../support/eventually.rs"]
+mod eventually;
+mod format;
+mod listings;
+mod model;
+mod outages;
+#[path = "../support/redis/proxy.rs"]
+#[allow(dead_code, reason = "the Redis tests use the rest")]
+mod proxy;
+#[path = "../support/events.rs"]
+mod reading;
+mod rig;
+mod streams;
+#[path = "../support/postgres/mod.rs"]
+mod support;
+#[cfg(feature = "postgres-tls")]
+mod tls;
+
+use self::support::Server;
