@@ -17,6 +17,8 @@ pub(crate) enum Counter {
     LoadStoreFailures,
     LoadStoreSkips,
     LoadUndecodable,
+    Invalidations,
+    TierResets,
 }
 
 impl Counter {
@@ -33,6 +35,8 @@ impl Counter {
             Self::LoadStoreFailures => metrics::counter!("tower_ttl_load_store_failures_total"),
             Self::LoadStoreSkips => metrics::counter!("tower_ttl_load_store_skips_total"),
             Self::LoadUndecodable => metrics::counter!("tower_ttl_load_undecodable_total"),
+            Self::Invalidations => metrics::counter!("tower_ttl_invalidations_total"),
+            Self::TierResets => metrics::counter!("tower_ttl_tier_resets_total"),
         }
         .increment(count);
         let _ = count;

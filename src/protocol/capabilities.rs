@@ -1,6 +1,6 @@
 //! The handshake, in which a store says what it does.
 
-use std::{any::Any, fmt, sync::Arc};
+use std::{any::Any, fmt, sync::Arc, time::Duration};
 
 use super::OpSet;
 use crate::time::{Expiry, SharedClock};
@@ -37,10 +37,15 @@ pub struct Capabilities {
     pub tags: bool,
     /// How many bytes of [`MAX_KEY_LEN`](super::MAX_KEY_LEN) it takes for itself, as a prefix does.
     pub reserved_key_len: u64,
+    /// It is a plain or an indexed store that other processes write too, so it is sent
+    /// [`Op::Watch`](super::Op::Watch). One with a clock of its own counts as shared anyway.
+    pub shared: bool,
     /// What makes the layer faster on it. No hint changes a result.
     pub hints: Hints,
     /// The expiry that it gives to a write that names none, if it is a layer.
     pub default_expiry: Option<Expiry>,
+    /// The longest that it lets a value live, if it is a layer with such a cap.
+    pub max_ttl: Option<Duration>,
     /// The clock that it takes its time from, if that is in this process.
     pub clock: Option<SharedClock>,
     /// What the layer that asked sends back with each request to a native store, in
@@ -114,6 +119,12 @@ impl StoreContext {
     /// The state, if it is a `T`.
     pub fn downcast<T: Any + Send + Sync>(self) -> Option<Arc<T>> {
         self.0.downcast().ok()
+    }
+
+    /// Whether this wraps `state`.
+    #[inline]
+    pub fn is<T>(&self, state: &Arc<T>) -> bool {
+        std::ptr::addr_eq(Arc::as_ptr(&self.0), Arc::as_ptr(state))
     }
 }
 

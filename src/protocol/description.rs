@@ -137,6 +137,7 @@ impl Op {
             Self::Subscribe(_) => D::new(Kind::Subscribe),
             Self::Groups { .. } => D::new(Kind::Groups),
             Self::DeleteGroup(_) => D::new(Kind::DeleteGroup),
+            Self::Watch { .. } => D::new(Kind::Watch),
             Self::Close => D::new(Kind::Close),
             Self::Hello(_) => D::new(Kind::Hello),
             Self::DeleteDue(_) => D::new(Kind::DeleteDue),

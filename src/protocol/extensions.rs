@@ -248,8 +248,25 @@ impl Extensions {
     }
 
     /// The [context](super::Capabilities::context) that the store gave to the layer above it.
-    pub fn context(&self) -> Option<StoreContext> {
-        self.rare.as_ref()?.context.clone()
+    #[inline]
+    pub fn context(&self) -> Option<&StoreContext> {
+        self.rare.as_ref()?.context.as_ref()
+    }
+
+    /// A copy for a read, without the [context](Self::context) and what only a write needs. It
+    /// allocates nothing unless there are variables or values of your own.
+    #[inline]
+    #[must_use]
+    pub fn without_context(&self) -> Self {
+        let kept = self.rare.as_ref().filter(|rare| rare.vars.is_some() || !rare.custom.is_empty());
+        let rare = kept.map(|rare| {
+            Box::new(Rare {
+                vars: rare.vars.clone(),
+                custom: rare.custom.clone(),
+                ..Rare::default()
+            })
+        });
+        Self { packed: self.packed & !(KIND | MILLIS | KEEP_LABELS), rare }
     }
 
     /// Sets the [context](Self::context) for the store below, in place of any other.

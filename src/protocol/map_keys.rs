@@ -53,6 +53,7 @@ impl Op {
             | Self::Upload { key, body: _ }
             | Self::Keys { prefix: key }
             | Self::Clear { prefix: key }
+            | Self::Watch { prefix: key }
             | Self::Tagged { tag: key } => replace(key),
             Self::Set { key, value, guard } => {
                 replace(key);
@@ -166,6 +167,7 @@ impl Response {
                     })))
                 })))
             }
+            Self::Changes(changes) => Self::Changes(changes.map_keys(map)),
             Self::Snapshot(mut snapshot) => {
                 for found in &mut snapshot.found {
                     match found {

@@ -77,6 +77,7 @@ impl Op {
             | Self::Keys { .. }
             | Self::Tagged { .. }
             | Self::Clear { .. }
+            | Self::Watch { .. }
             | Self::Sweep
             | Self::StartEvents(_)
             | Self::Subscribe(_)
@@ -166,6 +167,7 @@ impl Response {
             | Self::Groups(_)
             | Self::Swept(_)
             | Self::Capabilities(_)
+            | Self::Changes(_)
             | Self::Done
             | Self::Unsupported => self,
         })

@@ -18,6 +18,7 @@
 
 mod attributes;
 mod capabilities;
+mod changes;
 mod commit;
 mod count;
 mod description;
@@ -45,6 +46,7 @@ mod value;
 
 pub use attributes::{Attributes, Version};
 pub use capabilities::{Capabilities, Hello, Hints, Kind, StoreContext};
+pub use changes::{Change, Changes};
 pub use commit::{Check, Commit, Entry, Found, NewEvent, Payload, Put, Snapshot};
 pub use count::Count;
 pub use description::{Description, Writes};

@@ -43,6 +43,7 @@ kinds! {
     Subscribe = "subscribe",
     Groups = "groups",
     DeleteGroup = "delete_group",
+    Watch = "watch",
     Close = "close",
     Hello = "hello",
     DeleteDue = "delete_due",

@@ -69,6 +69,10 @@ pub enum Op {
     Groups { prefix: Key },
     /// Removes the group that this subscription would join: `Written`, committed if it existed.
     DeleteGroup(Box<Subscription>),
+    /// Asks for the changes that anyone makes to the keys that start with `prefix`: `Changes`, from
+    /// a store that other processes may write. Any other answers `Unsupported`. For a
+    /// [shared](super::Capabilities::shared) store that does too, the layer says that it cannot report.
+    Watch { prefix: Key },
     /// Ends background work and lets go of resources: `Done`.
     Close,
     /// Asks what the store can do: `Capabilities`. A service asks once.
@@ -119,6 +123,7 @@ impl Op {
             Self::Subscribe(subscription) => Self::Subscribe(subscription.clone()),
             Self::Groups { prefix } => Self::Groups { prefix: prefix.clone() },
             Self::DeleteGroup(subscription) => Self::DeleteGroup(subscription.clone()),
+            Self::Watch { prefix } => Self::Watch { prefix: prefix.clone() },
             Self::Close => Self::Close,
             Self::Hello(hello) => Self::Hello(hello.clone()),
             Self::DeleteDue(due) => Self::DeleteDue(due.clone()),

@@ -8,7 +8,8 @@ use futures_core::{Stream, stream::BoxStream};
 use futures_util::{StreamExt, stream};
 
 use super::{
-    Capabilities, Count, Error, Expirations, GroupInfo, Key, LogReply, Outcomes, Snapshot, Value,
+    Capabilities, Changes, Count, Error, Expirations, GroupInfo, Key, LogReply, Outcomes, Snapshot,
+    Value,
 };
 use crate::time::{Remaining, Timestamp};
 
@@ -40,6 +41,8 @@ pub enum Response {
     Swept(u64),
     /// A subscription.
     Events(Expirations),
+    /// The changes to a shared store.
+    Changes(Changes),
     /// The groups of subscribers.
     Groups(Vec<GroupInfo>),
     /// What the store can do.

@@ -1,6 +1,6 @@
 //! Which code serves each operation.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 
@@ -16,14 +16,14 @@ use super::{
 use crate::{
     events,
     protocol::{
-        ByteStream, Capabilities, Error, Extensions, Guard, Key, Kind, Limit, Op, OpKind, Request,
-        Response, Start, Store, Subscription,
+        ByteStream, Capabilities, Changes, Error, Extensions, Guard, Key, Kind, Limit, Op, OpKind,
+        Request, Response, Start, Store, Subscription, Terms,
     },
     sync::{Detached, Progress, detach},
 };
 
 /// Serves a request that is not passed on to a native store.
-pub(super) fn serve<S: Store>(
+pub(super) fn serve(
     parts: &Arc<Parts>,
     store: &mut ReadyStore<S>,
     Request { op, extensions }: Request,
@@ -99,6 +99,9 @@ pub(super) fn serve<S: Store>(
             return cancellable(async move {
                 parts.start_events(*settings).await.map(|()| Response::Done)
             });
+        }
+        watch @ Op::Watch { .. } => {
+            return cancellable(changes(without_permit(parts, store), watch, extensions));
         }
         Op::Sweep => {
             let parts = without_permit(parts, store);
@@ -178,11 +181,12 @@ pub(super) fn prepare_for_native(parts: &Parts, request: &mut Request) -> Result
 /// What a service says of itself: to a layer above, it is a native store.
 pub(super) fn capabilities(layer: &TtlLayer) -> Capabilities {
     let (default_expiry, clock) = (Some(layer.default), Some(layer.clock.clone()));
-    Capabilities { default_expiry, clock, ..Capabilities::complete() }
+    let max_ttl = (layer.cap != Terms::NEVER).then(|| Duration::from_millis(layer.cap.after));
+    Capabilities { default_expiry, max_ttl, clock, ..Capabilities::complete() }
 }
 
 /// For work that calls the store later, or more than once, through handles of its own.
-fn without_permit<S: Store>(parts: &Arc<Parts>, store: &mut ReadyStore<S>) -> Arc<Parts> {
+fn without_permit(parts: &Arc<Parts>, store: &mut ReadyStore<S>) -> Arc<Parts> {
     store.release();
     Arc::clone(parts)
 }
@@ -210,7 +214,29 @@ async fn upload(
     store.call(Op::Upload { key, body }).await
 }
 
-async fn subscribe(parts: Arc<Parts>, subscription: Subscription) -> Result<Response, Error> {
+/// A store whose clock is outside this process is shared, even if it does not say so.
+async fn changes(
+    parts: Arc<Parts>,
+    watch: Op,
+    extensions: Extensions,
+) -> Result<Response, Error> {
+    let engine = &parts.engine;
+    let store = &engine.capabilities;
+    if !store.shared && (engine.uses_layers_clock() || store.clock.is_some()) {
+        return Ok(Response::Unsupported);
+    }
+    let mut answer = None;
+    if !store.enforces_expiry() {
+        let mut store = engine.handle(engine.store(), extensions, Progress::committed());
+        answer = store.call_optional(watch).await?;
+    }
+    Ok(answer.unwrap_or_else(|| Response::Changes(Changes::unreported())))
+}
+
+async fn subscribe(
+    parts: Arc<Parts>,
+    subscription: Subscription,
+) -> Result<Response, Error> {
     let engine = &parts.engine;
     if engine.capabilities.enforces_expiry() {
         return Err(Error::unsupported("expiry events, on this store"));

@@ -25,7 +25,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct TtlLayer {
     pub(super) default: Expiry,
-    cap: Terms,
+    pub(super) cap: Terms,
     pub(super) max_stream_len: u64,
     pub(super) clock: SharedClock,
     pub(super) events: Events,

@@ -9,6 +9,7 @@ mod conformance;
 mod dropped_deadlines;
 mod envelopes;
 mod events;
+mod fanout_coherence;
 mod fanout_failures;
 mod fanout_reads;
 mod fanout_writes;

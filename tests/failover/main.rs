@@ -3,6 +3,8 @@
 
 mod cluster;
 mod layouts;
+#[path = "../support/tiers.rs"]
+mod instance;
 mod load;
 mod lost_replies;
 mod model;
@@ -13,3 +15,4 @@ mod runtimes;
 mod sentinel;
 #[path = "../support/redis/mod.rs"]
 mod support;
+mod tiers;

@@ -10,6 +10,8 @@ mod event_costs;
 mod events;
 mod events_across_instances;
 mod format;
+#[path = "../support/tiers.rs"]
+mod instance;
 #[path = "../support/layers.rs"]
 mod layers;
 mod get_many;
@@ -29,6 +31,7 @@ mod streams;
 #[path = "../support/redis/mod.rs"]
 mod support;
 mod tags;
+mod tiers;
 mod time_rules;
 #[cfg(feature = "redis-tls")]
 mod tls;

@@ -4,9 +4,12 @@
 //! write that reaches only some targets is still reclaimed from exactly those. In front of a target
 //! that enforces expiry itself, it only passes requests on.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
-use super::{stale::StaleKeys, upload};
+use super::{stale::StaleKeys, trust::MAX_LAG, upload};
 use crate::{
     protocol::{
         BoxStore, Error, Expiry, Extensions, Guard, Key, Op, Remaining, Request, Response, Staged,
@@ -29,6 +32,8 @@ pub(super) struct Branch {
     pub(super) service: TtlService<BoxStore>,
     /// Always empty for the authority.
     pub(super) stale: Arc<StaleKeys>,
+    /// Whether its copies must end soon, because nothing would report that they are outdated.
+    pub(super) short_lived: AtomicBool,
 }
 
 impl Branch {
@@ -37,7 +42,19 @@ impl Branch {
         op: Op,
         extensions: &Extensions,
     ) -> impl Future<Output = Result<Response, Error>> + use<> {
-        send(self.service.clone(), Request { op, extensions: extensions.clone() })
+        self.send_request(Request { op, extensions: extensions.clone() })
+    }
+
+    fn send_request(
+        &self,
+        mut request: Request,
+    ) -> impl Future<Output = Result<Response, Error>> + use<> {
+        if self.short_lived.load(Ordering::SeqCst) && request.op.describe().takes_expiry {
+            let cap = Staged::new(None, Expiry::Never, Terms::after(MAX_LAG));
+            let staged = request.extensions.staged().map_or(cap, |staged| staged.min(cap));
+            request.extensions.stage(staged);
+        }
+        send(self.service.clone(), request)
     }
 
     /// Sends a copy of `request`. A `Set` of an uploaded stream gets this target's own upload.
@@ -47,7 +64,7 @@ impl Branch {
         if let Op::Set { value, .. } = &mut request.op {
             *value = upload::part(value, self.index)?;
         }
-        send(self.service.clone(), request).await
+        self.send_request(request).await
     }
 
     /// Reads the entry to copy to other targets. An idle one is not copied, since reads of a copy

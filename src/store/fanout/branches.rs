@@ -2,23 +2,33 @@
 
 use std::sync::Arc;
 
+use ahash::HashMap;
 use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, future::join_all};
-use tokio::sync::OnceCell;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, OnceCell, Semaphore},
+    time::Instant,
+};
 use tower::service_fn;
 
 use super::{
     branch::{Branch, Committed},
+    plan::Follow,
     target::{Locks, Target},
+    trust::Trust,
 };
 use crate::{
     protocol::{
-        Error, Expiry, Op, Outcome, Outcomes, Request, Response, SharedClock, TargetOutcome,
+        Error, Expiry, Key, Op, Outcome, Outcomes, Request, Response, SharedClock, TargetOutcome,
         get_each, send,
     },
     sync::{Progress, detach},
     ttl::{TtlLayer, TtlService},
 };
+
+/// How many reported changes may wait for a key's lock or a follower, before the reports wait too.
+const MAX_INVALIDATIONS: usize = 4096;
 
 pub(super) struct Branches {
     /// The followers, and then the authority. Never empty.
@@ -26,6 +36,15 @@ pub(super) struct Branches {
     pub(super) locks: Arc<Locks>,
     /// The default of the authority's own layer, if it has one.
     pub(super) authority_default: OnceCell<Option<Expiry>>,
+    pub(super) trust: Trust,
+    /// When a watch of the authority last ended. Locked while one runs.
+    pub(super) last_watch: Arc<tokio::sync::Mutex<Option<Instant>>>,
+    /// Tells that a watch has had its first answer.
+    pub(super) watch_began: Notify,
+    pub(super) invalidations: Arc<Semaphore>,
+    /// This fanout's writes that are yet to be reported, by key: what the followers then do, and
+    /// how many there are.
+    pub(super) own_writes: Mutex<HashMap<Key, (Follow, usize)>>,
 }
 
 impl Branches {
@@ -43,11 +62,17 @@ impl Branches {
             repair: repair && target.repairable,
             service: TtlService::new(target.store.clone(), layer.clone()),
             stale: Arc::clone(&target.stale),
+            short_lived: false.into(),
         };
         Self {
             all: targets.iter().enumerate().map(branch).collect(),
             locks: Arc::clone(locks),
             authority_default: OnceCell::new(),
+            trust: Trust::new(),
+            last_watch: Arc::default(),
+            watch_began: Notify::new(),
+            invalidations: Arc::new(Semaphore::new(MAX_INVALIDATIONS)),
+            own_writes: Mutex::default(),
         }
     }
 
@@ -59,17 +84,31 @@ impl Branches {
         &self.all[..self.all.len() - 1]
     }
 
+    /// Whether the followers may serve. If not, it sees to it that the authority is being watched.
+    pub(super) fn trusts_followers(self: &Arc<Self>) -> bool {
+        if !self.trust.holds() && !self.followers().is_empty() {
+            self.watch_in_background();
+        }
+        self.trust.holds()
+    }
+
     pub(super) fn serve(
         self: Arc<Self>,
         request: Request,
     ) -> BoxFuture<'static, Result<Response, Error>> {
         self.catch_up_in_background();
+        self.trusts_followers();
         match request.op {
             Op::Get { .. } if request.extensions.bypasses_copies() => {
                 self.read_authority(request).boxed()
             }
-            Op::Get { ref key } | Op::Has { ref key } => self.read(key.clone(), request).boxed(),
+            Op::Get { ref key } | Op::Has { ref key } => {
+                self.read(key.clone(), request, None).boxed()
+            }
             Op::Ttl { .. } | Op::Load { .. } => self.read_authority(request).boxed(),
+            Op::GetMany { .. } if request.extensions.bypasses_copies() => {
+                send(self.authority().service.clone(), request).boxed()
+            }
             Op::GetMany { keys } => {
                 let fanout = service_fn(move |get| Arc::clone(&self).serve(get));
                 get_each(fanout, keys, request.extensions).boxed()
@@ -102,6 +141,7 @@ impl Branches {
             | Op::DeleteDue(_)
             | Op::StartEvents(_)
             | Op::Subscribe(_)
+            | Op::Watch { .. }
             | Op::Hello(_) => send(self.authority().service.clone(), request).boxed(),
         }
     }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{branch::Branch, branches::Branches};
 use crate::{
     protocol::{Error, Extensions, Guard, Key, Op},
-    sync::{Progress, detach},
+    sync::{Detached, Progress, detach},
 };
 
 /// The pause between tries, which spares a follower that is down.
@@ -16,6 +16,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 impl Branches {
     /// Starts a try if one is needed and due. Requests call this, so an idle fanout has no task.
+    #[inline]
     pub(super) fn catch_up_in_background(self: &Arc<Self>) {
         if self.followers().iter().all(|follower| follower.stale.is_empty()) {
             return;
@@ -34,14 +35,13 @@ impl Branches {
         }));
     }
 
-    /// Makes one try, and waits for it.
-    pub(super) async fn catch_up_now(self: &Arc<Self>) -> Result<(), Error> {
+    /// Starts one try, which goes on if its result is dropped.
+    pub(super) fn catch_up_now(self: &Arc<Self>) -> Detached<()> {
         let branches = Arc::clone(self);
         detach(Progress::committed(), async move {
             branches.catch_up().await;
             Ok(())
         })
-        .await
     }
 
     async fn catch_up(&self) {

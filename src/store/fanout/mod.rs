@@ -1,30 +1,36 @@
 mod branch;
 mod branches;
 mod catch_up;
+mod front;
 mod plan;
 mod read;
 mod stale;
 mod target;
+mod trust;
 mod upload;
+mod watch;
 mod write;
 
 use std::{
     fmt,
-    future::ready,
     sync::{Arc, OnceLock},
     task::{Context, Poll},
 };
 
 use futures_core::future::BoxFuture;
-use futures_util::{FutureExt, future::try_join_all};
+use futures_util::{
+    FutureExt,
+    future::{Either, try_join_all},
+};
 use tower_service::Service;
 
 use self::{
     branches::Branches,
+    front::{Answer, Front},
     target::{Locks, Target},
 };
 use crate::protocol::{
-    BoxStore, Capabilities, Error, Hello, Kind, Op, Request, Response, SharedClock, Store,
+    BoxStore, Capabilities, Error, Hello, Key, Kind, Op, Request, Response, SharedClock, Store,
     StoreContext, handshake,
 };
 
@@ -36,32 +42,47 @@ use crate::protocol::{
 /// even if a follower fails.
 ///
 /// A follower never serves a value that the authority did not take, nor a key of which it missed a
-/// write. One that misses writes of over 1,024 keys is emptied. It does not hear of other instances'
-/// writes, so give it a short `max_ttl`.
+/// write. One that misses writes of over 1,024 keys is emptied.
+///
+/// If the authority [reports changes](crate::protocol::Changes), as Redis does, the followers drop
+/// what anyone else changes. They serve only while it was heard from within a second, and are emptied
+/// at the start and after a gap, so keep nothing but copies there. In front of a shared store that
+/// cannot report, a follower with no `max_ttl` of its own keeps a copy for a second at most.
 ///
 /// A [`TtlLayer`](crate::TtlLayer) can wrap the whole fanout, single targets, or both.
 ///
 /// ```
 /// use std::time::Duration;
 /// use tower::Layer;
-/// use tower_ttl::{Expiry, Kv, TtlLayer, store::{Fanout, Memory}};
+/// use tower_ttl::{Kv, TtlLayer, store::{Fanout, Memory, WhenFull}};
 ///
-/// let front = TtlLayer::new(Expiry::Never).max_ttl(Duration::from_secs(5));
-/// let tiers = Fanout::new()
-///     .target("front", front.layer(Memory::new()))
-///     .target("back", Memory::new())
-///     .repair();
+/// # let redis = Memory::new();
+/// let memory = Memory::bounded(64 << 20, WhenFull::Evict);
+/// let tiers = Fanout::new().target("memory", memory).target("redis", redis).repair();
 /// let kv = Kv::new(TtlLayer::new(Duration::from_secs(3600)).layer(tiers));
 /// ```
 ///
 /// It is always ready, and waits for each target's readiness inside the response future.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Fanout {
     targets: Arc<Vec<Target>>,
     repair: bool,
     locks: Arc<Locks>,
     /// The branches for requests that came through no layer.
     unlayered: Arc<OnceLock<Arc<Branches>>>,
+    front: Option<Box<Front>>,
+}
+
+impl Clone for Fanout {
+    fn clone(&self) -> Self {
+        Self {
+            targets: Arc::clone(&self.targets),
+            repair: self.repair,
+            locks: Arc::clone(&self.locks),
+            unlayered: Arc::clone(&self.unlayered),
+            front: None,
+        }
+    }
 }
 
 impl Fanout {
@@ -99,13 +120,38 @@ impl Fanout {
         Arc::new(Branches::new(&self.targets, self.repair, &self.locks, &clock))
     }
 
+    fn branches_for(&self, request: &Request) -> Arc<Branches> {
+        let bound = request.extensions.context().cloned().and_then(StoreContext::downcast);
+        bound.unwrap_or_else(|| {
+            Arc::clone(self.unlayered.get_or_init(|| self.branches(SharedClock::default())))
+        })
+    }
+
+    /// Reads through this clone's handle on the first target, if that is of the request's layer.
+    #[inline]
+    fn get(&mut self, key: Key, request: Request) -> Answer {
+        let context = request.extensions.context();
+        let kept =
+            self.front.take().filter(|front| context.is_some_and(|it| it.is(&front.branches)));
+        let front = kept.unwrap_or_else(|| Front::new(self.branches_for(&request)));
+        front.branches.catch_up_in_background();
+        let answer;
+        (answer, self.front) = front.get(key, request);
+        answer
+    }
+
     /// A layer gets branches of its own, on its own clock, which last as long as its service. With no
     /// layer above, a TTL is accepted only if every target enforces it.
     fn answer_hello(&self, hello: &Hello) -> BoxFuture<'static, Result<Response, Error>> {
         let mut ours = Capabilities::complete();
         if let Some(clock) = &hello.clock {
-            ours.context = Some(StoreContext::new(self.branches(clock.clone())));
-            return ready(Ok(ours.into())).boxed();
+            let branches = self.branches(clock.clone());
+            return async move {
+                branches.start_watching().await;
+                ours.context = Some(StoreContext::new(branches));
+                Ok(ours.into())
+            }
+            .boxed();
         }
         let ask = |target: &Target| handshake(target.store.clone(), Hello::default());
         let targets = try_join_all(self.targets.iter().map(ask));
@@ -122,25 +168,23 @@ impl Fanout {
 impl Service<Request> for Fanout {
     type Response = Response;
     type Error = Error;
-    type Future = BoxFuture<'static, Result<Response, Error>>;
+    type Future = Answer;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        if self.targets.is_empty() {
-            return async { Err(Error::unsupported("a fanout with no targets")) }.boxed();
-        }
-        if let Op::Hello(hello) = &request.op {
-            return self.answer_hello(hello);
-        }
-        let bound = request.extensions.context().and_then(StoreContext::downcast);
-        let branches = bound.unwrap_or_else(|| {
-            let unlayered = || self.branches(SharedClock::default());
-            Arc::clone(self.unlayered.get_or_init(unlayered))
-        });
-        branches.serve(request)
+        Either::Right(match &request.op {
+            _ if self.targets.is_empty() => {
+                async { Err(Error::unsupported("a fanout with no targets")) }.boxed()
+            }
+            Op::Get { key } if self.targets.len() > 1 && !request.extensions.bypasses_copies() => {
+                return self.get(key.clone(), request);
+            }
+            Op::Hello(hello) => self.answer_hello(hello),
+            _ => self.branches_for(&request).serve(request),
+        })
     }
 }
 

@@ -3,13 +3,20 @@
 use std::{future::ready, sync::Arc};
 
 use ahash::HashSet;
+use futures_core::future::BoxFuture;
 use futures_util::{StreamExt, TryStreamExt, future::join_all, stream};
 
-use super::branches::Branches;
+use super::{branches::Branches, stale::Version};
 use crate::{
     protocol::{Error, Extensions, Guard, Key, Listing, Op, Request, Response},
     sync::{Progress, detach},
 };
+
+/// A read that has been sent to the first target already.
+pub(super) struct Asked {
+    pub(super) version: Version,
+    pub(super) answer: BoxFuture<'static, Result<Response, Error>>,
+}
 
 impl Branches {
     /// Gives the first hit among the targets that may serve `key`.
@@ -17,18 +24,24 @@ impl Branches {
         self: Arc<Self>,
         key: Key,
         request: Request,
+        mut first: Option<Asked>,
     ) -> Result<Response, Error> {
         let (mut failure, mut lacking) = (None, Vec::new());
         for branch in &self.all {
-            let asked = branch.stale.version();
-            if !branch.stale.may_serve(&key, asked) {
-                continue;
-            }
-            match branch.forward(&request).await {
+            let may_serve = |asked| {
+                (branch.index == self.authority().index || self.trusts_followers())
+                    && branch.stale.may_serve(&key, asked)
+            };
+            let (asked, answer) = match (first.take(), branch.stale.version()) {
+                (Some(Asked { version, answer }), _) => (version, answer.await),
+                (None, version) if may_serve(version) => (version, branch.forward(&request).await),
+                (None, _) => continue,
+            };
+            match answer {
                 Ok(Response::Missing) if branch.repair => lacking.push(branch.index),
                 Ok(Response::Missing) => {}
                 // A write got in between, and the hit may be a value that the authority refuses.
-                Ok(_) if !branch.stale.may_serve(&key, asked) => {}
+                Ok(_) if !may_serve(asked) => {}
                 Ok(hit) => {
                     if matches!(request.op, Op::Get { .. }) && !lacking.is_empty() {
                         let progress = Progress::default();
@@ -99,7 +112,7 @@ impl Branches {
     pub(super) async fn keys(self: Arc<Self>, request: Request) -> Result<Response, Error> {
         let last = self.authority().forward(&request).await?.into_listing()?;
         let (mut seen, mut earlier) = (HashSet::default(), Vec::new());
-        for branch in self.followers() {
+        for branch in self.followers().iter().take_while(|_| self.trust.holds()) {
             let asked = branch.stale.version();
             let mut listing = match branch.forward(&request).await? {
                 Response::Unsupported => continue,

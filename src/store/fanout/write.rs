@@ -32,9 +32,15 @@ impl Branches {
         let hashes = keys.iter().map(|each| self.locks.keys.hash(each.key)).collect();
         let _locks = self.locks.keys.lock_all(hashes).await?;
         progress.commit();
+        let is_reported = self.trust.rests_on_reports();
+        for each in keys.iter().filter(|_| is_reported) {
+            if let copy @ Follow::Copy { .. } = each.after(Decision::Done) {
+                self.expect_report(each.key, copy);
+            }
+        }
         match &keys[..] {
             [only] if is_plain => self.write_to_all(only.key, &request).await,
-            keys => self.write_through_authority(keys, &request).await,
+            keys => self.write_through_authority(keys, &request, is_reported).await,
         }
     }
 
@@ -43,19 +49,25 @@ impl Branches {
         &self,
         keys: &[KeyPlan<'_>],
         request: &Request,
+        is_reported: bool,
     ) -> Result<Response, Error> {
         let pending: Vec<_> = keys.iter().map(|each| self.begin_write(each.key)).collect();
         let answer = self.authority().forward(request).await;
         let decision = Decision::of(&answer, keys.len());
         let follows = keys.iter().zip(pending).map(|(each, pending)| {
-            self.follow(each.key, each.after(decision), pending, &request.extensions)
+            let follow = match each.after(decision) {
+                // The report of this write would drop the copy again.
+                Follow::Copy { .. } if is_reported => &Follow::Drop,
+                follow => follow,
+            };
+            self.follow(each.key, follow, pending, &request.extensions)
         });
         join_all(follows).await;
         answer
     }
 
     /// Brings every follower into line for `key`.
-    async fn follow(
+    pub(super) async fn follow(
         &self,
         key: &Key,
         follow: &Follow,
@@ -133,7 +145,7 @@ impl Branches {
     }
 
     /// One for each follower, in their order.
-    fn begin_write<'a>(&'a self, key: &'a Key) -> Vec<PendingWrite<'a>> {
+    pub(super) fn begin_write<'a>(&'a self, key: &'a Key) -> Vec<PendingWrite<'a>> {
         self.followers().iter().map(|follower| follower.stale.begin_write(key)).collect()
     }
 

@@ -37,6 +37,7 @@ const OPAQUE: &[OpKind] = {
         Keys,
         Tagged,
         Clear,
+        Watch,
         Sweep,
         StartEvents,
         Subscribe,

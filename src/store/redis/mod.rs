@@ -4,7 +4,8 @@
 //! - `transport` gets a command to the right server, and knows nothing of entries.
 //! - `commands` has the operations on entries, and calls the scripts in `lua/`.
 //! - `events` turns expired entries into events, and delivers them.
-//! - `service` dispatches requests to those two, and `builder` connects.
+//! - `tracking` reports changes, for the copies that a `Fanout` keeps.
+//! - `service` dispatches requests to those three, and `builder` connects.
 
 #[cfg(feature = "redis-cluster")]
 mod buckets;
@@ -16,6 +17,7 @@ mod events;
 pub(super) mod fuzz;
 mod layout;
 mod service;
+mod tracking;
 mod transport;
 
 pub use self::{builder::RedisBuilder, events::Notifications, service::Redis};

@@ -13,6 +13,7 @@ use tower_service::Service;
 use super::{
     commands::Commands,
     events::{Claimer, Notifications, delete_group, groups, subscribe},
+    tracking,
 };
 use crate::protocol::{Capabilities, Error, Kind, Op, OpKind, OpSet, Request, Response};
 
@@ -36,6 +37,7 @@ const ANSWERED: OpSet = OpSet::NATIVE_MINIMUM.with(&[
     OpKind::Subscribe,
     OpKind::Groups,
     OpKind::DeleteGroup,
+    OpKind::Watch,
     OpKind::Close,
 ]);
 
@@ -129,6 +131,7 @@ impl Parts {
             }
             Op::Groups { prefix } => Response::Groups(groups(commands, &prefix).await?),
             Op::DeleteGroup(group) => Response::written(delete_group(commands, &group).await?),
+            Op::Watch { prefix } => Response::Changes(tracking::watch(commands, prefix)),
             Op::Close => {
                 claimer.close();
                 commands.router.close();

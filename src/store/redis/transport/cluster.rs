@@ -6,7 +6,10 @@
 use std::{
     iter,
     ops::RangeInclusive,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -47,6 +50,8 @@ pub(crate) struct Cluster {
     owners: RwLock<Vec<Arc<Node>>>,
     stale: Arc<Notify>,
     watcher: Background,
+    /// Counts the `ASK`s that named a node which is importing its first slot.
+    pub(super) stray_redirects: AtomicU64,
 }
 
 impl Cluster {
@@ -61,6 +66,7 @@ impl Cluster {
             known: Mutex::default(),
             stale: Arc::default(),
             watcher: Background::default(),
+            stray_redirects: AtomicU64::new(0),
         });
         cluster.refresh().await?;
         let (weak, stale) = (Arc::downgrade(&cluster), Arc::clone(&cluster.stale));
@@ -96,6 +102,8 @@ impl Cluster {
         let node = self.node_at(from, host, port.parse().ok()?);
         if error.code() == Some("MOVED") {
             self.owners.write()[bucket] = Arc::clone(&node);
+        } else if !self.owners.read().iter().any(|owner| Arc::ptr_eq(owner, &node)) {
+            self.stray_redirects.fetch_add(1, Ordering::SeqCst);
         }
         Some(node)
     }

@@ -84,6 +84,15 @@ impl Router {
         }
     }
 
+    /// How often a command was sent on to a node that is not among the [primaries](Self::primaries).
+    pub(crate) fn stray_redirects(&self) -> u64 {
+        match &self.topology {
+            #[cfg(feature = "redis-cluster")]
+            Topology::Cluster(cluster) => cluster.stray_redirects.load(Ordering::SeqCst),
+            _ => 0,
+        }
+    }
+
     pub(crate) async fn query<T: FromRedisValue>(
         &self,
         bucket: usize,
