@@ -63,6 +63,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/semantics.md")]
     struct Semantics;
+    #[doc = include_str!("../docs/caching.md")]
+    struct Caching;
     #[doc = include_str!("../docs/events.md")]
     struct Events;
     #[doc = include_str!("../docs/keyspaces.md")]

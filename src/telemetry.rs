@@ -17,6 +17,9 @@ pub(crate) enum Counter {
     LoadStoreFailures,
     LoadStoreSkips,
     LoadUndecodable,
+    Loads,
+    LoadFailures,
+    StaleAnswers,
     Invalidations,
     TierResets,
 }
@@ -35,6 +38,9 @@ impl Counter {
             Self::LoadStoreFailures => metrics::counter!("tower_ttl_load_store_failures_total"),
             Self::LoadStoreSkips => metrics::counter!("tower_ttl_load_store_skips_total"),
             Self::LoadUndecodable => metrics::counter!("tower_ttl_load_undecodable_total"),
+            Self::Loads => metrics::counter!("tower_ttl_loads_total"),
+            Self::LoadFailures => metrics::counter!("tower_ttl_load_failures_total"),
+            Self::StaleAnswers => metrics::counter!("tower_ttl_stale_answers_total"),
             Self::Invalidations => metrics::counter!("tower_ttl_invalidations_total"),
             Self::TierResets => metrics::counter!("tower_ttl_tier_resets_total"),
         }

@@ -29,12 +29,12 @@ pub use get::Get;
 pub use increment::Increment;
 pub use keys::Keys;
 pub use keyspace::{
-    ExpiredEntry, Keyspace, KeyspaceSettings, Keyspaced, TypedChange, TypedLoad, TypedSet,
-    TypedUpdate,
+    ExpiredEntry, Keyspace, KeyspaceSettings, Keyspaced, TypedChange, TypedLoad, TypedLoadMany,
+    TypedSet, TypedUpdate,
 };
 pub use kv::Kv;
 pub use lease::Lease;
-pub use load::Load;
+pub use load::{Load, LoadMany};
 pub use prepared::AtomicCall;
 pub use subscribe::Subscribe;
 pub use update::Update;

@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use super::{
     Kv,
     dispatch::{Answer, PerThread},
-    load::{Breaker, Flights},
+    load::{Breaker, Flights, Records, Refreshes},
 };
 use crate::{
     protocol::{
@@ -24,6 +24,8 @@ pub(super) struct Stack<D: ?Sized> {
     capabilities: OnceLock<Capabilities>,
     flights: Flights,
     breaker: Breaker,
+    records: Records,
+    refreshes: Refreshes,
     /// Updates that have lost a race take turns on one of these.
     update_turns: [Mutex<()>; 32],
     service: D,
@@ -36,6 +38,8 @@ impl<S: Store> Stack<PerThread<S>> {
             capabilities: OnceLock::new(),
             flights: Flights::default(),
             breaker: Breaker::default(),
+            records: Records::default(),
+            refreshes: Refreshes::default(),
             update_turns: Default::default(),
             service,
         }
@@ -50,6 +54,15 @@ impl Kv {
     #[inline]
     pub(super) fn breaker(&self) -> &Breaker {
         &self.0.breaker
+    }
+
+    #[inline]
+    pub(super) fn records(&self) -> &Records {
+        &self.0.records
+    }
+
+    pub(super) fn refreshes(&self) -> &Refreshes {
+        &self.0.refreshes
     }
 
     pub(super) fn update_turn(&self, key: &Key) -> &Mutex<()> {
@@ -69,7 +82,11 @@ impl Kv {
     #[inline(always)]
     pub(super) fn dispatch(&self, request: Request) -> Answer {
         let enforced = self.0.capabilities.get().is_some_and(Capabilities::enforces_expiry);
-        if enforced && !self.0.flights.any() && !matches!(request.op, Op::Upload { .. }) {
+        if enforced
+            && !self.0.flights.any()
+            && !self.0.records.are_ended_by(&request)
+            && !matches!(request.op, Op::Upload { .. })
+        {
             return self.0.service.dispatch(request);
         }
         self.dispatch_carefully(request)
@@ -87,16 +104,21 @@ impl Kv {
     fn dispatch_carefully(&self, request: Request) -> Answer {
         let flights = &self.0.flights;
         let storing = if flights.any() { flights.overrule(&request.op) } else { Vec::new() };
-        let plain = request.op.guard().is_none_or(Guard::is_always)
-            && !request.extensions.has_expiry()
-            && request.extensions.labels().is_none()
-            && !matches!(request.op, Op::Upload { .. });
-        if plain && storing.is_empty() && request.check_limits().is_ok() {
+        let ends_records = self.0.records.are_ended_by(&request);
+        let is_vetted = self.0.capabilities.get().is_some_and(Capabilities::enforces_expiry)
+            || request.op.guard().is_none_or(Guard::is_always)
+                && !request.extensions.has_expiry()
+                && request.extensions.labels().is_none();
+        let is_simple = is_vetted && !ends_records && !matches!(request.op, Op::Upload { .. });
+        if is_simple && storing.is_empty() && request.check_limits().is_ok() {
             return self.0.service.dispatch(request);
         }
         let kv = self.clone();
         let work = async move {
             kv.wait_for_loads(storing).await?;
+            if ends_records {
+                return kv.send_and_end_records(request).await;
+            }
             kv.vet_and_send(request).await
         };
         Answer::Later(work.boxed())

@@ -2,7 +2,7 @@
 
 use std::future::ready;
 
-use futures_util::TryStreamExt;
+use futures_util::{TryFutureExt, TryStreamExt};
 
 use super::{Call, Keys, Kv};
 use crate::protocol::{Error, Guard, Key, Op, Response};
@@ -22,7 +22,7 @@ impl Kv {
     /// # use std::time::Duration;
     /// # use tower::Layer;
     /// # use tower_ttl::{Kv, TtlLayer, store::Memory};
-    /// use futures_util::TryStreamExt;
+    /// use futures_util::{TryFutureExt, TryStreamExt};
     ///
     /// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
     /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(600)).layer(Memory::new()));
@@ -41,7 +41,8 @@ impl Kv {
     }
 
     /// Removes every value whose write with `tag` was acknowledged before this began, and gives how
-    /// many it removed. A load with that tag that is under way does not store its value.
+    /// many it removed. A load with that tag that is under way does not store its value, in any
+    /// instance on a shared store.
     ///
     /// # Errors
     ///
@@ -53,18 +54,27 @@ impl Kv {
     /// Removes only the values whose key starts with `prefix`.
     pub(super) async fn delete_tagged_under(&self, prefix: Key, tag: Key) -> Result<u64, Error> {
         self.wait_for_loads(self.flights().overrule_tagged(&prefix, &tag)).await?;
+        // The record of a load carries its tags, and removing it overrules that load.
+        let records = self.record_place().await?.map(|place| place.under(&prefix));
+        let is_ours = |key: &Key| match &records {
+            _ if !key.is_reserved() => key.starts_with(&prefix),
+            records => records.as_ref().is_some_and(|records| key.starts_with(records)),
+        };
         let mut total = 0;
-        // A value that is renamed meanwhile slips through one round, so it goes on until one is quiet.
+        // A value that is renamed or loaded meanwhile slips through one round, so it goes on until one
+        // is quiet.
         for round in 0..MAX_ROUNDS {
-            let keys = self.tagged(&tag).await?.try_filter(|key| ready(key.starts_with(&prefix)));
+            let Keys(listing) = self.tagged(&tag).await?;
+            let keys = listing.map_ok(|listed| listed.key).try_filter(|key| ready(is_ours(key)));
             let deletes = keys.map_ok(|key| {
+                let is_value = !key.is_reserved();
                 let delete = Op::Delete { key, guard: Guard::Tagged(Box::new(tag.clone())) };
-                Call::new(self, delete, Response::into_committed)
+                Call::new(self, delete, Response::into_committed).map_ok(move |it| (it, is_value))
             });
             let (mut deletes, mut missed) =
                 (deletes.try_buffer_unordered(DELETES_IN_FLIGHT), false);
-            while let Some(deleted) = deletes.try_next().await? {
-                total += u64::from(deleted);
+            while let Some((deleted, is_value)) = deletes.try_next().await? {
+                total += u64::from(deleted && is_value);
                 missed |= !deleted;
             }
             if round > 0 && !missed {

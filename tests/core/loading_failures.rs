@@ -79,7 +79,7 @@ async fn callers_stop_waiting_for_a_failing_store_until_it_answers_again() -> Ch
     let kv = Kv::new(Timeout::new(way.clone(), secs(2)));
     kv.set("k", "stored").await?;
     let stall = way.hold(any);
-    for _ in 0..2 {
+    for _ in 0..3 {
         assert_eq!(load(&kv, "k", "loaded").await?, "loaded");
     }
     let (start, asked) = (Instant::now(), stall.hits());

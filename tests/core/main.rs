@@ -21,6 +21,8 @@ mod leases;
 mod limits;
 mod loading;
 mod loading_failures;
+mod loading_options;
+mod loading_shared;
 mod memory;
 mod model;
 mod native_stores;

@@ -32,6 +32,12 @@ pub(crate) fn at(seconds: u64) -> SystemTime {
     UNIX_EPOCH + millis(START_MS) + secs(seconds)
 }
 
+/// A clock that moves with Tokio's paused time.
+pub(crate) fn tokio_time() -> impl tower_ttl::Clock {
+    let start = tokio::time::Instant::now();
+    move || at(0) + start.elapsed()
+}
+
 pub(crate) fn idle(seconds: u64) -> Expiry {
     Expiry::Idle { idle: secs(seconds), max: None }
 }

@@ -10,6 +10,7 @@ mod lost_replies;
 mod model;
 mod moves;
 mod outages;
+mod read_through;
 mod rig;
 mod runtimes;
 mod sentinel;

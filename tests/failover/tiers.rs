@@ -5,7 +5,7 @@ use tower_ttl::{Events, store::Redis};
 use crate::{
     instance::Instance,
     rig::{connect, eventually, kv, names, turn},
-    support::{Cluster, Sentinels},
+    support::{Cluster, Sentinels, Server},
 };
 
 #[tokio::test(flavor = "multi_thread")]
@@ -28,9 +28,9 @@ async fn copies_follow_every_node_and_a_slot_that_moves_to_a_new_one() {
     let cluster = Cluster::start(3);
     // The last node gives up its slots, and so is no longer in the map.
     let (first, last) = (&cluster.primaries[0], &cluster.primaries[2]);
-    let id = |node: &crate::support::Server| node.query::<String>(("CLUSTER", "MYID"));
+    let id = |node: &Server| node.query::<String>(("CLUSTER", "MYID"));
     let slots = 2 * 16_384 / 3..16_384;
-    for node in &cluster.primaries {
+    for node in cluster.primaries.iter().rev() {
         node.run(("CONFIG", "SET", "cluster-allow-replica-migration", "no"));
         let (mut moves, owner) = (redis::pipe(), id(first));
         slots
@@ -50,20 +50,18 @@ async fn copies_follow_every_node_and_a_slot_that_moves_to_a_new_one() {
     update("10").await;
     update("12").await;
 
-    let stored: String = first.query("RANDOMKEY");
-    let slot: usize = first.query(("CLUSTER", "KEYSLOT", stored));
-    let name = |name: &String| keys.iter().rev().find(|key| name.ends_with(*key)).unwrap().clone();
-    let moved: Vec<String> = first.query(("CLUSTER", "GETKEYSINSLOT", slot, 1));
-    let key = name(&moved[0]);
+    let stored = first.query::<Vec<String>>(("KEYS", "ttl:{*}key*")).remove(0);
+    let slot: usize = first.query(("CLUSTER", "KEYSLOT", &stored));
+    let key = stored.split_once('}').unwrap().1;
     tokio::task::block_in_place(|| {
         cluster.migrate(slot, 0, 2, || {
             tokio::runtime::Handle::current().block_on(async {
-                for value in ["14", "16"] {
-                    ours.caches(&key, if value == "14" { "12" } else { "14" }).await;
+                for (before, value) in [("12", "14"), ("14", "16")] {
+                    ours.caches(key, before).await;
                     let mut write = redis::pipe();
-                    write.cmd("ASKING").set(&moved[0], value).exec(&mut last.raw()).unwrap();
+                    write.cmd("ASKING").set(&stored, value).exec(&mut last.raw()).unwrap();
                 }
-                ours.caches(&key, "16").await;
+                ours.caches(key, "16").await;
             });
         });
     });

@@ -17,6 +17,7 @@ mod layers;
 mod get_many;
 mod groups;
 mod leases;
+mod loading;
 mod model;
 mod native;
 mod notifications;

@@ -57,6 +57,15 @@ async fn a_report_is_compiled_once_until_it_expires_or_is_deleted() -> Checked {
 }
 
 #[tokio::test]
+async fn the_missing_reports_of_a_page_are_compiled_together() {
+    let site = Site::serve(read_through::app(clocked(Memory::new()).0)).await;
+    let cached = site.text("GET /reports/a").await;
+    let page = site.text("GET /reports?names=a,b,c").await;
+    let editions = Vec::from_iter(page.lines().map(|line| line.rsplit(' ').next()));
+    assert!(page.starts_with(&cached) && editions[0] != editions[1] && editions[1] == editions[2]);
+}
+
+#[tokio::test]
 async fn a_report_is_served_while_the_store_is_down() -> Checked {
     let store = Faulty::new(Memory::new());
     let _outage = store.fail(|_| true);

@@ -3,13 +3,13 @@
 use std::{cell::RefCell, collections::BTreeMap, io, sync::Once, time::SystemTime};
 
 use axum::response::IntoResponse;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt, stream};
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use tokio::{runtime::Builder, time::sleep};
-use tower::Layer;
+use tower::{Layer, ServiceExt};
 use tower_ttl::{
-    Error, Events, Kv, TtlLayer,
-    protocol::Op,
+    Error, Events, Kv, Response, TtlLayer,
+    protocol::{Change, Changes, Op},
     store::{Fanout, Memory},
     testing::{Faulty, ManualClock},
 };
@@ -136,6 +136,51 @@ fn a_request_through_tiers_counts_once() {
     assert_eq!(seen.lines_with(r#"op="get""#), 3, "{}", seen.log);
     // This one counts entries, and each tier had its own.
     assert_eq!(seen.metric("expired_reads_total"), 2.0);
+}
+
+#[test]
+fn loads_and_stale_answers_are_counted() {
+    let seen = watch(async {
+        let (kv, clock) = clocked(Memory::new());
+        for source in [Ok("secret"), Err("down")] {
+            kv.get_or_load("secret", || async { Ok(source?) }).stale_if_error(secs(60)).await?;
+            clock.advance(secs(60));
+        }
+        Ok(())
+    });
+    let names = ["misses_total", "loads_total", "load_failures_total", "stale_answers_total"];
+    assert_eq!(names.map(|name| seen.metric(name)), [2.0, 2.0, 1.0, 1.0]);
+}
+
+#[test]
+fn invalidations_and_resets_of_a_front_tier_are_counted() {
+    let seen = watch(async {
+        let back = Memory::new();
+        let reporting = back.map_response(|answer| match answer {
+            Response::Capabilities(mut store) => {
+                store.shared = true;
+                Response::Capabilities(store)
+            }
+            // `Memory` is asked nothing else that it does not know.
+            Response::Unsupported => {
+                let first = [Change::Gap, Change::Heartbeat(tokio::time::Instant::now())];
+                let later = stream::iter([Change::Key("secret".into()), Change::Gap]);
+                let later = later.then(|change| sleep(secs(1) / 4).map(|()| change));
+                Response::Changes(Changes::new(stream::iter(first).chain(later)))
+            }
+            answer => answer,
+        });
+        let (kv, _) = clocked(
+            Fanout::new().target("front", Memory::new()).target("back", reporting).repair(),
+        );
+        kv.set("secret", "secret").await?;
+        sleep(secs(1)).await;
+        Ok(())
+    });
+    assert_eq!(
+        ["invalidations_total", "tier_resets_total"].map(|name| seen.metric(name)),
+        [1.0, 1.0]
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 use std::{fmt, pin::pin, time::Duration};
 
+use bytes::Bytes;
 use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, future::maybe_done};
 use serde::{Serialize, de::DeserializeOwned};
@@ -10,7 +11,7 @@ use super::{
     json::{decode, encode},
 };
 use crate::{
-    client::load::{LoadOptions, Miss, load_error},
+    client::load::{Fetched, LoadOptions, Miss, load_error, load_options},
     protocol::{Error, Expiry, Key},
 };
 
@@ -21,7 +22,11 @@ pub struct TypedLoad<'a, T, F> {
     key: Key,
     options: LoadOptions,
     loader: F,
+    refresh: Option<Refresh<T, F>>,
 }
+
+/// Starts a refresh after a hit. It is a pointer, since only that needs a `'static` loader.
+type Refresh<T, F> = fn(TypedLoad<'_, T, F>, &T) -> Result<(), Error>;
 
 impl<T: Serialize + DeserializeOwned> Keyspace<T> {
     /// As [`Kv::get_or_load`](crate::Kv::get_or_load).
@@ -33,41 +38,61 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         F: FnOnce() -> Fut,
         Fut: Future<Output = Result<T, BoxError>>,
     {
-        TypedLoad { keyspace: self, key: self.key(id), options: LoadOptions::default(), loader }
+        TypedLoad {
+            keyspace: self,
+            key: self.key(id),
+            options: LoadOptions::default(),
+            loader,
+            refresh: None,
+        }
     }
 }
 
 impl<T, F> TypedLoad<'_, T, F> {
-    /// Sets the expiry of a loaded value, in place of any other.
-    pub fn ttl(mut self, expiry: impl Into<Expiry>) -> Self {
-        // A value is loaded only if there is none, so there is nothing to keep.
-        self.options.expiry = Some(expiry.into()).filter(|&expiry| expiry != Expiry::Keep);
+    load_options!(keyspace.kv);
+
+    /// As [`Load::refresh_ahead`](crate::client::Load::refresh_ahead).
+    pub fn refresh_ahead<Fut>(mut self, share: f64) -> Self
+    where
+        T: Serialize + DeserializeOwned + Send + 'static,
+        F: FnOnce() -> Fut + Send + 'static,
+        Fut: Future<Output = Result<T, BoxError>> + Send + 'static,
+    {
+        self.options.refresh_after = Some(share);
+        self.refresh = Some(|TypedLoad { keyspace, key, options, loader, .. }, hit| {
+            let owned = (keyspace.clone(), key.clone(), options.clone());
+            keyspace.kv.refresh_if_due(&key, &options, keyspace.expiries(hit).1, |low| async move {
+                let (keyspace, key, options) = owned;
+                let fetch = async { keyspace.fetched(&loader().await.map_err(load_error)?) };
+                let miss =
+                    Miss { refresh_below: Some(low), ..Miss::new(&keyspace.kv, key, options) };
+                miss.load(fetch).await.map(drop)
+            })
+        });
         self
     }
+}
 
-    /// As [`Load::tag`](crate::client::Load::tag).
-    pub fn tag(mut self, tag: impl AsRef<[u8]>) -> Self {
-        self.options.add_tag(tag.as_ref());
-        self
+impl<T: Serialize + DeserializeOwned> Keyspace<T> {
+    pub(super) fn fetched(&self, value: &T) -> Result<Fetched, Error> {
+        Ok((encode(self.name(), value)?, self.expiries(value).1))
     }
 
-    /// As [`Load::jitter`](crate::client::Load::jitter).
-    pub fn jitter(mut self, share: f64) -> Self {
-        self.options.jitter = share;
-        self
-    }
-
-    /// As [`Load::strict`](crate::client::Load::strict). It also gives [`Error::Decode`] and
-    /// [`Error::Encode`].
-    pub fn strict(mut self) -> Self {
-        self.options.strict = true;
-        self
-    }
-
-    /// As [`Load::timeout`](crate::client::Load::timeout).
-    pub fn timeout(mut self, limit: Duration) -> Self {
-        self.options.timeout = Some(limit);
-        self
+    /// Decodes what a load gave. A type that wants its remaining time is read again for that.
+    pub(super) async fn finish_load(
+        &self,
+        key: &Key,
+        json: Bytes,
+        options: &LoadOptions,
+    ) -> Result<T, Error> {
+        if self.on_load.is_some() && !self.kv.skips_read(key, options) {
+            match self.get_key(key).await {
+                Ok(Some(value)) => return Ok(value),
+                Ok(None) => {}
+                Err(error) => options.tolerate(&error)?,
+            }
+        }
+        decode(self.name(), &json)
     }
 }
 
@@ -85,10 +110,13 @@ where
             let (kv, mut read_error) = (&self.keyspace.kv, None);
             if !kv.skips_read(&self.key, &self.options) {
                 let found = self.keyspace.get_key(&self.key).await;
-                kv.breaker().record(&found);
-                match found {
-                    Ok(Some(value)) => return Ok(value),
-                    missed => read_error = missed.err(),
+                kv.breaker().record_read(&found);
+                match (found, self.refresh) {
+                    (Ok(Some(value)), Some(refresh)) => {
+                        return refresh(self, &value).map(|()| value);
+                    }
+                    (Ok(Some(value)), None) => return Ok(value),
+                    (missed, _) => read_error = missed.err(),
                 }
             }
             self.load(read_error).boxed().await
@@ -104,27 +132,20 @@ where
     Fut: Future<Output = Result<T, BoxError>> + Send,
 {
     async fn load(self, read_error: Option<Error>) -> Result<T, Error> {
-        let Self { keyspace, key, options, loader } = self;
+        let Self { keyspace, key, options, loader, .. } = self;
         // It runs once, in the flight or after it, and keeps its value in case that does not encode.
         let mut own = pin!(maybe_done(async { loader().await.map_err(load_error) }));
         let load = async {
             own.as_mut().await;
             match own.as_mut().output_mut() {
-                Some(Ok(value)) => {
-                    Ok((encode(keyspace.name(), value)?, keyspace.expiries(value).1))
-                }
+                Some(Ok(value)) => keyspace.fetched(value),
                 Some(Err(error)) => Err(error.clone()),
                 None => unreachable!("the loader has finished"),
             }
         };
         let decodes = |json: &[u8]| decode::<T>(keyspace.name(), json).map(drop);
-        let miss = Miss {
-            kv: &keyspace.kv,
-            key: key.clone(),
-            options: options.clone(),
-            read_error,
-            decodes: &decodes,
-        };
+        let miss = Miss::new(&keyspace.kv, key.clone(), options.clone());
+        let miss = Miss { read_error, decodes: &decodes, ..miss };
         let loaded = match miss.load(load).await {
             Err(error @ Error::Encode { .. }) => {
                 options.tolerate(&error)?;
@@ -133,14 +154,10 @@ where
             }
             loaded => loaded?,
         };
-        if keyspace.on_load.is_some() && loaded.unstored.is_none() {
-            match keyspace.get_key(&key).await {
-                Ok(Some(value)) => return Ok(value),
-                Ok(None) => {}
-                Err(error) => options.tolerate(&error)?,
-            }
+        match loaded.unstored {
+            None => keyspace.finish_load(&key, loaded.value, &options).await,
+            Some(_) => decode(keyspace.name(), &loaded.value),
         }
-        decode(keyspace.name(), &loaded.value)
     }
 }
 

@@ -2,6 +2,7 @@ mod event;
 mod json;
 mod keyspaced;
 mod load;
+mod load_many;
 mod many;
 mod settings;
 mod update;
@@ -18,6 +19,7 @@ pub use self::{
     event::ExpiredEntry,
     keyspaced::Keyspaced,
     load::TypedLoad,
+    load_many::TypedLoadMany,
     settings::KeyspaceSettings,
     update::TypedUpdate,
     writes::{TypedChange, TypedSet},

@@ -34,6 +34,14 @@ impl Breaker {
         self.failures.load(Relaxed) >= THRESHOLD
     }
 
+    /// As [`record`](Self::record), for a read. A hit proves nothing, as a front tier may have given it.
+    #[inline]
+    pub(in crate::client) fn record_read<T>(&self, found: &Result<Option<T>, Error>) {
+        if !matches!(found, Ok(Some(_))) {
+            self.record(found);
+        }
+    }
+
     /// Notes how a call to the store went.
     #[inline]
     pub(in crate::client) fn record<T>(&self, answer: &Result<T, Error>) {
@@ -62,6 +70,10 @@ impl Breaker {
 fn is_outage(error: &Error) -> bool {
     matches!(
         error,
-        Error::Unavailable(_) | Error::Timeout | Error::OutcomeUnknown(_) | Error::Store(_)
+        Error::Unavailable(_)
+            | Error::Timeout
+            | Error::OutcomeUnknown(_)
+            | Error::Store(_)
+            | Error::Partial { .. }
     )
 }

@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use crate::protocol::Error;
 
 tokio::task_local! {
-    /// The flight whose loader is being polled.
-    static LOADING: Id;
+    /// The flights whose loader is being polled. That of a batch has several.
+    static LOADING: Vec<Id>;
 }
 
 static WAITS: Mutex<BTreeSet<Edge>> = Mutex::new(BTreeSet::new());
@@ -22,9 +22,9 @@ static WAITS: Mutex<BTreeSet<Edge>> = Mutex::new(BTreeSet::new());
 /// The waiting flight, the flight that it waits for, and an id that tells equal waits apart.
 type Edge = (Id, Id, Id);
 
-/// A number that is unique in this process. Each default is a new one.
+/// A number that is unique in this process. Each default is greater than all before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Id(u64);
+pub(in crate::client) struct Id(u64);
 
 impl Default for Id {
     fn default() -> Self {
@@ -33,35 +33,48 @@ impl Default for Id {
     }
 }
 
-/// Runs `loader`, so that the loads inside it count as waits of `flight`.
-pub(super) async fn run_as<F: Future>(flight: Id, loader: F) -> F::Output {
-    LOADING.scope(flight, loader).await
+/// Runs `loader`, so that the loads inside it count as waits of `flights`.
+pub(super) async fn run_as<F: Future>(flights: Vec<Id>, loader: F) -> F::Output {
+    LOADING.scope(flights, loader).await
+}
+
+/// The flights of the current loader, if there is one.
+pub(super) fn current() -> Vec<Id> {
+    LOADING.try_with(Vec::clone).unwrap_or_default()
+}
+
+pub(super) fn is_nested() -> bool {
+    LOADING.try_with(|flights| !flights.is_empty()).unwrap_or(false)
 }
 
 /// A loader's wait for a flight. It ends when this is dropped.
-pub(super) struct Wait(Edge);
+pub(super) struct Wait(Vec<Edge>);
 
 impl Wait {
     /// Records that the current loader, if there is one, waits for `flight`.
     pub(super) fn begin(flight: Id) -> Result<Option<Self>, Error> {
-        let Ok(waiter) = LOADING.try_with(|id| *id) else { return Ok(None) };
+        let waiters = current();
+        if waiters.is_empty() {
+            return Ok(None);
+        }
         let mut waits = WAITS.lock();
         let (mut unvisited, mut seen) = (vec![flight], HashSet::new());
         while let Some(next) = unvisited.pop() {
-            if next == waiter {
+            if waiters.contains(&next) {
                 return Err(Error::LoadCycle);
             }
             let edges = waits.range((next, Id(0), Id(0))..).take_while(|edge| edge.0 == next);
             unvisited.extend(edges.map(|edge| edge.1).filter(|&awaited| seen.insert(awaited)));
         }
-        let edge = (waiter, flight, Id::default());
-        waits.insert(edge);
-        Ok(Some(Self(edge)))
+        let edges = Vec::from_iter(waiters.into_iter().map(|it| (it, flight, Id::default())));
+        waits.extend(&edges);
+        Ok(Some(Self(edges)))
     }
 }
 
 impl Drop for Wait {
     fn drop(&mut self) {
-        WAITS.lock().remove(&self.0);
+        let mut waits = WAITS.lock();
+        self.0.iter().for_each(|edge| _ = waits.remove(edge));
     }
 }

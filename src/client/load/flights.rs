@@ -7,22 +7,28 @@ use std::sync::{
 
 use ahash::HashMap;
 use bytes::Bytes;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::OnceCell;
 
 use super::cycles::Id;
 use crate::{
     protocol::{Error, Key, Labels, Op, Writes},
-    sync::KeyLocks,
+    sync::{KeyLocks, Shards},
 };
 
-#[derive(Default)]
 pub(in crate::client) struct Flights {
-    /// Lets a write skip the lock while nothing is being loaded.
+    /// Lets a write skip the look-up while nothing is being loaded.
     count: AtomicUsize,
-    by_key: Mutex<HashMap<Key, Joined>>,
+    by_key: Shards<Mutex<HashMap<Key, Joined>>>,
     /// Held while a loaded value is being stored, so that no delete can overtake it.
     pub(in crate::client) storing: KeyLocks,
+}
+
+impl Default for Flights {
+    fn default() -> Self {
+        let by_key = Shards::new(|_, _| Mutex::default());
+        Self { count: AtomicUsize::new(0), by_key, storing: KeyLocks::default() }
+    }
 }
 
 #[derive(Default)]
@@ -36,11 +42,21 @@ struct Joined {
 #[derive(Default)]
 pub(super) struct Flight {
     /// If the caller that is filling this is dropped or panics, the next one takes over.
-    pub(super) result: OnceCell<Result<Loaded, Error>>,
+    pub(super) landing: OnceCell<Landing>,
     pub(super) id: Id,
     /// Those that the value will be stored with. They are set before the loader starts.
     pub(super) labels: Mutex<Labels>,
     overruled: AtomicBool,
+}
+
+/// How a flight ended.
+#[derive(Clone)]
+pub(super) struct Landing {
+    pub(super) result: Result<Loaded, Error>,
+    /// Made just before the loader started.
+    pub(super) began: Id,
+    /// Whether a removal elsewhere overruled the load, at some time after it `began`.
+    pub(super) overruled: bool,
 }
 
 /// What a flight gives its callers.
@@ -58,16 +74,20 @@ impl Flight {
 }
 
 impl Flights {
+    fn shard(&self, key: &Key) -> MutexGuard<'_, HashMap<Key, Joined>> {
+        self.by_key.of(self.by_key.hash(key)).lock()
+    }
+
     pub(super) fn join<'a>(&'a self, key: &'a Key) -> Joining<'a> {
-        let mut by_key = self.by_key.lock();
+        let mut by_key = self.shard(key);
         let joined = by_key.entry(key.clone()).or_default();
         // What a finished or overruled load gives is too old for a caller that comes now.
-        if joined.flight.result.initialized() || joined.flight.is_overruled() {
+        if joined.flight.landing.initialized() || joined.flight.is_overruled() {
             joined.flight = Arc::default();
         }
         joined.callers += 1;
         let flight = Arc::clone(&joined.flight);
-        self.count.store(by_key.len(), Ordering::SeqCst);
+        self.count.fetch_add(1, Ordering::SeqCst);
         Joining { flights: self, key, flight }
     }
 
@@ -83,9 +103,8 @@ impl Flights {
             Writes::Nothing => Vec::new(),
             Writes::Prefix(prefix) => self.overrule_where(|key, _| key.starts_with(prefix)),
             writes @ (Writes::Key(_) | Writes::Keys(_)) => {
-                let by_key = self.by_key.lock();
-                let loading = writes.keys().iter().filter_map(|&key| by_key.get_key_value(key));
-                loading.filter_map(|(key, joined)| self.overrule_one(key, joined)).collect()
+                let overrule = |&key| self.overrule_one(key, self.shard(key).get(key)?);
+                writes.keys().iter().filter_map(overrule).collect()
             }
         }
     }
@@ -98,9 +117,12 @@ impl Flights {
     }
 
     fn overrule_where(&self, is_changed: impl Fn(&Key, &Flight) -> bool) -> Vec<u64> {
-        let by_key = self.by_key.lock();
-        let changed = by_key.iter().filter(|(key, joined)| is_changed(key, &joined.flight));
-        changed.filter_map(|(key, joined)| self.overrule_one(key, joined)).collect()
+        let mut storing = Vec::new();
+        for shard in self.by_key.iter().map(Mutex::lock) {
+            let changed = shard.iter().filter(|(key, joined)| is_changed(key, &joined.flight));
+            storing.extend(changed.filter_map(|(key, joined)| self.overrule_one(key, joined)));
+        }
+        storing
     }
 
     fn overrule_one(&self, key: &Key, joined: &Joined) -> Option<u64> {
@@ -118,12 +140,12 @@ pub(super) struct Joining<'a> {
 
 impl Drop for Joining<'_> {
     fn drop(&mut self) {
-        let mut by_key = self.flights.by_key.lock();
+        self.flights.count.fetch_sub(1, Ordering::SeqCst);
+        let mut by_key = self.flights.shard(self.key);
         if let Some(joined) = by_key.get_mut(self.key) {
             joined.callers -= 1;
             if joined.callers == 0 {
                 by_key.remove(self.key);
-                self.flights.count.store(by_key.len(), Ordering::SeqCst);
             }
         }
     }

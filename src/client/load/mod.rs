@@ -1,11 +1,24 @@
 //! Read-through loading.
+//!
+//! A miss joins its key's flight (`miss`, `flights`), which one caller leads (`lead`, `write`). On a
+//! shared store the leader first claims the key's record (`claim`, `record`), and whoever removes a
+//! value ends that record (`overrule`).
 
+mod aside;
+mod batch;
 mod breaker;
+mod claim;
 mod cycles;
 mod flights;
+mod lead;
+mod many;
 mod miss;
 mod options;
+mod overrule;
+mod record;
+mod refresh;
 mod timer;
+mod write;
 
 use std::{
     fmt,
@@ -16,12 +29,23 @@ use std::{
 
 use bytes::Bytes;
 use futures_core::future::BoxFuture;
-use futures_util::{FutureExt, TryFutureExt};
+use futures_util::FutureExt;
 use tower::BoxError;
 
-pub(super) use self::{breaker::Breaker, flights::Flights, miss::Miss, options::LoadOptions};
+pub use self::many::LoadMany;
+pub(super) use self::{
+    breaker::Breaker,
+    flights::Flights,
+    lead::{Fetched, Miss},
+    options::{LoadOptions, load_error, load_options},
+    record::Records,
+    refresh::Refreshes,
+};
 use super::{Get, Kv};
-use crate::protocol::{Cause, Error, Expiry};
+use crate::protocol::{Error, Expiry, Key};
+
+/// Starts a refresh after a hit. It is a pointer, since only that needs a `'static` loader.
+type Refresh<F> = fn(&Kv, &Key, &LoadOptions, F) -> Result<(), Error>;
 
 /// The future of [`Kv::get_or_load`].
 #[must_use = "a call does nothing until it is awaited"]
@@ -31,42 +55,33 @@ pub struct Load<'a, F> {
     /// Whether `get` has been sent.
     reading: bool,
     loader: Option<F>,
+    refresh: Option<Refresh<F>>,
     miss: Option<BoxFuture<'a, Result<Bytes, Error>>>,
 }
 
 impl<F> Load<'_, F> {
-    /// Sets the expiry of a loaded value, in place of the layer's default.
-    pub fn ttl(mut self, expiry: impl Into<Expiry>) -> Self {
-        self.options.expiry = Some(expiry.into());
-        self
-    }
+    load_options!(get.kv);
 
-    /// Gives a loaded value a tag, as [`Set::tag`](super::Set::tag) does. A
-    /// [`delete_tagged`](Kv::delete_tagged) during the load keeps the value from being stored.
-    pub fn tag(mut self, tag: impl AsRef<[u8]>) -> Self {
-        self.options.add_tag(tag.as_ref());
-        self
-    }
-
-    /// Shortens a relative TTL at random, by up to `share` of it, so that values that were loaded
-    /// together do not all end together. `share` is at least 0 and below 1.
-    pub fn jitter(mut self, share: f64) -> Self {
-        self.options.jitter = share;
-        self
-    }
-
-    /// Gives the store's error, where a load would go on without the store. Use it when the source
-    /// cannot bear the traffic that the store keeps from it.
-    pub fn strict(mut self) -> Self {
-        self.options.strict = true;
-        self
-    }
-
-    /// Waits for a loader, this caller's or another's, for at most `limit` after the miss, and then
-    /// gives [`Error::Timeout`]. This caller's loader is then dropped, and all who wait for it get
-    /// that error too. By default there is no limit.
-    pub fn timeout(mut self, limit: Duration) -> Self {
-        self.options.timeout = Some(limit);
+    /// Lets a hit past `share` of the TTL start one load in the background, for which no caller
+    /// waits. `share` is above 0 and below 1. The loader outlives the call, so it must own its data.
+    ///
+    /// It applies to a relative TTL. If the load fails, the value stays until its deadline, and a
+    /// hit after a second tries again.
+    pub fn refresh_ahead<Fut, V>(mut self, share: f64) -> Self
+    where
+        F: FnOnce() -> Fut + Send + 'static,
+        Fut: Future<Output = Result<V, BoxError>> + Send + 'static,
+        V: Into<Bytes> + 'static,
+    {
+        self.options.refresh_after = Some(share);
+        self.refresh = Some(|kv, key, options, loader| {
+            let owned = (kv.clone(), key.clone(), options.clone());
+            kv.refresh_if_due(key, options, None, move |low| async move {
+                let (kv, key, options) = owned;
+                let miss = Miss { refresh_below: Some(low), ..Miss::new(&kv, key, options) };
+                miss.load(fetch(loader)).await.map(drop)
+            })
+        });
         self
     }
 }
@@ -74,10 +89,11 @@ impl<F> Load<'_, F> {
 impl Kv {
     /// The live value, or else what `loader` gives, which is then stored.
     ///
-    /// However many callers wait on this `Kv` and its clones, one loads. If it is dropped or panics,
-    /// another takes over. If it fails, all of them get [`Error::Load`] and nothing is stored. A
-    /// write during the load wins over it, and so does a delete through this `Kv` or its clones.
-    /// A delete elsewhere leaves no trace to find, so the loaded value then stays for its TTL.
+    /// However many callers wait on this `Kv` and its clones, one loads, and on a shared store one
+    /// for all instances. If it is dropped, panics or dies, another takes over. If it fails, the
+    /// callers in its instance get [`Error::Load`] and nothing is stored. A write or a delete during
+    /// the load wins over it: on a shared store from any instance, and on any other a delete must go
+    /// through this `Kv` or its clones.
     ///
     /// If the store fails or refuses the value, the callers still get what was loaded, unless they
     /// are [`strict`](Load::strict). After three failures in a row they stop waiting for the store,
@@ -118,13 +134,18 @@ impl Kv {
             get,
             reading: false,
             loader: Some(loader),
+            refresh: None,
             miss: None,
         }
     }
 }
 
-pub(super) fn load_error(error: BoxError) -> Error {
-    Error::Load(Cause::new(error))
+async fn fetch<Fut, V>(loader: impl FnOnce() -> Fut) -> Result<Fetched, Error>
+where
+    Fut: Future<Output = Result<V, BoxError>>,
+    V: Into<Bytes>,
+{
+    Ok((loader().await.map_err(load_error)?.into(), None))
 }
 
 impl<F> Unpin for Load<'_, F> {}
@@ -144,18 +165,25 @@ where
             if self.reading || !kv.skips_read(&self.get.key, &self.options) {
                 self.reading = true;
                 let found = ready!(self.get.poll_unpin(cx));
-                kv.breaker().record(&found);
+                kv.breaker().record_read(&found);
                 match found {
-                    Ok(Some(value)) => return Poll::Ready(Ok(value)),
+                    Ok(Some(value)) => {
+                        if let Some(refresh) = self.refresh
+                            && let Some(loader) = self.loader.take()
+                        {
+                            refresh(kv, &self.get.key, &self.options, loader)?;
+                        }
+                        return Poll::Ready(Ok(value));
+                    }
                     missed => read_error = missed.err(),
                 }
             }
             let (key, options) = (self.get.key.clone(), std::mem::take(&mut self.options));
-            let miss = Miss { kv, key, options, read_error, decodes: &|_| Ok(()) };
-            self.miss = self.loader.take().map(|loader| {
-                let load = async { Ok((loader().await.map_err(load_error)?.into(), None)) };
-                miss.load(load).map_ok(|loaded| loaded.value).boxed()
-            });
+            let miss = Miss { read_error, ..Miss::new(kv, key, options) };
+            self.miss = self
+                .loader
+                .take()
+                .map(|loader| async { Ok(miss.load(fetch(loader)).await?.value) }.boxed());
         }
         self.miss.as_mut().map_or(Poll::Pending, |miss| miss.poll_unpin(cx))
     }

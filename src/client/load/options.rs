@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tower::BoxError;
 
 use super::timer::{deadline_in, until};
 use crate::{
-    protocol::{Error, Expiry, Labels, Limit},
+    protocol::{Cause, Error, Expiry, Labels, Limit},
     telemetry::Counter,
 };
 
@@ -17,6 +18,69 @@ pub(in crate::client) struct LoadOptions {
     pub(in crate::client) jitter: f64,
     pub(in crate::client) strict: bool,
     pub(in crate::client) timeout: Option<Duration>,
+    /// How long past its deadline a value may stand in for a load that fails.
+    pub(in crate::client) stale_for: Option<Duration>,
+    /// The share of the TTL after which a hit starts a load.
+    pub(in crate::client) refresh_after: Option<f64>,
+}
+
+/// The methods that set the options of every kind of load, given the path to its `Kv`.
+macro_rules! load_options {
+    ($($kv:ident).+) => {
+        /// Sets the expiry of a loaded value, in place of any other.
+        pub fn ttl(mut self, expiry: impl Into<Expiry>) -> Self {
+            // A loaded value is a new one, so there is nothing to keep.
+            self.options.expiry = Some(expiry.into()).filter(|&expiry| expiry != Expiry::Keep);
+            self
+        }
+
+        /// Gives a loaded value a tag, as [`Set::tag`](crate::client::Set::tag) does. A
+        /// [`delete_tagged`](crate::Kv::delete_tagged) during the load keeps the value from being stored.
+        pub fn tag(mut self, tag: impl AsRef<[u8]>) -> Self {
+            self.options.add_tag(tag.as_ref());
+            self
+        }
+
+        /// Shortens a relative TTL at random, by up to `share` of it, so that values that were loaded
+        /// together do not all end together. `share` is at least 0 and below 1.
+        pub fn jitter(mut self, share: f64) -> Self {
+            self.options.jitter = share;
+            self
+        }
+
+        /// Gives the store's error, where a load would go on without the store. Use it when the source
+        /// cannot bear the traffic that the store keeps from it. In a keyspace, it also gives
+        /// [`Error::Decode`] and [`Error::Encode`].
+        pub fn strict(mut self) -> Self {
+            self.options.strict = true;
+            self
+        }
+
+        /// Waits for a loader, this caller's or another's, for at most `limit` after the miss, and then
+        /// gives [`Error::Timeout`]. This caller's loader is then dropped, and all who wait for it get
+        /// that error too. By default there is no limit.
+        pub fn timeout(mut self, limit: Duration) -> Self {
+            self.options.timeout = Some(limit);
+            self
+        }
+
+        /// Gives the last loaded value if the load fails or times out, up to `grace` past its deadline.
+        /// The source then gets a second's rest.
+        ///
+        /// The store keeps a second copy for this, which no other call sees. A delete ends it, and so
+        /// does any write through a `Kv` that uses this option. The layer's `max_ttl` caps it too.
+        pub fn stale_if_error(mut self, grace: Duration) -> Self {
+            self.$($kv).+.records().keep_stale();
+            self.options.stale_for = Some(grace);
+            self
+        }
+    };
+}
+
+pub(in crate::client) use load_options;
+
+pub(in crate::client) fn load_error(error: BoxError) -> Error {
+    Error::Load(Cause::new(error))
 }
 
 impl LoadOptions {
@@ -31,6 +95,9 @@ impl LoadOptions {
 
     pub(super) fn validate(&self) -> Result<(), Error> {
         self.labels().check_limits()?;
+        if self.refresh_after.is_some_and(|share| !(share > 0.0 && share < 1.0)) {
+            return Err(Error::invalid_setting("refresh_ahead takes a share above 0 and below 1"));
+        }
         if (0.0..1.0).contains(&self.jitter) {
             return Ok(());
         }
@@ -59,7 +126,7 @@ impl LoadOptions {
 
 /// Logs and counts a failure that a load goes on after.
 pub(super) fn report(error: &Error) {
-    if matches!(error, Error::Decode { .. }) {
+    if matches!(error, Error::Decode { .. } | Error::Damaged { .. }) {
         tracing::warn!(%error, "a stored value is loaded again");
         Counter::LoadUndecodable.add(1);
     } else {

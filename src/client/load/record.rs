@@ -1,0 +1,168 @@
+//! The reserved entry beside a key that says who is loading it, and keeps its last loaded value.
+//!
+//! `docs/formats.md` describes its key and its bytes.
+
+use std::sync::{
+    OnceLock,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use bytes::{Buf, BufMut, Bytes};
+
+use crate::{
+    client::Kv,
+    protocol::{Error, Key, Op, RESERVED_PREFIX, Response, Timestamp},
+};
+
+const VERSION: u8 = 1;
+/// A longer key is not repeated as a hash tag, so that its record's key stays within the limit.
+const MAX_HASH_TAG: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Phase {
+    /// The last load has ended.
+    Idle = 0,
+    Loading = 1,
+    /// The last load failed, and the source gets a rest.
+    Failed = 2,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Record {
+    pub(super) phase: Phase,
+    /// When the phase counts as `Idle` again, on the store's clock.
+    pub(super) phase_ends: Timestamp,
+    /// Random, so that no load can take another's record for its own.
+    pub(super) load_id: u64,
+    pub(super) stale: Option<Stale>,
+}
+
+/// A loaded value that is kept past its deadline.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Stale {
+    pub(super) deadline: Timestamp,
+    pub(super) kept_until: Timestamp,
+    pub(super) value: Bytes,
+}
+
+impl Record {
+    pub(super) fn encode(&self) -> Bytes {
+        let mut bytes = vec![VERSION, self.phase as u8];
+        bytes.put_u64(self.phase_ends.as_millis());
+        bytes.put_u64(self.load_id);
+        if let Some(stale) = &self.stale {
+            bytes.put_u64(stale.deadline.as_millis());
+            bytes.put_u64(stale.kept_until.as_millis());
+            bytes.put_slice(&stale.value);
+        }
+        bytes.into()
+    }
+
+    pub(super) fn decode(mut bytes: Bytes) -> Option<Self> {
+        let time = |bytes: &mut Bytes| bytes.try_get_u64().ok().map(Timestamp::from_millis);
+        bytes.try_get_u8().ok().filter(|&version| version == VERSION)?;
+        let phases = [Phase::Idle, Phase::Loading, Phase::Failed];
+        let phase = *phases.get(usize::from(bytes.try_get_u8().ok()?))?;
+        let (phase_ends, load_id) = (time(&mut bytes)?, bytes.try_get_u64().ok()?);
+        let times = time(&mut bytes).zip(time(&mut bytes));
+        let stale =
+            times.map(|(deadline, kept_until)| Stale { deadline, kept_until, value: bytes });
+        Some(Self { phase, phase_ends, load_id, stale })
+    }
+}
+
+/// Whether and where one `Kv` keeps records.
+#[derive(Default)]
+pub(in crate::client) struct Records {
+    place: OnceLock<Place>,
+    /// Set by the first `stale_if_error`.
+    keeps_stale: AtomicBool,
+}
+
+pub(in crate::client) struct Place {
+    pub(super) is_shared: bool,
+    prefix: Key,
+}
+
+impl Records {
+    pub(in crate::client) fn keep_stale(&self) {
+        if !self.keeps_stale() {
+            self.keeps_stale.store(true, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(super) fn keeps_stale(&self) -> bool {
+        self.keeps_stale.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn may_be_shared(&self) -> bool {
+        self.place.get().is_none_or(|place| place.is_shared)
+    }
+}
+
+impl Place {
+    /// What the records of the keys that start with `prefix` start with.
+    pub(in crate::client) fn under(&self, prefix: &[u8]) -> Key {
+        Key::joined(&self.prefix, prefix)
+    }
+
+    /// It has the same hash tag as `key`, so that on a Redis Cluster one `atomic` can write both.
+    pub(super) fn key_for(&self, key: &Key) -> Key {
+        if key.contains(&b'{') || key.len() > MAX_HASH_TAG {
+            return self.under(&[key.as_bytes(), b"."].concat());
+        }
+        self.under(&[key.as_bytes(), b"{", key.as_bytes(), b"}"].concat())
+    }
+}
+
+impl Kv {
+    /// Whether other instances use the store too. With no answer yet, that has to be assumed.
+    pub(super) fn is_shared(&self) -> bool {
+        self.records().may_be_shared()
+    }
+
+    /// Where the records are, if this `Kv` uses any. The store is asked once whether it is shared.
+    pub(in crate::client) async fn record_place(&self) -> Result<Option<&Place>, Error> {
+        let records = self.records();
+        if !self.capabilities().await?.enforces_expiry() {
+            records.place.get_or_init(|| Place { is_shared: false, prefix: Key::default() });
+            return Ok(None);
+        }
+        if records.place.get().is_none() {
+            let watch = Op::Watch { prefix: Key::default() };
+            let is_shared = match self.send_aside(watch.into()).await {
+                Err(Error::Unsupported { .. }) => false,
+                answer => matches!(answer?, Response::Changes(_)),
+            };
+            // On a store that is not shared, only this `Kv` knows that a delete must end a record.
+            // So no other reads it, also after a restart.
+            let name =
+                if is_shared { "load/".into() } else { format!("load-{:x}/", fastrand::u64(..)) };
+            let prefix = Key::joined(RESERVED_PREFIX, name.as_bytes());
+            records.place.get_or_init(|| Place { is_shared, prefix });
+        }
+        Ok(records.place.get().filter(|place| place.is_shared || records.keeps_stale()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_keeps_its_bytes() {
+        let stored = Bytes::from_static(
+            b"\x01\x02\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0\x04\0\0\0\0\0\0\0\x05\0\0\0\0\0\0\0\x06old",
+        );
+        let [phase_ends, deadline, kept_until] = [3, 5, 6].map(Timestamp::from_millis);
+        let stale = Some(Stale { deadline, kept_until, value: "old".into() });
+        let record = Record { phase: Phase::Failed, phase_ends, load_id: 4, stale };
+        assert_eq!(
+            (record.encode(), Record::decode(stored.clone())),
+            (stored.clone(), Some(record))
+        );
+        assert!((0..18).all(|len| Record::decode(stored.slice(..len)).is_none()));
+    }
+}

@@ -1,0 +1,88 @@
+//! Loading a value again before it expires, while its callers go on getting it.
+
+use std::{sync::OnceLock, time::Duration};
+
+use quick_cache::sync::Cache;
+use tokio::time::Instant;
+
+use super::{cycles, options::LoadOptions};
+use crate::{
+    client::Kv,
+    protocol::{Error, Expiry, Key},
+    sync::{Progress, detach},
+};
+
+/// The pause after a refresh that did not help, and the longest between looks at a shared store.
+const PAUSE: Duration = Duration::from_secs(1);
+/// A key that is forgotten only costs one more look.
+const MAX_KEYS: usize = 16_384;
+
+/// Until when a hit on each key starts no look at its remaining time.
+#[derive(Default)]
+pub(in crate::client) struct Refreshes(OnceLock<Cache<Key, Instant>>);
+
+impl Refreshes {
+    fn pauses(&self) -> &Cache<Key, Instant> {
+        self.0.get_or_init(|| Cache::new(MAX_KEYS))
+    }
+
+    fn is_paused(&self, key: &Key) -> bool {
+        self.pauses().get(key).is_some_and(|until| Instant::now() < until)
+    }
+
+    fn pause(&self, key: &Key, length: Duration) {
+        self.pauses().insert(key.clone(), Instant::now() + length.min(PAUSE));
+    }
+}
+
+impl Kv {
+    /// After a hit: runs `refresh` in the background if the value is past its share of the TTL.
+    ///
+    /// `own_expiry` is the one to use if the options have none. `refresh` is given the time left at
+    /// which a value is due.
+    pub(in crate::client) fn refresh_if_due<Fut>(
+        &self,
+        key: &Key,
+        options: &LoadOptions,
+        own_expiry: Option<Expiry>,
+        refresh: impl FnOnce(Duration) -> Fut + Send + 'static,
+    ) -> Result<(), Error>
+    where
+        Fut: Future<Output = Result<(), Error>> + Send,
+    {
+        options.validate()?;
+        let Some(share) = options.refresh_after.filter(|_| !self.refreshes().is_paused(key)) else {
+            return Ok(());
+        };
+        let (kv, key, expiry) = (self.clone(), key.clone(), options.expiry.or(own_expiry));
+        drop(detach(Progress::committed(), async move {
+            let (stack, refreshes) = (kv.capabilities().await?, kv.refreshes());
+            let Some(Expiry::After(ttl)) = expiry.or(stack.default_expiry) else { return Ok(()) };
+            let ttl = stack.max_ttl.map_or(ttl, |max| max.min(ttl));
+            let low = Duration::try_from_secs_f64(ttl.as_secs_f64() * (1.0 - share)).unwrap_or(ttl);
+            // A front tier spares a shared store the reads, so it is spared most of the looks too.
+            let is_shared = kv.record_place().await?.is_some_and(|place| place.is_shared);
+            if is_shared {
+                refreshes.pause(&key, PAUSE);
+            }
+            let Some(left) = kv.remaining(&key).await?.and_then(|it| it.left()) else {
+                return Ok(());
+            };
+            if left > low {
+                if is_shared {
+                    refreshes.pause(&key, left - low);
+                }
+                return Ok(());
+            }
+            refreshes.pause(&key, PAUSE);
+            // A loader whose hit started this does not wait for it.
+            if let Err(error) = cycles::run_as(Vec::new(), refresh(low)).await {
+                tracing::warn!(%error, "a refresh failed");
+            }
+            let spare = kv.left_above(&key, low).await?;
+            refreshes.pause(&key, if spare.is_some() { Duration::ZERO } else { PAUSE });
+            Ok::<_, Error>(())
+        }));
+        Ok(())
+    }
+}
