@@ -21,6 +21,7 @@ mod redis;
 mod servers;
 mod sessions;
 mod tags;
+mod tiers;
 
 use clap::{Parser, ValueEnum};
 
@@ -71,6 +72,8 @@ enum Suite {
     Cluster,
     /// Hits of `get_or_load`, beside moka's `get_with`.
     Load,
+    /// `Memory` in front of Redis, beside redis-rs's cache, and the lag of a write.
+    Tiers,
     /// The session store, beside tower-sessions' Redis store. Needs `redis-server`.
     Sessions,
     /// The example server, beside a constant route. Needs `wrk`.
@@ -96,6 +99,7 @@ fn main() {
             Suite::Disk => disk::run(&cli.common, &cli.disk),
             Suite::Events => events::run(&cli.common, &cli.events),
             Suite::Load => load::run(&cli.common),
+            Suite::Tiers => tiers::run(&cli.common),
             Suite::Sessions => sessions::run(&cli.common),
             Suite::Http => http::run(&cli.common),
             Suite::Postgres => postgres::run(&cli.common, &cli.postgres),
