@@ -24,9 +24,9 @@
 //! | A store or a layer of your own | [`protocol`] |
 //!
 //! No feature is on by default. `disk`, `postgres` and `redis` add stores; `postgres-tls`, `redis-tls`,
-//! `redis-cluster` and `redis-sentinel` add ways to connect; `axum` and `sessions` add glue; `metrics`
-//! adds counters; and `testing` adds a manual clock and a conformance suite.
-//! The manual is the package's `docs` folder.
+//! `redis-cluster` and `redis-sentinel` add ways to connect; `axum` and `sessions` add glue;
+//! `rate-limit` and `idempotency` add HTTP layers; `metrics` adds counters; and `testing` adds clocks
+//! and a conformance suite. The manual is the package's `docs` folder.
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub mod client;
@@ -42,7 +42,12 @@ mod telemetry;
 pub mod testing;
 mod time;
 mod ttl;
-#[cfg(any(feature = "axum", feature = "sessions"))]
+#[cfg(any(
+    feature = "axum",
+    feature = "idempotency",
+    feature = "rate-limit",
+    feature = "sessions"
+))]
 pub mod web;
 
 #[doc(inline)]
@@ -76,4 +81,7 @@ mod manual {
     struct Recipes;
     #[doc = include_str!("../docs/writing-a-store.md")]
     struct WritingAStore;
+    #[cfg(all(feature = "idempotency", feature = "rate-limit", feature = "sessions"))]
+    #[doc = include_str!("../docs/web.md")]
+    struct Web;
 }

@@ -1,17 +1,43 @@
-//! Glue for axum (feature `axum`) and tower-sessions (feature `sessions`).
+//! Middleware and glue for web apps.
 //!
-//! With `axum`, a handler can return an [`Error`](crate::Error), take and return a
-//! [`ByteStream`](crate::ByteStream), and add the headers of a [`Remaining`](crate::Remaining).
-//! `docs/recipes.md` shows each.
+//! | Feature | Adds |
+//! |---|---|
+//! | `axum` | A handler can return an [`Error`](crate::Error), take and return a [`ByteStream`](crate::ByteStream), and add the headers of a [`Remaining`](crate::Remaining). |
+//! | `rate-limit` | `RateLimitLayer` |
+//! | `idempotency` | `IdempotencyLayer` |
+//! | `sessions` | `KvSessionStore`, a store for tower-sessions |
+//!
+//! `docs/recipes.md` and `docs/web.md` show each.
 
+#[cfg(any(feature = "idempotency", feature = "sessions"))]
+mod authority;
+#[cfg(any(feature = "idempotency", feature = "rate-limit"))]
+mod caller;
+#[cfg(any(feature = "idempotency", feature = "rate-limit", feature = "sessions"))]
+mod digest;
 #[cfg(feature = "axum")]
 mod extract;
+#[cfg(feature = "idempotency")]
+pub mod idempotency;
+#[cfg(any(feature = "idempotency", feature = "rate-limit"))]
+mod problem;
+#[cfg(feature = "rate-limit")]
+pub mod rate_limit;
 #[cfg(feature = "axum")]
 mod respond;
 #[cfg(feature = "sessions")]
 mod sessions;
 
+/// The body type of the HTTP layers. It is axum's, and works in plain hyper too.
+#[cfg(any(feature = "idempotency", feature = "rate-limit"))]
+pub use ::axum::body::Body;
 #[cfg(feature = "axum")]
 pub use extract::Ttl;
+#[cfg(feature = "idempotency")]
+#[doc(inline)]
+pub use idempotency::IdempotencyLayer;
+#[cfg(feature = "rate-limit")]
+#[doc(inline)]
+pub use rate_limit::RateLimitLayer;
 #[cfg(feature = "sessions")]
-pub use sessions::KvSessionStore;
+pub use sessions::{KvSessionStore, SessionInfo};

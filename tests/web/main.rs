@@ -1,21 +1,30 @@
-//! The examples over real HTTP on loopback, the axum and session glue, and telemetry.
+//! The examples over real HTTP on loopback, the HTTP layers, the axum and session glue, and telemetry.
 
 #[path = "../support/eventually.rs"]
 mod eventually;
 mod racing_examples;
+mod idempotency;
+mod idempotency_failures;
+mod instances;
+mod plain_hyper;
+mod rate_limit;
 mod responses;
 mod rig;
 mod server;
 mod server_events;
+mod session_index;
 mod session_store;
 mod sessions;
 mod small_examples;
 mod telemetry;
+mod till;
 
 #[path = "../../examples"]
 #[allow(dead_code, unreachable_pub)]
 mod examples {
     pub mod login_code;
+    pub mod idempotency;
+    pub mod rate_limit;
     pub mod read_through;
     pub mod seat_holds;
     pub mod server;

@@ -1,12 +1,23 @@
 //! Set-up that the topics share.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    net::SocketAddr,
+    time::{Duration, SystemTime},
+};
 
-use axum::Router;
+use axum::{
+    Router,
+    body::{Body, to_bytes},
+    http::{Request, Response},
+};
 use reqwest::{Client, Method, RequestBuilder};
 use tokio::net::TcpListener;
-use tower::{BoxError, Layer};
-use tower_ttl::{Kv, TtlLayer, protocol::Store, testing::ManualClock};
+use tower::{BoxError, Layer, ServiceExt};
+use tower_ttl::{
+    Kv, TtlLayer,
+    protocol::{RESERVED_PREFIX, Store},
+    testing::ManualClock,
+};
 
 pub(crate) type Checked = Result<(), BoxError>;
 
@@ -33,9 +44,14 @@ pub(crate) struct Site {
 impl Site {
     pub(crate) async fn serve(app: Router) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let address = listener.local_addr().unwrap().to_string();
+        let site = Self::at(listener.local_addr().unwrap());
+        let app = app.into_make_service_with_connect_info::<SocketAddr>();
         tokio::spawn(axum::serve(listener, app).into_future());
-        Self { address, client: new_client() }
+        site
+    }
+
+    pub(crate) fn at(address: SocketAddr) -> Self {
+        Self { address: address.to_string(), client: new_client() }
     }
 
     pub(crate) fn with_empty_jar(&self) -> Self {
@@ -77,4 +93,27 @@ pub(crate) async fn answer(request: RequestBuilder) -> (u16, String) {
 
 fn new_client() -> Client {
     Client::builder().no_proxy().cookie_store(true).timeout(PATIENCE).build().unwrap()
+}
+
+/// Calls an app with no network. `line` is a method and a path.
+pub(crate) async fn call(
+    app: &Router,
+    line: &str,
+    headers: &[(&str, &str)],
+    body: impl Into<Body>,
+) -> Response<String> {
+    let (method, path) = line.split_once(' ').unwrap();
+    let request = Request::builder().method(method).uri(path);
+    let request = headers
+        .iter()
+        .fold(request, |request, (name, value)| request.header(*name, value.as_bytes()));
+    let (head, body) =
+        app.clone().oneshot(request.body(body.into()).unwrap()).await.unwrap().into_parts();
+    let body = to_bytes(body, usize::MAX).await.unwrap();
+    Response::from_parts(head, String::from_utf8_lossy(&body).into())
+}
+
+/// The key of a stored format: the reserved prefix, and then `rest`.
+pub(crate) fn reserved(rest: &str) -> Vec<u8> {
+    [RESERVED_PREFIX, rest.as_bytes()].concat()
 }

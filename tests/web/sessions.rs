@@ -15,14 +15,14 @@ use tower_ttl::{
 };
 
 use crate::{
-    examples::sessions::{routes, sessions},
+    examples::sessions::{routes, with_sessions},
     rig::{Checked, Site, clocked, secs},
 };
 
 const IDLE: Duration = Duration::from_secs(3600);
 
 async fn logged_in(routes: axum::Router, kv: Kv, cap: Duration) -> Site {
-    let site = Site::serve(routes.layer(sessions(kv, IDLE, cap).unwrap())).await;
+    let site = Site::serve(with_sessions(routes, kv, IDLE, cap).unwrap()).await;
     assert_eq!(site.status("GET /me").await, 401);
     site.text("POST /login/ada").await;
     site
@@ -127,11 +127,34 @@ async fn a_session_and_its_cap_survive_a_restart_on_disk() -> Checked {
     kv.close().await?;
 
     let (kv, clock) = clocked(Disk::open(dir.path()).await?);
-    let app = routes().layer(sessions(kv, IDLE, secs(300))?);
+    let app = with_sessions(routes(), kv, IDLE, secs(300))?;
     let after = Site { client: before.client, ..Site::serve(app).await };
     clock.set(first_clock.now() + secs(299));
     assert_eq!(after.text("GET /me").await, "ada");
     clock.advance(secs(1));
     assert_eq!(after.status("GET /me").await, 401);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_user_sees_their_devices_and_can_end_only_their_own() -> Checked {
+    let laptop = logged_in(routes(), clocked(Memory::new()).0, IDLE).await;
+    let (phone, bob) = (laptop.with_empty_jar(), laptop.with_empty_jar());
+    let login = phone.request("POST /login/ada").header("user-agent", "phone").send().await?;
+    let cookie = login.cookies().next().unwrap().value().to_owned();
+    bob.text("POST /login/bob").await;
+
+    let page = laptop.text("GET /devices").await;
+    assert!(!page.contains(&cookie));
+    let mut devices: Vec<serde_json::Value> = serde_json::from_str(&page)?;
+    devices.sort_by_key(|device| device["current"] == true);
+    let [other, current] = &devices[..] else { panic!("{page}") };
+    assert!(other["browser"] == "phone" && other["current"] == false && current["current"] == true);
+
+    let end_phone = format!("DELETE /devices/{}", other["handle"].as_str().unwrap());
+    assert_eq!(bob.status(&end_phone).await, 404);
+    assert_eq!(phone.status("GET /me").await, 200);
+    assert_eq!(laptop.status(&end_phone).await, 200);
+    assert_eq!((phone.status("GET /me").await, laptop.status("GET /me").await), (401, 200));
     Ok(())
 }

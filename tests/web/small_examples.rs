@@ -3,12 +3,11 @@
 use std::collections::HashSet;
 
 use futures_util::future::join_all;
-use tower::Layer;
-use tower_ttl::{Kv, TtlLayer, protocol::Op, store::Memory, testing::Faulty};
+use tower_ttl::{store::Memory, testing::Faulty};
 
 use crate::{
     examples::{read_through, tokens},
-    rig::{Checked, Site, answer, clocked, secs},
+    rig::{Checked, Site, clocked, secs},
 };
 
 async fn race(site: &Site, line: &str) -> Vec<(u16, String)> {
@@ -25,19 +24,6 @@ async fn a_token_is_redeemed_once_and_only_in_time() {
     assert_eq!(answers, [(200, "ada".into())]);
     clock.advance(secs(60));
     assert_eq!(site.status(&format!("POST /redeem/{late}")).await, 404);
-}
-
-#[tokio::test]
-async fn an_idempotency_key_gives_the_same_order_for_a_day() {
-    let (kv, clock) = clocked(Memory::new());
-    let site = Site::serve(tokens::app(kv)).await;
-    let mut answers = race(&site, "POST /orders/k").await;
-    answers.retain(|(status, _)| ![200, 409].contains(status));
-    let [(201, order)] = &answers[..] else { panic!("{answers:?}") };
-    clock.advance(secs(86_399));
-    assert_eq!(&site.text("POST /orders/k").await, order);
-    clock.advance(secs(1));
-    assert_eq!(site.status("POST /orders/k").await, 201);
 }
 
 #[tokio::test]
@@ -72,36 +58,5 @@ async fn a_report_is_served_while_the_store_is_down() -> Checked {
     let site = Site::serve(read_through::app(clocked(store).0)).await;
     let response = site.request("GET /reports/r").send().await?.error_for_status()?;
     assert_eq!(response.headers()["cache-control"], "no-store");
-    Ok(())
-}
-
-#[tokio::test]
-async fn an_idempotency_key_is_not_replayed_for_another_body() {
-    let site = Site::serve(tokens::app(clocked(Memory::new()).0)).await;
-    for (body, status) in [("tea", 201), ("jam", 422), ("tea", 200)] {
-        assert_eq!(answer(site.request("POST /orders/k").body(body)).await.0, status);
-    }
-}
-
-#[tokio::test]
-async fn a_slow_order_is_not_placed_twice_and_never_overwrites_a_later_claim() -> Checked {
-    let clock = clocked(Memory::new()).1;
-    let way = Faulty::new(TtlLayer::new(secs(60)).clock(clock.clone()).layer(Memory::new()));
-    let site = Site::serve(tokens::app(Kv::new(way.clone()))).await;
-    let mut sets = 0;
-    let slow_answer = way.hold(move |op| {
-        let is_set = matches!(op, Op::Set { .. });
-        sets += usize::from(is_set);
-        is_set && sets == 2
-    });
-    let slow = tokio::spawn(answer(site.request("POST /orders/k")));
-    slow_answer.reached().await;
-    clock.advance(secs(3600));
-    assert_eq!(site.status("POST /orders/k").await, 409);
-    clock.advance(secs(86_400));
-    let (status, later) = site.ask("POST /orders/k").await;
-    drop(slow_answer);
-    assert_eq!((status, slow.await?.0), (201, 201));
-    assert_eq!(site.text("POST /orders/k").await, later);
     Ok(())
 }
