@@ -16,12 +16,15 @@ mod memory;
 mod operations;
 mod pressure;
 mod postgres;
+mod rate_limit;
 mod redis;
+mod revoke;
 #[path = "../../tests/support/redis/mod.rs"]
 mod servers;
 mod sessions;
 mod tags;
 mod tiers;
+mod wrk;
 
 use clap::{Parser, ValueEnum};
 
@@ -76,6 +79,10 @@ enum Suite {
     Tiers,
     /// The session store, beside tower-sessions' Redis store. Needs `redis-server`.
     Sessions,
+    /// `revoke_all` among 1,000 and 500,000 sessions. `--only` takes the name of a store.
+    Revoke,
+    /// The rate limit, beside tower_governor and a counter script. Needs `wrk` and `redis-server`.
+    RateLimit,
     /// The example server, beside a constant route. Needs `wrk`.
     Http,
     /// Sessions on `Postgres` beside tower-sessions' SQLx store, and its tables under churn. `--only`
@@ -101,6 +108,8 @@ fn main() {
             Suite::Load => load::run(&cli.common),
             Suite::Tiers => tiers::run(&cli.common),
             Suite::Sessions => sessions::run(&cli.common),
+            Suite::Revoke => revoke::run(&cli.common),
+            Suite::RateLimit => rate_limit::run(&cli.common),
             Suite::Http => http::run(&cli.common),
             Suite::Postgres => postgres::run(&cli.common, &cli.postgres),
             Suite::Redis => redis::run(&cli.common, &cli.redis),

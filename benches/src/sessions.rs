@@ -22,30 +22,32 @@ use crate::{
 
 const CALLS: usize = 2048;
 const HOUR: Duration = Duration::from_secs(3600);
-/// "capped" has a `max_age`.
-const NAMES: [&str; 3] = ["ours", "capped", "peer"];
+/// "capped" has a `max_age`, and "indexed" a `user_field`.
+const NAMES: [&str; 4] = ["ours", "capped", "indexed", "peer"];
 
 struct Contender {
     store: Box<dyn SessionStore>,
     records: Vec<Record>,
 }
 
-async fn stores(url: &str) -> [Box<dyn SessionStore>; 3] {
+async fn stores(url: &str) -> [Box<dyn SessionStore>; 4] {
     let service = TtlLayer::new(Expiry::Never).layer(Redis::connect(url).await.expect("no Redis"));
     let ours = KvSessionStore::new(Kv::new(service));
     let mut builder = fred::Builder::from_config(fred::Config::from_url(url).expect("a bad URL"));
     let client = builder.with_connection_config(|config| config.tcp.nodelay = Some(true)).build();
     let client = client.expect("no client");
     client.init().await.expect("no Redis");
-    [Box::new(ours.clone()), Box::new(ours.max_age(HOUR)), Box::new(RedisStore::new(client))]
+    let (capped, indexed) = (ours.clone().max_age(HOUR), ours.clone().user_field("user"));
+    [Box::new(ours), Box::new(capped), Box::new(indexed), Box::new(RedisStore::new(client))]
 }
 
 async fn with_sessions(store: Box<dyn SessionStore>, options: &Options) -> Contender {
     let mut records = Vec::new();
-    for _ in 0..CALLS {
+    for user in 0..CALLS {
         let mut record = Record {
             id: Id::default(),
-            data: [("user".into(), "x".repeat(options.value_size).into())].into(),
+            data: [("user".into(), format!("{user:x<len$}", len = options.value_size).into())]
+                .into(),
             expiry_date: (SystemTime::now() + HOUR).into(),
         };
         store.create(&mut record).await.expect("a create failed");
@@ -71,11 +73,8 @@ pub fn run(options: &Options) {
     let mut contenders = runtime.block_on(async {
         join_all(stores(&server.url()).await.map(|store| with_sessions(store, options))).await
     });
-    let ratios = [("speed", "ours"), ("speed, capped", "capped")].map(|(heading, over)| Ratio {
-        heading,
-        of: "peer",
-        over,
-    });
+    let ratios = [("speed", "ours"), ("speed, capped", "capped"), ("speed, indexed", "indexed")]
+        .map(|(heading, over)| Ratio { heading, of: "peer", over });
     let mut table = Comparison::new(&["call", "callers"], &NAMES, &ratios);
     for (call, callers) in [("load", 1), ("load", 64), ("save", 1), ("save", 64)] {
         let figures = interleaved_medians(options.rounds, &mut contenders, |contender| {
