@@ -4,9 +4,9 @@
 //! [`harness`].
 
 mod cluster;
-mod counters;
 #[path = "../../tests/support/postgres/mod.rs"]
 mod clusters;
+mod counters;
 mod disk;
 mod events;
 mod harness;
@@ -14,8 +14,8 @@ mod http;
 mod load;
 mod memory;
 mod operations;
-mod pressure;
 mod postgres;
+mod pressure;
 mod rate_limit;
 mod redis;
 mod revoke;

@@ -79,8 +79,11 @@ fn sessions(runtime: &Runtime, server: &Server, common: &harness::Options) {
         let records = runtime.block_on(join_all((0..SESSIONS).map(|_| create(&*store, common))));
         (store, records)
     });
-    let ratios = [("speed", "peer"), ("speed, 64", "peer, 64")]
-        .map(|(heading, of)| Ratio { heading, of, over: "ours" });
+    let ratios = [("speed", "peer"), ("speed, 64", "peer, 64")].map(|(heading, of)| Ratio {
+        heading,
+        of,
+        over: "ours",
+    });
     let mut table = Comparison::new(&["call", "callers"], &NAMES, &ratios);
     for (call, callers) in [("load", 1), ("load", 64), ("save", 1), ("save", 64)] {
         let calls = if callers == 1 { LONE_CALLS } else { SESSIONS };
@@ -100,7 +103,8 @@ fn sessions(runtime: &Runtime, server: &Server, common: &harness::Options) {
 async fn churn(server: &Server, common: &harness::Options, options: &Options) {
     let store = Postgres::builder().schema("churn").connect(&server.url()).await;
     let layer = TtlLayer::new(Duration::from_secs(5)).events(Events::on_startup());
-    let (kv, value) = (Kv::new(layer.layer(store.expect("no Postgres"))), "x".repeat(common.value_size));
+    let (kv, value) =
+        (Kv::new(layer.layer(store.expect("no Postgres"))), "x".repeat(common.value_size));
     let writer = tokio::spawn(async move {
         let mut ticks = interval(CHURN_TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Serves a request that is not passed on to a native store.
-pub(super) fn serve(
+pub(super) fn serve<S: Store>(
     parts: &Arc<Parts>,
     store: &mut ReadyStore<S>,
     Request { op, extensions }: Request,
@@ -186,7 +186,7 @@ pub(super) fn capabilities(layer: &TtlLayer) -> Capabilities {
 }
 
 /// For work that calls the store later, or more than once, through handles of its own.
-fn without_permit(parts: &Arc<Parts>, store: &mut ReadyStore<S>) -> Arc<Parts> {
+fn without_permit<S: Store>(parts: &Arc<Parts>, store: &mut ReadyStore<S>) -> Arc<Parts> {
     store.release();
     Arc::clone(parts)
 }
@@ -215,11 +215,7 @@ async fn upload(
 }
 
 /// A store whose clock is outside this process is shared, even if it does not say so.
-async fn changes(
-    parts: Arc<Parts>,
-    watch: Op,
-    extensions: Extensions,
-) -> Result<Response, Error> {
+async fn changes(parts: Arc<Parts>, watch: Op, extensions: Extensions) -> Result<Response, Error> {
     let engine = &parts.engine;
     let store = &engine.capabilities;
     if !store.shared && (engine.uses_layers_clock() || store.clock.is_some()) {
@@ -233,10 +229,7 @@ async fn changes(
     Ok(answer.unwrap_or_else(|| Response::Changes(Changes::unreported())))
 }
 
-async fn subscribe(
-    parts: Arc<Parts>,
-    subscription: Subscription,
-) -> Result<Response, Error> {
+async fn subscribe(parts: Arc<Parts>, subscription: Subscription) -> Result<Response, Error> {
     let engine = &parts.engine;
     if engine.capabilities.enforces_expiry() {
         return Err(Error::unsupported("expiry events, on this store"));

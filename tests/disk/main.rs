@@ -1,7 +1,7 @@
 //! The tests of `store::Disk`.
 
-mod backups;
 mod atomics;
+mod backups;
 mod child;
 mod commits;
 mod conformance;
@@ -15,14 +15,14 @@ mod format;
 #[cfg(unix)]
 mod full;
 mod large_values;
-mod log;
 #[path = "../support/layers.rs"]
 mod layers;
+mod log;
 mod migration;
 mod model;
 mod opening;
-mod requests;
 mod pressure;
+mod requests;
 mod restarts;
 mod rig;
 mod small_volume;

@@ -2,9 +2,9 @@
 //! and stop.
 
 mod cluster;
-mod layouts;
 #[path = "../support/tiers.rs"]
 mod instance;
+mod layouts;
 mod load;
 mod lost_replies;
 mod model;

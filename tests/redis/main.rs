@@ -10,12 +10,12 @@ mod event_costs;
 mod events;
 mod events_across_instances;
 mod format;
+mod get_many;
+mod groups;
 #[path = "../support/tiers.rs"]
 mod instance;
 #[path = "../support/layers.rs"]
 mod layers;
-mod get_many;
-mod groups;
 mod leases;
 mod loading;
 mod model;

@@ -2,11 +2,11 @@
 
 #[path = "../support/eventually.rs"]
 mod eventually;
-mod racing_examples;
 mod idempotency;
 mod idempotency_failures;
 mod instances;
 mod plain_hyper;
+mod racing_examples;
 mod rate_limit;
 mod responses;
 mod rig;
@@ -22,8 +22,8 @@ mod till;
 #[path = "../../examples"]
 #[allow(dead_code, unreachable_pub)]
 mod examples {
-    pub mod login_code;
     pub mod idempotency;
+    pub mod login_code;
     pub mod rate_limit;
     pub mod read_through;
     pub mod seat_holds;

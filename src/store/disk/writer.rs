@@ -15,8 +15,8 @@ use super::{
     debris::Debris,
     events::{Log, Unread},
     failure::io_error,
-    queue::{Job, Queue, Reply},
     files::blocking,
+    queue::{Job, Queue, Reply},
     rows,
 };
 use crate::protocol::{Error, Key, LogOp, LogReply};

@@ -1,6 +1,7 @@
 //! One operation's handle on the store.
 
 use tower::{BoxError, ServiceExt};
+use tower_service::Service;
 
 use crate::{
     protocol::{BoxStore, Error, Evicted, Extensions, Op, Outcomes, Request, Response},
