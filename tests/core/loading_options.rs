@@ -90,7 +90,7 @@ async fn a_value_that_is_kept_makes_one_event_at_its_deadline() -> Checked {
     let kv = Kv::new(layer.layer(Memory::new()));
     let (mut events, start) = (kv.expirations().await?, Instant::now());
     load(&kv, Ok("old")).await?;
-    assert_eq!(events.next().await.unwrap()?.key, "k");
+    assert_eq!(events.next().await.unwrap()?.key(), "k");
     assert_eq!(start.elapsed().as_secs(), 10);
     assert!(tokio::time::timeout(secs(60), events.next()).await.is_err());
     Ok(())
