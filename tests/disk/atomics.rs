@@ -4,11 +4,11 @@ use std::{path::Path, thread, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, future::join_all};
-use tower_ttl::{Kv, protocol::Op};
+use tower_ttl::{Kv};
 
 use crate::{
     child::{self, Child},
-    rig::{Rig, count, noise, open_at, repeats},
+    rig::{Rig, noise, open_at, repeats, tagged},
 };
 
 const WRITERS: usize = 4;
@@ -77,8 +77,7 @@ async fn a_kill_never_leaves_half_an_atomic() {
             assert!([*acknowledged, *acknowledged + 1].contains(&round));
             *acknowledged = round;
             for each in round.saturating_sub(1).max(1)..=round + 1 {
-                let rows =
-                    count(&disk, Op::Tagged { tag: format!("{writer}/{each}").into() }).await;
+                let rows = tagged(&disk, &format!("{writer}/{each}")).await.len();
                 assert_eq!(rows, if each == round { SIZES.len() } else { 0 });
             }
         }

@@ -14,7 +14,7 @@ use self::shared::{Writers, logged, with_events};
 use crate::{
     eventually::eventually,
     model::hold_time,
-    rig::{Folders, Rig, SECOND, count, files_in, noise, stored},
+    rig::{Folders, Rig, SECOND, files_in, noise, stored, tagged},
 };
 
 /// A value of this size has a file of its own.
@@ -70,10 +70,10 @@ async fn nothing_of_the_tag_index_outlives_its_entries() -> Result<(), Error> {
     let disk = rig.disk().await;
     let (kv, clock) = with_events(disk.clone(), Events::on_startup());
     try_join_all((0..1000).map(|n| kv.set(n.to_string(), "x").tag("t"))).await?;
-    assert_eq!(count(&disk, Op::Tagged { tag: "t".into() }).await, 1000);
+    assert_eq!(tagged(&disk, "t").await.len(), 1000);
     clock.advance(SECOND);
     kv.sweep().await?;
-    assert_eq!(count(&disk, Op::Tagged { tag: "t".into() }).await, 0);
+    assert_eq!(tagged(&disk, "t").await.len(), 0);
     Ok(())
 }
 

@@ -21,7 +21,7 @@ use tower_ttl::{
     testing::ManualClock,
 };
 
-pub(crate) use crate::requests::{count, indexed, stored};
+pub(crate) use crate::requests::{indexed, stored, tagged};
 
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
 pub(crate) const TTL: Duration = Duration::from_secs(10);
