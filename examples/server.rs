@@ -1,7 +1,8 @@
 //! A key-value server whose entries expire.
 //!
 //! ```text
-//! cargo run --release --example server
+//! cargo run --release -p server
+//! curl localhost:3000
 //! curl -T Cargo.toml 'localhost:3000/blobs/manifest?ttl=10'
 //! curl localhost:3000/blobs/manifest
 //! curl -N localhost:3000/events
@@ -45,6 +46,19 @@ struct Options {
     store: String,
 }
 
+/// The answer to `GET /`.
+const ROUTES: &str = "\
+PUT    /kv/KEY?ttl=SECONDS   stores the body; the default TTL is an hour
+PUT    /kv/KEY?expiresAt=MS  stores the body until this time, in epoch milliseconds
+GET    /kv/KEY               gives the value, or 404 once it has expired
+DELETE /kv/KEY               removes the value
+PUT    /blobs/KEY            as /kv, streamed, for files of any size
+GET    /blobs/KEY
+DELETE /blobs/KEY
+GET    /events               sends a server-sent event for each value that expires
+GET    /events?group=NAME    shares those events among the clients of a group
+";
+
 #[tokio::main]
 async fn main() {
     if let Err(error) = run(Options::parse()).await {
@@ -82,6 +96,7 @@ pub fn app(store: impl Store) -> (Router, Kv) {
     let quick = Kv::new(Timeout::new(service.clone(), Duration::from_secs(10)));
     let patient = Kv::new(service);
     let routes = Router::new()
+        .route("/", get(ROUTES))
         .route(
             "/kv/{*key}",
             get(get_value)

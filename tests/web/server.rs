@@ -37,6 +37,20 @@ async fn on_memory_and_disk(check: impl AsyncFn(Site, &str) -> Checked) -> Check
 }
 
 #[tokio::test]
+async fn the_root_lists_routes_that_exist() -> Checked {
+    let (site, _) = serve(Memory::new()).await;
+    let listing = site.text("GET /").await;
+    assert!(["/kv/", "/blobs/", "/events"].iter().all(|route| listing.contains(route)));
+    for line in listing.lines() {
+        site.put("/kv/KEY", "v").await;
+        let request = line.split_whitespace().take(2).collect::<Vec<_>>().join(" ");
+        let request = request.replace("SECONDS", "60").replace("MS", "4000000000000");
+        site.request(&request).send().await?.error_for_status()?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_file_comes_back_byte_for_byte_until_it_is_deleted() -> Checked {
     // Past axum's default body limit.
     let mut large = vec![0; 3 << 20];
