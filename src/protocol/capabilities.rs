@@ -36,6 +36,7 @@ pub struct Capabilities {
     /// [labels](super::Value::labels) of its values. In any other plain store, the layer keeps lists.
     pub tags: bool,
     /// How many bytes of [`MAX_KEY_LEN`](super::MAX_KEY_LEN) it takes for itself, as a prefix does.
+    /// It takes as many of [`MAX_TAG_LEN`](super::MAX_TAG_LEN).
     pub reserved_key_len: u64,
     /// It is a plain or an indexed store that other processes write too, so it is sent
     /// [`Op::Watch`](super::Op::Watch). One with a clock of its own counts as shared anyway.

@@ -150,8 +150,10 @@ async fn delete_each(
     let Some(stored) = ask(parts, Op::Keys { prefix: prefix.clone() }, extensions).await? else {
         return Ok(false);
     };
-    // Each delete takes its key off the lists of tagged keys, which overlapping writes still need.
-    let stored = stored.into_listing()?.try_filter(|listed| ready(!listed.key.is_reserved()));
+    // Reserved keys stay unless the prefix names them: overlapping writes still need the lists of
+    // tagged keys, which each delete takes its key off.
+    let is_cleared = |listed: &Listed| ready(prefix.is_reserved() || !listed.key.is_reserved());
+    let stored = stored.into_listing()?.try_filter(is_cleared);
     let deletes = stored.map_ok(|Listed { key, .. }| {
         let delete = Mutation::Write(key, Write { guard: Guard::Always, action: Action::Delete });
         mutate(parts, parts.engine.store(), delete, extensions.clone())

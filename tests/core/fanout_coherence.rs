@@ -10,12 +10,12 @@ use tokio::{
 use tower::{Layer, service_fn};
 use tower_ttl::{
     Expiry, Kv, Request, Response, TtlLayer,
-    protocol::{Change, Changes, Op, send},
+    protocol::{Change, Changes, Op, RESERVED_PREFIX, send},
     store::{Fanout, Memory},
     testing::ManualClock,
 };
 
-use crate::rig::{Checked, Tier, at, left, millis, secs, sets, settle};
+use crate::rig::{Checked, Tier, at, left, millis, said_to_be_shared, secs, sets, settle};
 
 struct Shared {
     kv: Kv,
@@ -37,7 +37,8 @@ impl Shared {
         front.kv.set("left over", "from an earlier run").await.unwrap();
         let (reports, receiver) = unbounded_channel();
         first.iter().for_each(|change| reports.send(change.clone()).unwrap());
-        let (store, receiver) = (back.store.clone(), Arc::new(Mutex::new(receiver)));
+        let (store, receiver) =
+            (said_to_be_shared(back.store.clone()), Arc::new(Mutex::new(receiver)));
         let authority = service_fn(move |request: Request| {
             let Op::Watch { .. } = request.op else { return send(store.clone(), request).boxed() };
             let receiver = Arc::clone(&receiver);
@@ -123,6 +124,21 @@ async fn a_follower_starts_empty_and_again_after_a_gap() -> Checked {
     rig.report(Change::Heartbeat(Instant::now())).await;
     assert!(rig.front.is_empty());
     rig.outdate("k").await
+}
+
+/// Emptying a follower would not remove such a copy.
+#[tokio::test(start_paused = true)]
+async fn a_follower_gets_no_copy_of_a_reserved_key() -> Checked {
+    let rig = Shared::reporting().await;
+    let key = [RESERVED_PREFIX, b"mark"].concat();
+    rig.kv.set(&key, "old").await?;
+    assert_eq!(rig.kv.require(&key).await?, "old");
+    rig.back.kv.set(&key, "new").await?;
+    rig.report(Change::Gap).await;
+    rig.report(Change::Heartbeat(Instant::now())).await;
+    assert_eq!(rig.kv.require(&key).await?, "new");
+    assert!(rig.front.is_empty());
+    Ok(())
 }
 
 #[tokio::test(start_paused = true)]

@@ -128,6 +128,8 @@ async fn conditions_compare_values_without_their_remaining_time() -> Checked {
 async fn a_condition_that_holds_takes_one_request() -> Checked {
     let service = Faulty::new(TtlLayer::new(secs(60)).layer(Memory::new()));
     let counts = Kv::new(service.clone()).keyspace_named("n")?;
+    // The first removal also asks whether the store is shared.
+    assert!(!counts.delete("a").await?);
     assert!(counts.set("a", &1).if_absent().await?);
     let requests = service.count(any);
     assert!(counts.set("a", &2).if_equals(&1).await?);

@@ -10,23 +10,20 @@ use futures_util::{
 use tokio::time::{Instant, sleep, timeout};
 use tower::{BoxError, Layer, ServiceExt};
 use tower_ttl::{
-    Error, Kv, Request, Response, TtlLayer,
+    Error, Kv, Request, TtlLayer,
     protocol::{Op, Store},
     store::{Fanout, Memory},
     testing::Faulty,
 };
 
-use crate::rig::{Checked, about, any, deletes, gets, millis, secs, settle, tokio_time};
+use crate::rig::{
+    Checked, about, any, deletes, gets, millis, said_to_be_shared, secs, settle, tokio_time,
+};
 
 /// One store that says that it is shared, and each instance's own way to it.
 fn instances<const N: usize>() -> ([Kv; N], [Faulty<impl Store>; N], Memory) {
     let memory = Memory::new();
-    let shared = memory.clone().map_response(|mut answer| {
-        if let Response::Capabilities(store) = &mut answer {
-            store.shared = true;
-        }
-        answer
-    });
+    let shared = said_to_be_shared(memory.clone());
     let service = TtlLayer::new(secs(600)).clock(tokio_time()).layer(shared);
     let ways: [_; N] = std::array::from_fn(|_| Faulty::new(service.clone()));
     (std::array::from_fn(|index| Kv::new(ways[index].clone())), ways, memory)

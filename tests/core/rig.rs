@@ -66,6 +66,15 @@ pub(crate) fn about(key: &'static str) -> impl Fn(&Op) -> bool {
     move |op| op.key().is_some_and(|its| its == key)
 }
 
+pub(crate) fn said_to_be_shared(store: impl Store) -> impl Store {
+    store.map_response(|mut answer| {
+        if let Response::Capabilities(store) = &mut answer {
+            store.shared = true;
+        }
+        answer
+    })
+}
+
 /// Lets every task run until it has to wait.
 pub(crate) async fn settle() {
     tokio::time::sleep(millis(1)).await;

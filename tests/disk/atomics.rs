@@ -4,7 +4,7 @@ use std::{path::Path, thread, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, future::join_all};
-use tower_ttl::{Kv};
+use tower_ttl::Kv;
 
 use crate::{
     child::{self, Child},

@@ -39,7 +39,8 @@ async fn copies_follow_every_node_and_a_slot_that_moves_to_a_new_one() {
         moves.exec(&mut node.raw()).unwrap();
     }
     let ours = Instance::new(connect(&cluster).await);
-    let theirs = kv(connect(&cluster).await, Events::off());
+    // With events on, all the keys of a script exist, so a copy can be read from a slot that is moving.
+    let theirs = kv(connect(&cluster).await, Events::on_startup());
     let keys = names("key", 20);
     let update = async |value: &'static str| {
         for key in &keys {

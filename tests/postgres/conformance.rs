@@ -1,6 +1,9 @@
+use std::sync::Arc;
+
 use tower_ttl::testing::conformance::Suite;
 
 use crate::{
+    clock::on_clock,
     rig::{Schema, session},
     support::Server,
 };
@@ -8,11 +11,11 @@ use crate::{
 /// The role has the rights that the manual names, and no others.
 #[tokio::test(flavor = "multi_thread")]
 async fn the_suite_passes_with_the_least_rights_and_the_strictest_isolation() {
-    let (server, admin) = (Server::shared(), session().await);
+    let (server, admin) = (Server::shared(), Arc::new(session().await));
     server.query(
         "CREATE ROLE app LOGIN; ALTER ROLE app SET default_transaction_isolation = serializable",
     );
-    let suite = Suite::new(async |_| {
+    let suite = Suite::new(async |time| {
         let schema = Schema::new();
         let (name, builder) = (&schema.name, schema.builder().max_connections(2));
         admin.batch_execute(&builder.setup_sql().unwrap()).await.unwrap();
@@ -22,7 +25,7 @@ async fn the_suite_passes_with_the_least_rights_and_the_strictest_isolation() {
              GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA {name} TO app;"
         );
         admin.batch_execute(&grants).await.unwrap();
-        builder.connect(&server.url_of("app")).await.unwrap()
+        on_clock(builder.connect(&server.url_of("app")).await.unwrap(), name, &admin, time).await
     });
-    suite.real_time().run().await;
+    suite.run().await;
 }

@@ -50,12 +50,7 @@ async fn version_1_is_read() {
 #[tokio::test]
 async fn version_1_is_written() {
     let schema = Schema::new();
-    let kv = with_events(match std::env::var("DUMP") {
-        Ok(url) => {
-            tower_ttl::store::Postgres::builder().schema("fixture").connect(&url).await.unwrap()
-        }
-        _ => schema.store().await,
-    });
+    let kv = with_events(schema.store().await);
     kv.expirations().group("workers").await.unwrap();
     kv.set("permanent", "bytes").ttl(Expiry::Never).await.unwrap();
     kv.set(long_key(), "bytes").ttl(Expiry::Never).await.unwrap();

@@ -1,6 +1,7 @@
 //! The tests of `store::Postgres`, on real clusters that they start and stop.
 
 mod access;
+mod clock;
 mod commits;
 mod conformance;
 mod events;

@@ -5,43 +5,19 @@ mod driver;
 
 use std::sync::Arc;
 
-use tokio::sync::Mutex;
-use tower::{ServiceExt, service_fn};
-use tower_ttl::{Clock, Request, protocol::Timestamp};
-
 use self::driver::check;
-use crate::rig::{Schema, session};
+use crate::{
+    clock::on_clock,
+    rig::{Schema, session},
+};
 
-/// The store's clock function is made to read a table, which is set before each call.
 #[tokio::test]
 async fn one_server_follows_the_model() {
     let admin = Arc::new(session().await);
     check(6, async |targets| {
         let schema = Schema::new();
-        let (store, name) = (schema.store().await, schema.name);
-        let replace = format!(
-            "CREATE TABLE {name}.clock AS SELECT 0::bigint AS now;
-             CREATE OR REPLACE FUNCTION {name}.ttl_now() RETURNS bigint LANGUAGE sql VOLATILE
-             RETURN (SELECT now FROM {name}.clock)"
-        );
-        admin.batch_execute(&replace).await.unwrap();
-        let shared = Arc::new((Arc::clone(&admin), targets.clock(), name, Mutex::new(0)));
-        targets.add_server(service_fn(move |request: Request| {
-            let (store, shared) = (store.clone(), Arc::clone(&shared));
-            async move {
-                let (admin, clock, name, shown) = &*shared;
-                let mut shown = shown.lock().await;
-                let now = Timestamp::from(Clock::now(clock)).as_millis();
-                if std::mem::replace(&mut *shown, now) != now {
-                    admin
-                        .batch_execute(&format!("UPDATE {name}.clock SET now = {now}"))
-                        .await
-                        .unwrap();
-                }
-                drop(shown);
-                store.oneshot(request).await
-            }
-        }))
+        let store = on_clock(schema.store().await, &schema.name, &admin, targets.clock()).await;
+        targets.add_server(store)
     })
     .await;
 }

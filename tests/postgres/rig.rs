@@ -39,7 +39,11 @@ pub(crate) fn url_through(proxy: &Proxy) -> String {
 
 /// A session of the superuser, as another program would have.
 pub(crate) async fn session() -> Client {
-    let config = format!("host=127.0.0.1 port={} user=postgres", Server::shared().port());
+    session_on(Server::shared()).await
+}
+
+pub(crate) async fn session_on(server: &Server) -> Client {
+    let config = format!("host={} port={} user=postgres", server.dir().display(), server.port());
     let (client, socket) = tokio_postgres::connect(&config, NoTls).await.unwrap();
     tokio::spawn(socket);
     client

@@ -1,10 +1,14 @@
-use std::{fs, sync::LazyLock};
+use std::{
+    fs,
+    sync::{Arc, LazyLock},
+};
 
 use rcgen::{CertificateParams, CertifiedKey, DnType, KeyPair};
 use tower_ttl::{Error, store::Postgres, testing::conformance::Suite};
 
 use crate::{
-    rig::Schema,
+    clock::on_clock,
+    rig::{Schema, session_on},
     support::{Server, fresh_name},
 };
 
@@ -60,11 +64,14 @@ fn file(pem: &str) -> String {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_suite_passes_over_tls() {
     let url = url("postgres:hunter2", "db.test", "");
-    let suite = Suite::new(async |_| {
-        let builder = Schema::new().builder().root_certificate(SECURE.certificate.as_str());
-        builder.max_connections(1).connect(&url).await.unwrap()
+    let admin = Arc::new(session_on(&SECURE.server).await);
+    let suite = Suite::new(async |time| {
+        let schema = Schema::new();
+        let builder = schema.builder().root_certificate(SECURE.certificate.as_str());
+        let store = builder.max_connections(1).connect(&url).await.unwrap();
+        on_clock(store, &schema.name, &admin, time).await
     });
-    suite.real_time().run().await;
+    suite.run().await;
 }
 
 #[tokio::test]

@@ -97,6 +97,7 @@ async fn a_claim_copies_no_large_value_and_a_group_that_keeps_up_loses_none() {
     let server = Server::start(&[]);
     let kv = instance(&server, Events::on_startup()).await;
     let mut member = kv.expirations().group("workers").await.unwrap();
+    server.run(("CONFIG", "RESETSTAT"));
     let sets = (0..8).map(|key| kv.set(key.to_string(), vec![key; 1 << 20]).ttl(SOON));
     try_join_all(sets).await.unwrap();
     for _ in 0..8 {

@@ -49,14 +49,15 @@ async fn another_instance_takes_over_from_one_that_is_cut_off() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_delete_or_a_tag_in_another_instance_overrules_a_load() {
+async fn a_removal_in_another_instance_overrules_a_load() {
     let (server, ours) = start().await;
     let theirs = connect(&server.url()).await;
-    for by_tag in [false, true] {
+    for how in ["delete", "tagged", "clear"] {
         let loader = || async {
-            match by_tag {
-                true => assert_eq!(theirs.delete_tagged("t").await?, 0),
-                false => assert!(!theirs.delete("k").await?),
+            match how {
+                "delete" => assert!(!theirs.delete("k").await?),
+                "tagged" => assert_eq!(theirs.delete_tagged("t").await?, 0),
+                _ => theirs.clear().await?,
             }
             Ok("old")
         };

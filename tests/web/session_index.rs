@@ -212,6 +212,8 @@ async fn the_index_is_written_and_read_as_in_the_fixture() -> Checked {
 async fn a_load_and_a_save_are_a_call_each_and_revoke_all_does_not_scan() -> Checked {
     let way = Faulty::new(TtlLayer::new(Expiry::Never).layer(Memory::new()));
     let (store, mut costs) = (indexed(Kv::new(way.clone())), Vec::new());
+    // The first removal also asks whether the store is shared.
+    store.revoke_all("nobody").await?;
     for others in [10, 1000] {
         for other in 0..others {
             log_in(&store, other).await;

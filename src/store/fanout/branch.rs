@@ -68,12 +68,15 @@ impl Branch {
     }
 
     /// Reads the entry to copy to other targets. An idle one is not copied, since reads of a copy
-    /// would not renew the original.
+    /// would not renew the original. Nor is a reserved key, which emptying a follower would leave.
     pub(super) async fn entry_to_copy(
         &self,
         key: &Key,
         extensions: &Extensions,
     ) -> Result<Option<Entry>, Error> {
+        if key.is_reserved() {
+            return Ok(None);
+        }
         let load = Op::Load { key: key.clone(), renew: false };
         let entry = self.send(load, &extensions.clone().without_expiry()).await?.into_entry()?;
         Ok(entry.filter(|(_, remaining)| !remaining.lifespan().is_idle()))

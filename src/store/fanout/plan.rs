@@ -35,8 +35,6 @@ pub(super) fn plan(request: &Request) -> Result<Vec<KeyPlan<'_>>, Error> {
     };
     let destination = |to| plan(to, Follow::Copy { own_default: false }, Follow::Nothing);
     Ok(match &request.op {
-        // Nobody reads the crate's own keys often enough to be worth a copy.
-        Op::Set { key, .. } if key.is_reserved() => vec![plan(key, Follow::Drop, Follow::Drop)],
         Op::Set { key, guard, .. } | Op::Expire { key, guard } => {
             let own_default = request.extensions.expiry()?.is_none();
             vec![plan(key, Follow::Copy { own_default }, refused(guard))]

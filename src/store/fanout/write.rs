@@ -150,12 +150,13 @@ impl Branches {
     }
 
     /// Whether every target can run the write by itself. `Keep` depends on the stored value, and an
-    /// idle value and tags stay in the authority.
+    /// idle value, tags and reserved keys stay in the authority.
     async fn is_plain(&self, request: &Request) -> Result<bool, Error> {
-        let Op::Set { guard: Guard::Always, .. } = &request.op else {
+        let Op::Set { key, guard: Guard::Always, .. } = &request.op else {
             return Ok(matches!(request.op, Op::Delete { guard: Guard::Always, .. }));
         };
-        if request.extensions.labels().is_some() || request.extensions.keeps_labels() {
+        let has_labels = request.extensions.labels().is_some() || request.extensions.keeps_labels();
+        if has_labels || key.is_reserved() {
             return Ok(false);
         }
         let default = || async {

@@ -9,7 +9,9 @@ use super::{
     inner::{Inner, may_hold_envelopes},
     shared_log::SharedLog,
 };
-use crate::protocol::{Error, Key, Kind, Limit, MAX_KEY_LEN, Op, Request, Response, Store, Value};
+use crate::protocol::{
+    Error, Extensions, Key, Kind, Labels, Limit, Op, Request, Response, Store, Value,
+};
 
 /// Keeps a service's keys, tags and groups under a prefix, so that several can share one store.
 ///
@@ -30,8 +32,8 @@ use crate::protocol::{Error, Key, Kind, Limit, MAX_KEY_LEN, Op, Request, Respons
 /// ```
 ///
 /// No prefix on a store may start with another, so end each with a separator. The prefix counts
-/// against [`MAX_KEY_LEN`], and a key that no longer fits gives [`Error::TooLarge`]. Closing a service
-/// closes the store.
+/// against the limits on keys and tags, and one that no longer fits gives [`Error::TooLarge`].
+/// Closing a service closes the store.
 ///
 /// A store has one event log. On an indexed store each prefix gets its own events alone, and the log
 /// has the largest retention and capacity that any of them has asked for. A native store keeps the
@@ -92,10 +94,12 @@ impl<S: Store> Prefixed<S> {
             }
             op => Request { op, extensions }.map_keys(|key| Key::joined(&prefix, &key)),
         };
-        if let Err(Error::TooLarge { limit: Limit::Key, .. }) = op.check_limits() {
-            let max = MAX_KEY_LEN.saturating_sub(prefix.len() as u64);
-            return Err(Error::TooLarge { limit: Limit::Key, max });
-        }
+        check_limits(&op, &extensions).map_err(|error| match error {
+            Error::TooLarge { limit: limit @ (Limit::Key | Limit::Tag), max } => {
+                Error::TooLarge { limit, max: max.saturating_sub(prefix.len() as u64) }
+            }
+            error => error,
+        })?;
         let kind = inner.kind().await?;
         let mut answer = match op {
             Op::Log(op) => log.call(&mut inner, *op, extensions).await?,
@@ -108,6 +112,18 @@ impl<S: Store> Prefixed<S> {
         let is_shown = move |key: &Key| !(key.is_reserved() && matches!(kind, Kind::Native(_)));
         Ok(answer.map_keys(move |key| key.strip_prefix(&prefix[..]).map(Key::new).filter(is_shown)))
     }
+}
+
+/// A write has its tags in the extensions, in its value or in its puts, by the kind of the store.
+fn check_limits(op: &Op, extensions: &Extensions) -> Result<(), Error> {
+    extensions.labels().map_or(Ok(()), Labels::check_limits)?;
+    if let Some(attributes) = op.describe().value.and_then(Value::attributes) {
+        attributes.labels.check_limits()?;
+    }
+    if let Op::Commit(commit) = op {
+        commit.puts.iter().try_for_each(|put| put.attributes.labels.check_limits())?;
+    }
+    op.check_limits()
 }
 
 /// Any other value stays byte for byte as it is stored, since a guard may name it.

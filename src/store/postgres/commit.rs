@@ -86,10 +86,12 @@ impl Write {
         let events = commit.events.into_iter().map(by_id).collect();
         let write = Self { slots, events, made_at: commit.now, valid_until: commit.valid_until };
 
-        let is_checked =
-            |id: &Key| write.slots.get(id).is_some_and(|slot| slot.check.flatten().is_some());
-        if !write.rows().filter_map(|row| row.source.as_ref()).all(is_checked)
-            || !write.events.iter().all(|event| is_checked(&event.key))
+        let check = |id: &Key| write.slots.get(id).and_then(|slot| slot.check);
+        if !write
+            .rows()
+            .filter_map(|row| row.source.as_ref())
+            .all(|id| check(id).flatten().is_some())
+            || !write.events.iter().all(|event| check(&event.key).is_some())
         {
             return Err(Error::unsupported("a commit that uses an entry which it does not check"));
         }

@@ -10,7 +10,7 @@ use tower_layer::Layer;
 use super::{Checked, Time};
 use crate::{
     Clock, Error, Expiry, Kv, TtlLayer,
-    protocol::{BoxStore, Hello, Kind, MAX_KEY_LEN, SharedClock, handshake},
+    protocol::{BoxStore, Hello, Kind, MAX_KEY_LEN, MAX_TAG_LEN, SharedClock, handshake},
 };
 
 const TICK: Duration = Duration::from_millis(250);
@@ -35,13 +35,15 @@ pub(super) struct Claims {
     pub(super) kind: Kind,
     pub(super) streams: bool,
     pub(super) max_key_len: u64,
+    pub(super) max_tag_len: u64,
 }
 
 impl Claims {
     pub(super) async fn of(store: BoxStore, time: Time) -> Result<Self, Error> {
         let said = handshake(store, Hello { clock: Some(SharedClock::new(time)) }).await?;
         let max_key_len = MAX_KEY_LEN.saturating_sub(said.reserved_key_len);
-        Ok(Self { kind: said.kind, streams: said.streams, max_key_len })
+        let max_tag_len = MAX_TAG_LEN.saturating_sub(said.reserved_key_len);
+        Ok(Self { kind: said.kind, streams: said.streams, max_key_len, max_tag_len })
     }
 
     pub(super) fn has_own_clock(self) -> bool {

@@ -176,9 +176,10 @@ async fn too_many_or_too_long_tags_change_nothing(rig: Rig) -> Checked {
     };
     with_tags("old", MAX_TAGS).await?;
     assert!(matches!(with_tags("new", MAX_TAGS + 1).await, Err(Error::InvalidCall { .. })));
-    let too_long = "t".repeat(MAX_TAG_LEN as usize + 1);
+    let too_long = "t".repeat(rig.claims.max_tag_len as usize + 1);
     assert!(matches!(rig.kv.set("a", "new").tag(&too_long).await, Err(Error::TooLarge { .. })));
-    assert!(matches!(rig.kv.tagged(&too_long).await, Err(Error::TooLarge { .. })));
+    let too_long_anywhere = "t".repeat(MAX_TAG_LEN as usize + 1);
+    assert!(matches!(rig.kv.tagged(too_long_anywhere).await, Err(Error::TooLarge { .. })));
     rig.expect("a", "old").await?;
     rig.expect_tagged("31", &["a"]).await?;
     rig.kv.set("b", "x").tag(&too_long[1..]).await?;

@@ -85,7 +85,8 @@ impl Subject {
         }
         try_join_all(tasks).await.unwrap();
         let mut log: Log = log.lock().clone();
-        if self.clock.is_some() {
+        // No deadline passes in a history of atomics.
+        if self.clock.is_some() || mix == Mix::Atomics {
             return (!is_linearizable(spec, &log)).then_some(log);
         }
         // Within the millisecond of a deadline, each key on Redis ends at a moment of its own.

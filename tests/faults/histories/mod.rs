@@ -53,6 +53,13 @@ fn subject(stores: &[impl Store], events: bool, pause: u64) -> Subject {
     Subject { services, clock: Some(clock), pause, mixes }
 }
 
+/// A service on each of `stores`, which share a server and its clock.
+#[cfg(any(feature = "postgres", feature = "redis"))]
+fn on_a_server(stores: &[impl Store], events: bool) -> Subject {
+    let mixes = vec![Mix::Plain, Mix::CountersAndTags, Mix::Atomics];
+    Subject { clock: None, mixes, ..subject(stores, events, 4) }
+}
+
 /// Runs `seeds` histories with events off, and as many with them on.
 async fn check(seeds: u64, make: impl AsyncFn(bool) -> Subject) {
     let seeds = env::var("HISTORY_SEEDS").map_or(seeds, |seeds| seeds.parse().unwrap());
@@ -121,15 +128,7 @@ async fn on_two_services_that_share_a_disk() {
 async fn on_two_instances_over_redis() {
     let server = servers::Server::start(&[]);
     let connect = async || tower_ttl::store::Redis::connect(&server.url()).await.unwrap();
-    check(20, async |events| {
-        let mut subject = subject(&[connect().await, connect().await], events, 4);
-        if matches!(subject.services[0].tagged("").await, Err(tower_ttl::Error::Unsupported { .. }))
-        {
-            subject.mixes = vec![Mix::Plain];
-        }
-        Subject { clock: None, ..subject }
-    })
-    .await;
+    check(20, async |events| on_a_server(&[connect().await, connect().await], events)).await;
 }
 
 #[cfg(feature = "postgres")]
@@ -137,11 +136,7 @@ async fn on_two_instances_over_redis() {
 async fn on_two_instances_over_postgres() {
     let server = postgres::Server::start(&["fsync = off"]);
     let connect = async || tower_ttl::store::Postgres::connect(&server.url()).await.unwrap();
-    check(20, async |events| Subject {
-        clock: None,
-        ..subject(&[connect().await, connect().await], events, 4)
-    })
-    .await;
+    check(20, async |events| on_a_server(&[connect().await, connect().await], events)).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -127,8 +127,8 @@ impl Commands {
                     _ => (cursor != 0).then_some((cursor, connection)),
                 };
                 let keys = page.iter().filter_map(|stored| commands.layout.user_key(stored));
-                let keys =
-                    keys.filter(|key| key.starts_with(&prefix) && !key.is_reserved()).collect();
+                let is_shown = |key: &Key| prefix.is_reserved() || !key.is_reserved();
+                let keys = keys.filter(|key| key.starts_with(&prefix) && is_shown(key)).collect();
                 Ok(Some((keys, next)))
             }
         })
