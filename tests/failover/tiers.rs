@@ -39,8 +39,7 @@ async fn copies_follow_every_node_and_a_slot_that_moves_to_a_new_one() {
         moves.exec(&mut node.raw()).unwrap();
     }
     let ours = Instance::new(connect(&cluster).await);
-    // With events on, all the keys of a script exist, so a copy can be read from a slot that is moving.
-    let theirs = kv(connect(&cluster).await, Events::on_startup());
+    let theirs = kv(connect(&cluster).await, Events::off());
     let keys = names("key", 20);
     let update = async |value: &'static str| {
         for key in &keys {
@@ -57,12 +56,14 @@ async fn copies_follow_every_node_and_a_slot_that_moves_to_a_new_one() {
     tokio::task::block_in_place(|| {
         cluster.migrate(slot, 0, 2, || {
             tokio::runtime::Handle::current().block_on(async {
-                for (before, value) in [("12", "14"), ("14", "16")] {
-                    ours.caches(key, before).await;
+                for value in ["14", "16"] {
+                    // No script runs on a slot that is moving, so only a plain set can leave a copy.
+                    let _ = ours.kv.set(key, "ours").await;
                     let mut write = redis::pipe();
                     write.cmd("ASKING").set(&stored, value).exec(&mut last.raw()).unwrap();
+                    let is_read = async || ours.kv.require(key).await.is_ok_and(|it| it == value);
+                    eventually("the other program's write is read", is_read).await;
                 }
-                ours.caches(key, "16").await;
             });
         });
     });
