@@ -15,18 +15,20 @@
 //! # Ok(()) }
 //! ```
 //!
+//! The [`manual`] has the rules, the stores, and an example for each job.
+//!
 //! | For | See |
 //! |---|---|
+//! | Every call | [`Kv`] |
 //! | Fixed, absolute and idle deadlines | [`Expiry`] |
 //! | Typed values | [`Keyspace`] |
+//! | Counters, atomic writes, tags and leases | [`manual::coordination`] |
 //! | Hearing of what has expired | [`Events`], [`Kv::expirations`] |
 //! | Read-through caching | [`Kv::get_or_load`] |
-//! | A store or a layer of your own | [`protocol`] |
+//! | Sessions, rate limits and idempotency keys | [`manual::web`] |
+//! | A store or a layer of your own | [`manual::writing_a_store`], [`protocol`] |
 //!
-//! No feature is on by default. `disk`, `postgres` and `redis` add stores; `postgres-tls`, `redis-tls`,
-//! `redis-cluster` and `redis-sentinel` add ways to connect; `axum` and `sessions` add glue;
-//! `rate-limit` and `idempotency` add HTTP layers; `metrics` adds counters; and `testing` adds clocks
-//! and a conformance suite. The manual is the package's `docs` folder.
+//! No feature is on by default. The manual [lists the features](manual#features).
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub mod client;
@@ -34,6 +36,8 @@ mod events;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
+#[cfg(doc)]
+pub mod manual;
 pub mod protocol;
 pub mod store;
 mod sync;
@@ -50,38 +54,12 @@ mod ttl;
 ))]
 pub mod web;
 
+#[doc(no_inline)]
+pub use self::protocol::{Request, Response};
 #[doc(inline)]
 pub use self::{
     client::{Keyspace, KeyspaceSettings, Keyspaced, Kv, Lease},
-    protocol::{
-        ByteStream, Count, Error, Events, Expirations, Expired, Expiry, Key, Remaining, Request,
-        Response,
-    },
+    protocol::{ByteStream, Count, Error, Events, Expirations, Expired, Expiry, Key, Remaining},
     time::Clock,
     ttl::{ResponseFuture, TtlLayer, TtlService},
 };
-
-/// Compiles and runs the code in the manual.
-#[cfg(all(doctest, feature = "testing"))]
-mod manual {
-    #[doc = include_str!("../README.md")]
-    struct Readme;
-    #[doc = include_str!("../docs/semantics.md")]
-    struct Semantics;
-    #[doc = include_str!("../docs/caching.md")]
-    struct Caching;
-    #[doc = include_str!("../docs/events.md")]
-    struct Events;
-    #[doc = include_str!("../docs/keyspaces.md")]
-    struct Keyspaces;
-    #[cfg(feature = "postgres")]
-    #[doc = include_str!("../docs/postgres.md")]
-    struct Postgres;
-    #[doc = include_str!("../docs/recipes.md")]
-    struct Recipes;
-    #[doc = include_str!("../docs/writing-a-store.md")]
-    struct WritingAStore;
-    #[cfg(all(feature = "idempotency", feature = "rate-limit", feature = "sessions"))]
-    #[doc = include_str!("../docs/web.md")]
-    struct Web;
-}

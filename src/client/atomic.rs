@@ -9,12 +9,12 @@ use super::{Kv, prepared::AtomicCall};
 use crate::protocol::{Error, Op};
 
 impl Kv {
-    /// Starts a write of several keys that is made whole or not at all. Awaiting it gives whether
-    /// every condition held, and so whether all was done.
+    /// Starts a write of several keys that makes all its changes or none. The result says whether every
+    /// condition held, and so whether the changes were made.
     ///
-    /// The conditions are checked at one instant. An `expire` also needs its key to be live, while a
-    /// `delete` with no condition does not. On a Redis Cluster, the keys need the same `{tag}`. On a
-    /// plain store, it is atomic within one service, and not through a crash.
+    /// The conditions are checked at one instant. An `expire` also needs its key to be live. A `delete`
+    /// with no condition does not. On a Redis Cluster, the keys need the same `{tag}`. On a plain
+    /// store, the write is atomic only within one service, and not through a crash.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -37,7 +37,7 @@ impl Kv {
     /// - [`Error::InvalidCall`] for over 1,000 calls, two calls on one key, or a call of another `Kv`.
     /// - [`Error::TooLarge`] if the values add up to over 256 MiB.
     /// - [`Error::Unsupported`] if the store cannot write these keys at once.
-    /// - Those of each call.
+    /// - The errors of each call.
     pub fn atomic(&self) -> Atomic<'_> {
         Atomic { kv: self, calls: Vec::new() }
     }

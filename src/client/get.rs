@@ -11,7 +11,7 @@ use futures_util::FutureExt;
 use super::{Kv, dispatch::Answer};
 use crate::protocol::{Error, Key, Response};
 
-/// The future of [`Kv::get`]. It is apart from [`Call`](super::Call) so that it is small.
+/// The future of [`Kv::get`]. It is a type of its own, smaller than a [`Call`](super::Call).
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Get<'a> {
     pub(super) kv: &'a Kv,

@@ -4,8 +4,8 @@ use super::Kv;
 use crate::protocol::{Error, Key, Op, Response};
 
 impl Kv {
-    /// The live value or `None` for each key, in order. On Redis that is one command for each server.
-    /// The keys need not be read at one instant. This renews idle deadlines, as [`get`](Self::get) does.
+    /// Gives the live value or `None` for each key, in order. The keys need not be read at one instant.
+    /// The read renews idle values. On Redis, the keys are read in batches.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -20,7 +20,7 @@ impl Kv {
     ///
     /// # Errors
     ///
-    /// The first that a `get` of one of the keys would give.
+    /// The first error that a [`get`](Self::get) of one of the keys would give.
     pub fn get_many<K: IntoIterator<Item: AsRef<[u8]>>>(
         &self,
         keys: K,

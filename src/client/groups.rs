@@ -4,39 +4,46 @@ use super::{Call, Kv};
 use crate::protocol::{GroupInfo, Key, Op, Response, Subscription};
 
 impl Kv {
-    /// Every named group of subscribers, those of keyspaces too, with how many events each has yet
-    /// to acknowledge.
+    /// Lists the groups of subscribers, including those of keyspaces. Each comes with the number of
+    /// events that it has yet to acknowledge.
     ///
     /// ```
-    /// # use std::time::Duration;
-    /// # use tower::Layer;
-    /// # use tower_ttl::{Events, Kv, TtlLayer, store::Memory};
-    /// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
-    /// # let layer = TtlLayer::new(Duration::from_secs(600)).events(Events::on_startup());
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Events, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let layer = TtlLayer::new(Duration::from_secs(60)).events(Events::on_startup());
+    /// # let kv = Kv::new(layer.layer(Memory::new()));
+    /// let events = kv.expirations().group("worker").await?;
+    /// let groups = kv.groups().await?;
+    /// assert_eq!((groups[0].name.as_str(), groups[0].backlog), ("worker", 0));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Kv#common-errors).
+    pub fn groups(&self) -> Call<'_, Vec<GroupInfo>> {
+        self.groups_under(Key::default())
+    }
+
+    /// Removes a group, so that the log keeps no more events for it. The result says whether the group
+    /// existed. Remove a keyspace's group through that keyspace.
+    ///
+    /// End the group's members first. A member that is still reading makes the group anew, and gets
+    /// [`Error::EventsLost`](crate::Error::EventsLost).
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Events, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let layer = TtlLayer::new(Duration::from_secs(60)).events(Events::on_startup());
     /// # let kv = Kv::new(layer.layer(Memory::new()));
     /// drop(kv.expirations().group("old-worker").await?);
-    /// let groups = kv.groups().await?;
-    /// assert_eq!((groups[0].name.as_str(), groups[0].backlog), ("old-worker", 0));
     /// assert!(kv.delete_group("old-worker").await?);
     /// # Ok(()) }
     /// ```
     ///
     /// # Errors
     ///
-    /// The store's.
-    pub fn groups(&self) -> Call<'_, Vec<GroupInfo>> {
-        self.groups_under(Key::default())
-    }
-
-    /// Removes a group, so that the log keeps no more events for it, and gives whether it existed.
-    /// Remove a keyspace's group through that keyspace.
-    ///
-    /// End its members first. One that is still reading makes the group anew, and gets
-    /// [`Error::EventsLost`](crate::Error::EventsLost).
-    ///
-    /// # Errors
-    ///
-    /// The store's.
+    /// The [common errors](crate::Kv#common-errors).
     pub fn delete_group(&self, name: impl Into<String>) -> Call<'_, bool> {
         self.delete_group_under(Key::default(), name.into())
     }

@@ -11,10 +11,10 @@ use super::{Call, Kv};
 use crate::protocol::{Count, Error, Expiry, Key, Op, Response};
 
 impl Kv {
-    /// Adds `by` to a counter, in one step. Of racing callers, each gets a number of its own.
+    /// Adds `by` to a counter, in one step. If several callers race, each gets a number of its own.
     ///
-    /// A counter is a value in decimal text. One that is missing or has expired starts from zero, with
-    /// the call's [`ttl`](Increment::ttl) or else the layer's default. A live one keeps its deadline.
+    /// A counter is a value in decimal text. A missing or expired counter starts from zero, with the
+    /// call's [`ttl`](Increment::ttl) or else the layer's default. A live counter keeps its deadline.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -29,8 +29,11 @@ impl Kv {
     ///
     /// # Errors
     ///
-    /// [`Error::NotAnInteger`] and [`Error::Overflow`] change nothing. After
-    /// [`Error::OutcomeUnknown`], the counter has moved once or not at all.
+    /// - [`Error::NotAnInteger`] if the value is not an `i64` in decimal text.
+    /// - [`Error::Overflow`] if the sum is out of the range of `i64`.
+    /// - [`Error::Full`] if the store has no room.
+    /// - The [common errors](crate::Kv#common-errors). After [`Error::OutcomeUnknown`], the counter has
+    ///   moved once or not at all.
     pub fn increment(&self, key: impl AsRef<[u8]>, by: i64) -> Increment<'_> {
         Increment(Call::new(
             self,

@@ -97,6 +97,7 @@ impl Kv {
     /// # Errors
     ///
     /// Those of the operation.
+    #[doc(hidden)]
     pub async fn send(&self, request: Request) -> Result<Response, Error> {
         self.dispatch(request).wait().await
     }
@@ -178,6 +179,7 @@ impl Kv {
     /// # Errors
     ///
     /// The store's, and then the next call asks again.
+    #[doc(hidden)]
     pub async fn capabilities(&self) -> Result<&Capabilities, Error> {
         if let Some(known) = self.0.capabilities.get() {
             return Ok(known);

@@ -12,41 +12,48 @@ const DELETES_IN_FLIGHT: usize = 256;
 const MAX_ROUNDS: usize = 8;
 
 impl Kv {
-    /// The keys of the live values that carry `tag`, in any order. It costs what it finds, however
-    /// much else the store holds.
+    /// Lists the keys of the live values that carry `tag`, in any order. The cost grows with the keys
+    /// that are found, not with the size of the store.
     ///
-    /// Tags belong to the value: `expire`, `copy`, `rename`, `increment` and `update` carry them, and
-    /// a new value has only its own.
+    /// Tags belong to the value. `expire`, `copy`, `rename`, `increment` and `update` keep them. A new
+    /// value has only the tags of its own write.
     ///
     /// ```
-    /// # use std::time::Duration;
-    /// # use tower::Layer;
-    /// # use tower_ttl::{Kv, TtlLayer, store::Memory};
-    /// use futures_util::{TryFutureExt, TryStreamExt};
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// use futures_util::TryStreamExt;
     ///
-    /// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
-    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(600)).layer(Memory::new()));
     /// kv.set("seat:14C", "held").tag("ada").await?;
     /// let seats: Vec<_> = kv.tagged("ada").await?.try_collect().await?;
     /// assert_eq!(seats, ["seat:14C"]);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::TooLarge`] for a tag of over 1 KiB.
+    /// - The [common errors](crate::Kv#common-errors).
+    pub fn tagged(&self, tag: impl AsRef<[u8]>) -> Call<'_, Keys> {
+        Call::new(self, Op::Tagged { tag: Key::new(tag) }, |keys| keys.into_listing().map(Keys))
+    }
+
+    /// Removes every value whose write with `tag` was acknowledged before this call began, and gives
+    /// the count. A running load with that tag does not store its value. On a shared store, that rule
+    /// covers the loads of every instance.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// kv.set("seat:14C", "held").tag("ada").await?;
     /// assert_eq!(kv.delete_tagged("ada").await?, 1);
     /// # Ok(()) }
     /// ```
     ///
     /// # Errors
     ///
-    /// [`Error::TooLarge`] for a tag of over 1 KiB, and the store's.
-    pub fn tagged(&self, tag: impl AsRef<[u8]>) -> Call<'_, Keys> {
-        Call::new(self, Op::Tagged { tag: Key::new(tag) }, |keys| keys.into_listing().map(Keys))
-    }
-
-    /// Removes every value whose write with `tag` was acknowledged before this began, and gives how
-    /// many it removed. A load with that tag that is under way does not store its value, in any
-    /// instance on a shared store.
-    ///
-    /// # Errors
-    ///
-    /// As [`tagged`](Self::tagged). Some of the values may be gone by then, so call it again.
+    /// The errors of [`tagged`](Self::tagged). Some values may be gone by then, so call it again.
     pub async fn delete_tagged(&self, tag: impl AsRef<[u8]>) -> Result<u64, Error> {
         self.delete_tagged_under(Key::default(), Key::new(tag)).await
     }
@@ -61,8 +68,8 @@ impl Kv {
             records => records.as_ref().is_some_and(|records| key.starts_with(records)),
         };
         let mut total = 0;
-        // A value that is renamed or loaded meanwhile slips through one round, so it goes on until one
-        // is quiet.
+        // A round can miss a value that is renamed or loaded meanwhile. So the rounds go on until
+        // every listed key was still there to delete.
         for round in 0..MAX_ROUNDS {
             let Keys(listing) = self.tagged(&tag).await?;
             let keys = listing.map_ok(|listed| listed.key).try_filter(|key| ready(is_ours(key)));

@@ -10,17 +10,17 @@ use tokio::time::{sleep, timeout};
 use super::Kv;
 use crate::protocol::{Error, Expiry, Guard, Key, Op, Remaining, Request};
 
-/// An update waits no longer for its turn, since the one that has it may not be polled.
+/// How long an update waits for its turn. The update that has the turn may never be polled again.
 const MAX_WAIT_FOR_TURN: Duration = Duration::from_secs(1);
-/// From this many lost races on, an update pauses, as its rivals are in other instances.
-const HASTY_ATTEMPTS: u32 = 4;
+/// After this many lost races an update backs off, since the other writers are in other instances.
+const ATTEMPTS_BEFORE_BACKOFF: u32 = 4;
 
 impl Kv {
-    /// Stores what `change` makes of the live value, or of `None` if there is none, and gives that.
+    /// Calls `change` with the live value or `None`, stores the result, and gives what was stored.
     ///
-    /// If another write gets in between, `change` runs again on the newer value, so no update is lost.
-    /// It should have no side effects. A live value keeps its deadline and its tags. A new one gets
-    /// the call's [`ttl`](Update::ttl), or else the layer's default.
+    /// If another write comes in between, `change` runs again on the newer value, so no update is lost.
+    /// `change` should therefore have no side effects. A live value keeps its deadline and its tags. A
+    /// new value gets the call's [`ttl`](Update::ttl), or else the layer's default.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -36,7 +36,7 @@ impl Kv {
     ///
     /// # Errors
     ///
-    /// Those of [`get`](Self::get) and [`set`](Self::set).
+    /// The errors of [`get`](Self::get) and [`set`](Self::set).
     pub fn update<F, V>(&self, key: impl AsRef<[u8]>, change: F) -> Update<'_, F>
     where
         F: FnMut(Option<Bytes>) -> V,
@@ -68,9 +68,9 @@ impl Kv {
             }
             lost = lost.saturating_add(1);
             if lost == 1 {
-                // Without turns, each of n rivals would run about n times.
+                // Without turns, each of n racing updates would run about n times.
                 _turn = timeout(MAX_WAIT_FOR_TURN, self.update_turn(&key).lock()).await.ok();
-            } else if let Some(doublings) = lost.checked_sub(HASTY_ATTEMPTS) {
+            } else if let Some(doublings) = lost.checked_sub(ATTEMPTS_BEFORE_BACKOFF) {
                 sleep(Duration::from_millis(fastrand::u64(..=1 << doublings.min(5)))).await;
             }
         }

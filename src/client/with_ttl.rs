@@ -6,8 +6,8 @@ use super::{Call, Kv};
 use crate::protocol::{ByteStream, Error, Key, Op, Remaining, Response, Value};
 
 impl Kv {
-    /// The live value and how long it has left, read in one step. Between a [`get`](Self::get) and
-    /// a [`ttl`](Self::ttl), another write could pair one value with the time of another.
+    /// Gives the live value and how long it has left, in one step. With a separate [`get`](Self::get)
+    /// and [`ttl`](Self::ttl), a write in between could pair one value with the time of another.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -23,7 +23,8 @@ impl Kv {
     ///
     /// # Errors
     ///
-    /// Those of `get`, and [`Error::Unsupported`] with no [`TtlLayer`](crate::TtlLayer).
+    /// - [`Error::Unsupported`] if nothing in the stack keeps deadlines.
+    /// - The errors of [`get`](Self::get).
     pub async fn get_with_ttl(
         &self,
         key: impl AsRef<[u8]>,
@@ -34,7 +35,22 @@ impl Kv {
         Ok(Some((value.read().await?, remaining)))
     }
 
-    /// As [`get_with_ttl`](Self::get_with_ttl), with the value as a [`stream`](Self::stream).
+    /// Gives the live value as a [`stream`](Self::stream), and how long it has left, in one step.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// kv.set("file", "hello").await?;
+    /// let (body, remaining) = kv.stream_with_ttl("file").await?.unwrap();
+    /// assert!(body.size() == Some(5) && remaining.left().is_some());
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Unsupported`] if nothing in the stack keeps deadlines.
+    /// - The errors of [`stream`](Self::stream).
     pub async fn stream_with_ttl(
         &self,
         key: impl AsRef<[u8]>,

@@ -10,6 +10,7 @@ pub struct Count {
 
 impl Count {
     /// A counter that stands at `value`.
+    #[doc(hidden)]
     pub fn new(value: i64, remaining: Remaining) -> Self {
         Self { value, remaining }
     }
@@ -30,6 +31,7 @@ impl Count {
     ///
     /// [`Error::Overflow`], and [`Error::NotAnInteger`] unless `stored` is decimal text with no `+`,
     /// no spaces and no leading zeros, as Redis demands too.
+    #[doc(hidden)]
     pub fn add(stored: Option<&[u8]>, by: i64) -> Result<i64, Error> {
         let parse = |text: &[u8]| match text {
             [b'+', ..] | [b'-', b'0', ..] | [b'0', _, ..] => None,

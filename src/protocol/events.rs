@@ -128,6 +128,7 @@ impl Events {
     }
 
     /// The settings, as a store gets them.
+    #[doc(hidden)]
     pub fn settings(&self) -> &LogSettings {
         &self.settings
     }

@@ -28,12 +28,14 @@ pub struct Expired {
 
 impl Expired {
     /// An event, as a native store gives it to a subscriber outside a group.
+    #[doc(hidden)]
     pub fn new(id: String, key: Key, deadline: Timestamp, value: Option<Bytes>) -> Self {
         Self { key, value, deadline, id, attempt: 1, ack: None }
     }
 
     /// The same event, as the member of a group gets it. `ack` acknowledges it.
     #[must_use]
+    #[doc(hidden)]
     pub fn leased<F>(self, attempt: u32, ack: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), Error>> + Send + 'static,
@@ -91,6 +93,7 @@ pub struct Expirations<T = Expired>(BoxStream<'static, Result<T, Error>>);
 
 impl<T> Expirations<T> {
     /// Wraps a stream of events.
+    #[doc(hidden)]
     pub fn new(events: impl Stream<Item = Result<T, Error>> + Send + 'static) -> Self {
         Self(events.fuse().boxed())
     }

@@ -1,6 +1,7 @@
 //! Places to keep values. Put a [`TtlLayer`](crate::TtlLayer) around one to make them expire.
 //!
-//! `docs/writing-a-store.md` shows how to add your own.
+//! The manual [compares the stores](crate::manual::stores), and shows how to
+//! [write your own](crate::manual::writing_a_store).
 
 #[cfg(feature = "disk")]
 mod disk;

@@ -102,6 +102,7 @@ pub struct Remaining {
 
 impl Remaining {
     /// What is left of `lifespan` at `now`.
+    #[doc(hidden)]
     pub fn new(lifespan: Lifespan, now: Timestamp) -> Self {
         Self { lifespan, now }
     }
@@ -138,11 +139,13 @@ impl Remaining {
     }
 
     /// The value's lifespan.
+    #[doc(hidden)]
     pub fn lifespan(&self) -> Lifespan {
         self.lifespan
     }
 
     /// When the value was looked at, on the clock that decides its deadline.
+    #[doc(hidden)]
     pub fn seen_at(&self) -> Timestamp {
         self.now
     }

@@ -52,6 +52,7 @@ impl TtlLayer {
     /// As [`clock`](Self::clock), with the clock that another layer gave in its
     /// [`Hello`](crate::protocol::Hello).
     #[must_use]
+    #[doc(hidden)]
     pub fn shared_clock(mut self, clock: SharedClock) -> Self {
         self.clock = clock;
         self

@@ -7,7 +7,7 @@
 //! | `idempotency` | `IdempotencyLayer` |
 //! | `sessions` | `KvSessionStore`, a store for tower-sessions |
 //!
-//! `docs/recipes.md` and `docs/web.md` show each.
+//! The manual has [recipes](crate::manual::recipes) and [the rules](crate::manual::web) for each.
 
 #[cfg(any(feature = "idempotency", feature = "sessions"))]
 mod authority;

@@ -29,10 +29,24 @@ pub struct TypedLoad<'a, T, F> {
 type Refresh<T, F> = fn(TypedLoad<'_, T, F>, &T) -> Result<(), Error>;
 
 impl<T: Serialize + DeserializeOwned> Keyspace<T> {
-    /// As [`Kv::get_or_load`](crate::Kv::get_or_load).
+    /// Gives the live value. On a miss, it calls `loader`, and stores and gives the result.
     ///
-    /// A stored value that does not decode is loaded again and replaced. A loaded value that does
-    /// not encode cannot be stored or shared, so each caller gets it from its own loader.
+    /// A stored value that does not decode is loaded again and replaced. A loaded value that does not
+    /// encode cannot be stored or shared, so each caller gets it from its own loader.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// # let scores = kv.keyspace_named::<u32>("score")?;
+    /// assert_eq!(scores.get_or_load("ada", || async { Ok(7) }).await?, 7);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Decode`] and [`Error::Encode`], only with [`strict`](TypedLoad::strict).
+    /// - The errors of [`Kv::get_or_load`](crate::Kv::get_or_load).
     pub fn get_or_load<F, Fut>(&self, id: impl AsRef<str>, loader: F) -> TypedLoad<'_, T, F>
     where
         F: FnOnce() -> Fut,

@@ -22,8 +22,23 @@ pub struct TypedLoadMany<'a, T, F> {
 }
 
 impl<T: Serialize + DeserializeOwned> Keyspace<T> {
-    /// As [`Kv::get_many_or_load`](crate::Kv::get_many_or_load). `loader` gets the missing ids, and
-    /// gives pairs of an id and its value.
+    /// Gives the value or `None` for each id, in order. One call of `loader` gets all the missing ids,
+    /// and gives pairs of an id and its value.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// # let scores = kv.keyspace_named::<u32>("score")?;
+    /// let load = scores.get_many_or_load(["ada", "bob"], |_missing| async { Ok([("ada", 7)]) });
+    /// assert_eq!(load.await?, [Some(7), None]);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Decode`] and [`Error::Encode`], only with [`strict`](TypedLoadMany::strict).
+    /// - The errors of [`Kv::get_many_or_load`](crate::Kv::get_many_or_load).
     pub fn get_many_or_load<F, Fut, I, K>(
         &self,
         ids: impl IntoIterator<Item: AsRef<str>>,

@@ -13,11 +13,22 @@ use crate::{
 };
 
 impl<T: Serialize + DeserializeOwned> Keyspace<T> {
-    /// As [`Kv::get_many`](crate::Kv::get_many).
+    /// Gives the live value or `None` for each id, in order. The ids need not be read at one instant.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// # let scores = kv.keyspace_named::<u32>("score")?;
+    /// scores.set("ada", &7).await?;
+    /// assert_eq!(scores.get_many(["ada", "bob"]).await?, [Some(7), None]);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     ///
-    /// [`Error::Decode`] if any of the values does not decode.
+    /// - [`Error::Decode`] if any of the stored values is not a `T`.
+    /// - The errors of [`Kv::get_many`](crate::Kv::get_many).
     pub async fn get_many(
         &self,
         ids: impl IntoIterator<Item: AsRef<str>>,
@@ -30,7 +41,24 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         found.map(|json| json.map(|json| decode(self.name(), &json)).transpose()).collect()
     }
 
-    /// The ids of the live values that start with `prefix`, in any order.
+    /// Lists the ids that start with `prefix` and have a live value, in any order.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// # let scores = kv.keyspace_named::<u32>("score")?;
+    /// use futures_util::TryStreamExt;
+    ///
+    /// scores.set("ada", &7).await?;
+    /// let ids: Vec<String> = scores.keys("").await?.try_collect().await?;
+    /// assert_eq!(ids, ["ada"]);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The errors of [`Kv::keys`](crate::Kv::keys).
     pub async fn keys(
         &self,
         prefix: impl AsRef<str>,
@@ -38,8 +66,25 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         Ok(own_ids(self.key(""), self.kv.keys(self.key(prefix)).await?))
     }
 
-    /// The ids of the live values that carry `tag`, in any order. Tags are shared by all keyspaces,
+    /// Lists the ids of the live values that carry `tag`, in any order. All keyspaces share the tags,
     /// so [`Kv::tagged`](crate::Kv::tagged) finds these values too.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// # let scores = kv.keyspace_named::<u32>("score")?;
+    /// use futures_util::TryStreamExt;
+    ///
+    /// scores.set("ada", &7).tag("team:red").await?;
+    /// let ids: Vec<String> = scores.tagged("team:red").await?.try_collect().await?;
+    /// assert_eq!(ids, ["ada"]);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The errors of [`Kv::tagged`](crate::Kv::tagged).
     pub async fn tagged(
         &self,
         tag: impl AsRef<[u8]>,
@@ -47,12 +92,42 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         Ok(own_ids(self.key(""), self.kv.tagged(tag).await?))
     }
 
-    /// As [`Kv::delete_tagged`](crate::Kv::delete_tagged), for this keyspace's values alone.
+    /// Removes this keyspace's values that carry `tag`, and gives the count.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// # let scores = kv.keyspace_named::<u32>("score")?;
+    /// scores.set("ada", &7).tag("team:red").await?;
+    /// assert_eq!(scores.delete_tagged("team:red").await?, 1);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The errors of [`Kv::delete_tagged`](crate::Kv::delete_tagged).
     pub async fn delete_tagged(&self, tag: impl AsRef<[u8]>) -> Result<u64, Error> {
         self.kv.delete_tagged_under(self.key(""), Key::new(tag)).await
     }
 
     /// Removes every value of this keyspace.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// # let scores = kv.keyspace_named::<u32>("score")?;
+    /// scores.set("ada", &7).await?;
+    /// kv.set("greeting", "hello").await?;
+    /// scores.clear().await?;
+    /// assert!(!scores.has("ada").await? && kv.has("greeting").await?);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The errors of [`Kv::clear`](crate::Kv::clear).
     pub fn clear(&self) -> Call<'_, ()> {
         self.kv.clear_prefix(self.key(""))
     }

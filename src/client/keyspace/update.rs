@@ -14,24 +14,27 @@ use crate::{
 };
 
 impl<T: Serialize + DeserializeOwned> Keyspace<T> {
-    /// As [`Kv::update`](crate::Kv::update). A live value keeps its deadline, whatever its fields say.
-    /// A new one gets its expiry as in [`set`](Self::set).
+    /// Calls `change` with the live value or `None`, stores the result, and gives what was stored.
+    ///
+    /// If another write comes in between, `change` runs again, so it should have no side effects. A
+    /// live value keeps its deadline, whatever its fields say. A new value gets its expiry as in
+    /// [`set`](Self::set).
     ///
     /// ```
-    /// # use std::time::Duration;
-    /// # use tower::Layer;
-    /// # use tower_ttl::{Kv, TtlLayer, store::Memory};
-    /// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
-    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(600)).layer(Memory::new()));
-    /// let carts = kv.keyspace_named::<Vec<String>>("cart")?;
-    /// let cart = carts.update("ada", |old| [old.unwrap_or_default(), vec!["tea".into()]].concat());
-    /// assert_eq!(cart.await?, ["tea"]);
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// # let scores = kv.keyspace_named::<u32>("score")?;
+    /// scores.set("ada", &7).await?;
+    /// assert_eq!(scores.update("ada", |best| best.unwrap_or(0).max(9)).await?, 9);
     /// # Ok(()) }
     /// ```
     ///
     /// # Errors
     ///
-    /// [`Error::Decode`] and [`Error::Encode`] change nothing.
+    /// - [`Error::Decode`] if the stored value is not a `T`. The value stays in the store.
+    /// - [`Error::Encode`] if the value would not read back as it was written, such as a NaN.
+    /// - The errors of [`Kv::update`](crate::Kv::update).
     pub fn update<F>(&self, id: impl AsRef<str>, change: F) -> TypedUpdate<'_, T, F>
     where
         F: FnMut(Option<T>) -> T,
@@ -41,8 +44,21 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
 }
 
 impl Keyspace<i64> {
-    /// As [`Kv::increment`](crate::Kv::increment). A new counter gets the call's expiry, or else that
-    /// of the keyspace's settings.
+    /// Adds `by` to a counter, in one step. A new counter gets the call's expiry, or else the expiry in
+    /// the keyspace's settings, or else the layer's default.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// let attempts = kv.keyspace_named::<i64>("attempts")?;
+    /// assert_eq!(attempts.increment("ada", 1).await?.value(), 1);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The errors of [`Kv::increment`](crate::Kv::increment).
     pub fn increment(&self, id: impl AsRef<str>, by: i64) -> Increment<'_> {
         self.configured_ttl.into_iter().fold(self.kv.increment(self.key(id), by), Increment::ttl)
     }

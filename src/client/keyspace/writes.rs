@@ -13,7 +13,24 @@ use crate::{
 };
 
 impl<T: Serialize + DeserializeOwned> Keyspace<T> {
-    /// As [`Kv::set`](crate::Kv::set).
+    /// Stores a value. [`TypedSet`] has the expiry, conditions and tags.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// # let scores = kv.keyspace_named::<u32>("score")?;
+    /// scores.set("ada", &7).ttl(Duration::from_secs(600)).await?;
+    /// assert!(scores.set("ada", &8).if_equals(&7).await?);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Encode`] if the value would not read back as it was written, such as a NaN.
+    /// - [`Error::Decode`] if [`if_equals`](TypedSet::if_equals) meets a stored value that is not a
+    ///   `T`.
+    /// - The errors of [`Kv::set`](crate::Kv::set).
     pub fn set(&self, id: impl AsRef<str>, value: &T) -> TypedSet<'_, T> {
         let (asked, default) = self.expiries(value);
         let request = encode(self.name(), value).map(|json| Request::set(self.key(id), json));
@@ -21,7 +38,22 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         TypedSet { keyspace: self, call, asked, default, result: PhantomData }
     }
 
-    /// As [`Kv::delete`](crate::Kv::delete).
+    /// Removes a value, and gives whether a live value was there.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// # let scores = kv.keyspace_named::<u32>("score")?;
+    /// scores.set("ada", &7).await?;
+    /// assert!(scores.delete("ada").await?);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Decode`] and [`Error::Encode`], only with [`if_equals`](TypedChange::if_equals).
+    /// - The errors of [`Kv::delete`](crate::Kv::delete).
     pub fn delete(&self, id: impl AsRef<str>) -> TypedChange<'_, T> {
         TypedChange {
             keyspace: self,
@@ -29,7 +61,22 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         }
     }
 
-    /// As [`Kv::expire`](crate::Kv::expire).
+    /// Gives the live value a new expiry. The result says whether there was a live value.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// # let scores = kv.keyspace_named::<u32>("score")?;
+    /// scores.set("ada", &7).await?;
+    /// assert!(scores.expire("ada", Duration::from_secs(600)).await?);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Decode`] and [`Error::Encode`], only with [`if_equals`](TypedChange::if_equals).
+    /// - The errors of [`Kv::expire`](crate::Kv::expire).
     pub fn expire(&self, id: impl AsRef<str>, expiry: impl Into<Expiry>) -> TypedChange<'_, T> {
         let expire = Request::from(Op::Expire { key: self.key(id), guard: Guard::Always });
         TypedChange { keyspace: self, call: AtomicCall::new(&self.kv, Ok(expire.ttl(expiry))) }
@@ -73,7 +120,7 @@ pub struct TypedSet<'a, T, R = ()> {
     keyspace: &'a Keyspace<T>,
     call: AtomicCall<'a>,
     asked: Option<Expiry>,
-    /// That of the value, its type or the settings.
+    /// The expiry of the value, of its type or of the settings.
     default: Option<Expiry>,
     result: PhantomData<R>,
 }

@@ -20,12 +20,14 @@ use crate::protocol::{Error, Key};
 const SHORTEST: Duration = Duration::from_millis(10);
 
 impl Kv {
-    /// Takes the lease on `key`, or gives `None` if another has it.
+    /// Takes the lease on `key`, or gives `None` if another holder has it.
     ///
-    /// The lease renews itself three times in each `length`, until it is released or dropped. If its
-    /// holder dies, the next one can begin after `length`. Stop the work when [`Lease::lost`] resolves,
-    /// and pass [`Lease::fence`] to whatever the work writes to: a process can pause between any two
-    /// steps, so only the fence makes it safe against its successor.
+    /// The lease renews itself three times in each `length`, until it is released or dropped. If the
+    /// holder dies, the next holder can begin after `length`.
+    ///
+    /// Stop the work when [`Lease::lost`] resolves. Also pass [`Lease::fence`] to the resource that the
+    /// work writes to. A process can pause between any two steps, so only the fence keeps it from
+    /// overwriting the next holder's work.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -48,8 +50,8 @@ impl Kv {
     /// # Errors
     ///
     /// - [`Error::InvalidCall`] for a `length` under 10 ms.
-    /// - [`Error::Timeout`] if the store was so slow that the lease ran out before it was given.
-    /// - The store's.
+    /// - [`Error::Timeout`] if the store was so slow that the lease ran out before the call returned.
+    /// - The [common errors](crate::Kv#common-errors).
     pub async fn lease(
         &self,
         key: impl AsRef<[u8]>,

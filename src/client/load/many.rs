@@ -21,12 +21,13 @@ pub struct LoadMany<'a, F> {
 }
 
 impl Kv {
-    /// The value or `None` for each key, in order, with one call of `loader` for all that are missing.
+    /// Gives the value or `None` for each key, in order. One call of `loader` loads all the missing
+    /// keys.
     ///
-    /// `loader` gives pairs of a key and its value, in any order. A key that it leaves out has no
-    /// value, and nothing is stored for it. Each key follows the rules of
-    /// [`get_or_load`](Self::get_or_load), so `loader` is not asked for one that another caller is
-    /// loading. It is called again only if such a caller gives up.
+    /// `loader` gives pairs of a key and its value, in any order. A key that `loader` leaves out gives
+    /// `None`, and nothing is stored for it. Each key follows the rules of
+    /// [`get_or_load`](Self::get_or_load). So `loader` is not asked for a key that another caller is
+    /// loading. `loader` is called again only if such a caller gives up.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -45,7 +46,7 @@ impl Kv {
     ///
     /// # Errors
     ///
-    /// The first that `get_or_load` would give for one of the keys.
+    /// The first error that [`get_or_load`](Self::get_or_load) would give for one of the keys.
     pub fn get_many_or_load<F, Fut, I, K, V>(
         &self,
         keys: impl IntoIterator<Item: AsRef<[u8]>>,

@@ -87,40 +87,41 @@ impl<F> Load<'_, F> {
 }
 
 impl Kv {
-    /// The live value, or else what `loader` gives, which is then stored.
+    /// Gives the live value. On a miss, it calls `loader`, and stores and gives the result.
     ///
-    /// However many callers wait on this `Kv` and its clones, one loads, and on a shared store one
-    /// for all instances. If it is dropped, panics or dies, another takes over. If it fails, the
-    /// callers in its instance get [`Error::Load`] and nothing is stored. A write or a delete during
-    /// the load wins over it: on a shared store from any instance, and on any other a delete must go
-    /// through this `Kv` or its clones.
+    /// Of the callers on this `Kv` and its clones, only one loads. On a shared store, one caller loads
+    /// for all instances. If that caller is dropped, panics or dies, another caller takes over.
     ///
-    /// If the store fails or refuses the value, the callers still get what was loaded, unless they
-    /// are [`strict`](Load::strict). After three failures in a row they stop waiting for the store,
-    /// until it answers a read in the background.
+    /// A write or a delete during the load wins over the load. On a store that is not shared, the
+    /// delete must go through this `Kv` or its clones.
+    ///
+    /// If the store fails or refuses the value, the callers still get the loaded value, unless they are
+    /// [`strict`](Load::strict). After three failures in a row, callers stop waiting for the store,
+    /// until it answers a read in the background. The [manual](crate::manual::caching) has the rules.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// let page = kv.get_or_load("page", || async { Ok("from the database") }).await?;
+    /// assert_eq!(page, "from the database");
+    ///
+    /// let file = kv.get_or_load("file", || async { Ok(std::fs::read("/no/such/file")?) }).await;
+    /// let Err(Error::Load(cause)) = file else { panic!("the loader fails") };
+    /// assert!(cause.downcast_ref::<std::io::Error>().is_some());
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     ///
-    /// - [`Error::Load`], with the loader's own error.
-    /// - [`Error::LoadCycle`] inside a loader that would wait for itself, also through other keys. A
-    ///   wait in a task that the loader spawns is not seen: only a time-out ends that.
+    /// - [`Error::Load`], with the loader's own error. Every caller that waits in this instance gets
+    ///   it, and nothing is stored.
+    /// - [`Error::LoadCycle`] inside a loader that would wait for itself, directly or through other
+    ///   keys. The check cannot see a wait in a task that the loader spawns. Only a time-out ends such
+    ///   a wait.
     /// - [`Error::Timeout`] after the [`timeout`](Load::timeout).
-    /// - Those of a call that can never work: a key that is too long, a bad option, a closed store,
+    /// - The error of a call that can never work: a key that is too long, a bad option, a closed store,
     ///   or a TTL that nothing would enforce.
-    ///
-    /// # Example
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use tower::Layer;
-    /// # use tower_ttl::{Error, Kv, TtlLayer, store::Memory};
-    /// # #[tokio::main] async fn main() {
-    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
-    /// let page = kv.get_or_load("page", || async { Ok(tokio::fs::read("/no/such/file").await?) }).await;
-    /// let Err(Error::Load(cause)) = page else { panic!() };
-    /// assert!(cause.downcast_ref::<std::io::Error>().is_some());
-    /// # }
-    /// ```
     #[inline]
     pub fn get_or_load<F, Fut, V>(&self, key: impl AsRef<[u8]>, loader: F) -> Load<'_, F>
     where
