@@ -1,4 +1,6 @@
-// The README and the pages under `docs/`, published in rustdoc. Their code runs as doctests.
+//! The manual: the README and its pages.
+//!
+// The code in the pages runs as doctests.
 //
 // A page ends with the targets of its links, as paths in the repository. `links.md` defines the same
 // labels for rustdoc, and goes first, since Markdown takes the first definition of a label.
