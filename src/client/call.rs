@@ -29,7 +29,8 @@ impl<'a, T> Call<'a, T> {
         Self { kv, unsent: Some(request.into()), waiting: None, finish }
     }
 
-    /// Changes the request. Once that is sent, the call fails rather than ignore the change.
+    /// Changes the request. If the request has been sent already, the call fails rather than ignore
+    /// the change.
     #[inline(always)]
     pub(super) fn edit(mut self, change: impl FnOnce(&mut Request)) -> Self {
         match &mut self.unsent {

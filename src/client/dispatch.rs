@@ -33,13 +33,14 @@ impl Answer {
 pub(super) trait Dispatch: Send + Sync {
     fn dispatch(&self, request: Request) -> Answer;
 
-    /// The same for a plain get. The compiler can then leave out all that other requests need.
+    /// Dispatches a plain get. With a method of its own, the compiler leaves out the code for other
+    /// requests.
     fn get(&self, key: Key) -> Answer;
 }
 
 /// Keeps a clone of the service for each thread.
 ///
-/// A clone is kept only after a call that succeeded at once. Any other may be waiting for
+/// A clone is kept only after a call that succeeded at once. Any other clone may be waiting for
 /// readiness or holding it, even behind a `LoadShed`, and would keep a permit from other callers.
 pub(super) struct PerThread<S: Store> {
     original: Mutex<S>,

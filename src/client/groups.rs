@@ -1,4 +1,4 @@
-//! Looking after the named groups of subscribers.
+//! Listing and deleting the groups of subscribers.
 
 use super::{Call, Kv};
 use crate::protocol::{GroupInfo, Key, Op, Response, Subscription};

@@ -27,15 +27,15 @@ impl<'a, T> Subscribe<'a, T> {
         ))
     }
 
-    /// Joins a named group, in which one member at a time gets each event, and gets it again unless
-    /// it is acknowledged within its lease. A group outlives its members. A new one starts with the
+    /// Joins a named group. One member at a time gets each event. The event comes again unless it
+    /// is acknowledged within its lease. A group outlives its members. A new group starts with the
     /// oldest event that is still kept.
     pub fn group(self, name: impl Into<String>) -> Self {
         self.edit(|subscription| subscription.group = Some(name.into()))
     }
 
-    /// How long a member has to acknowledge an event. The default is 30 seconds. Give all members of
-    /// a group the same.
+    /// How long a member has to acknowledge an event. The default is 30 seconds. Give all members
+    /// of a group the same lease.
     pub fn lease(self, lease: Duration) -> Self {
         self.edit(|subscription| subscription.lease = Some(lease))
     }

@@ -13,7 +13,8 @@ use crate::protocol::{
 /// How many events one read looks at, so that it does not keep the log from its writers.
 const MAX_SCAN: usize = 4096;
 
-/// An event log in memory, for an [indexed](crate::protocol::Kind::Indexed) store that lives there.
+/// An event log in memory, for an [indexed](crate::protocol::Kind::Indexed) store that is in memory
+/// too.
 ///
 /// The layer keeps one of these for a plain store.
 ///

@@ -25,7 +25,7 @@ pub struct Attributes {
     pub lifespan: Lifespan,
     /// Tells this write of the key from every other, on an [indexed](super::Kind::Indexed) store.
     pub version: Version,
-    /// All else, such as tags.
+    /// The other attributes, such as tags.
     pub labels: Labels,
 }
 
@@ -66,7 +66,7 @@ impl Attributes {
         Some(Self { lifespan, version: Version(u64::from_be_bytes(*version)), labels })
     }
 
-    /// Whether the lifespan says it all.
+    /// Whether there is neither a version nor a label.
     #[inline]
     pub(super) fn is_lifespan_alone(&self) -> bool {
         self.version == Version::NONE && self.labels.is_empty()

@@ -1,4 +1,4 @@
-//! What a store that others write too reports of their writes, so that copies can be dropped.
+//! How a shared store reports writes, so that a front tier can drop its copies.
 
 use std::{
     fmt,
@@ -15,20 +15,21 @@ use super::Key;
 /// One report in [`Changes`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
-    /// This key's value or deadline may have changed, by anyone's write, the watcher's own too.
-    /// Expiry need not be reported.
+    /// This key's value or deadline may have changed, through any write, including the watcher's
+    /// own. Expiry need not be reported.
     Key(Key),
-    /// Any key may have changed. Reporting starts, and starts again after a failure, with this.
+    /// Any key may have changed. A store sends this when reporting starts, and when it starts again
+    /// after a failure.
     Gap,
     /// Every change that was acknowledged between the last `Gap` and this time has been reported.
     /// A store that reports sends this several times a second.
     Heartbeat(Instant),
-    /// Others may write the store, and it reports nothing, until a `Gap` says that it does.
+    /// The store cannot report writes for now. The next `Gap` says that it reports again.
     Unreported,
 }
 
-/// The answer to [`Op::Watch`](super::Op::Watch). It does no work until it is polled, and it mends
-/// its own connections: a failure shows only in that the heartbeats stop.
+/// The answer to [`Op::Watch`](super::Op::Watch). It does no work until it is polled, and it
+/// reconnects by itself. During a failure, the heartbeats stop.
 ///
 /// A store that can no longer tell what others write says so:
 ///
@@ -45,7 +46,7 @@ impl Changes {
         Self(changes.boxed())
     }
 
-    /// Those of a shared store that cannot report.
+    /// The changes of a shared store that cannot report.
     pub fn unreported() -> Self {
         Self::new(stream::iter([Change::Unreported]))
     }

@@ -13,7 +13,7 @@ use crate::time::{Lifespan, Timestamp};
 const MAGIC: &[u8] = b"\xff@ttl\0";
 /// The version that holds a lifespan.
 const LIFESPAN: u8 = 1;
-/// The version that holds all attributes. It is used only if the other cannot hold them.
+/// The version that holds all attributes. It is used only for a value with labels.
 const ATTRIBUTES: u8 = 2;
 
 #[derive(Deserialize)]
@@ -68,8 +68,8 @@ pub(super) fn parse_binary(stored: &[u8]) -> Option<(&[u8], Attributes)> {
 }
 
 fn parse_json(stored: &[u8]) -> Option<(&[u8], Lifespan)> {
-    // serde would also fill the struct from an array, and takes a while to word its refusal of any
-    // other object. So the first name must start as one of the three does, or with an escape.
+    // serde would also fill the struct from an array, and is slow to build its error for any other
+    // object. So the first name must start as one of the three does, or with an escape.
     let first_name = stored.trim_ascii_start().strip_prefix(b"{")?.trim_ascii_start();
     if !matches!(first_name, [b'"', b'@' | b'e' | b'd' | b'\\', ..]) {
         return None;

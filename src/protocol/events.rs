@@ -100,16 +100,18 @@ impl Events {
         self
     }
 
-    /// How many events wait at most. The default is a million. Beyond that the oldest go, and
-    /// whoever missed them is told.
+    /// How many events wait at most. The default is a million. Beyond that, the oldest events are
+    /// dropped, and a subscriber that missed them gets
+    /// [`Error::EventsLost`](super::Error::EventsLost).
     pub fn capacity(mut self, events: u32) -> Self {
         self.settings.capacity = events.max(1).into();
         self
     }
 
     /// How many bytes the keys and values of waiting events may add up to. The default is 256 MiB.
-    /// Beyond that, the events that nobody needs go first. The oldest others go too, unless their
-    /// readers are catching up, and whoever missed them is told.
+    /// Beyond that, the events that nobody needs go first. Then the oldest events go, unless their
+    /// readers are catching up. A subscriber that missed them gets
+    /// [`Error::EventsLost`](super::Error::EventsLost).
     pub fn capacity_bytes(mut self, bytes: u64) -> Self {
         self.settings.capacity_bytes = bytes;
         self

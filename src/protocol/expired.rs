@@ -87,8 +87,8 @@ impl fmt::Debug for Expired {
     }
 }
 
-/// A stream of events. It ends when the store is closed, and never because of an error: after one,
-/// such as [`Error::EventsLost`], read on.
+/// A stream of events. It ends only when the store is closed. After an error, such as
+/// [`Error::EventsLost`], keep reading.
 pub struct Expirations<T = Expired>(BoxStream<'static, Result<T, Error>>);
 
 impl<T> Expirations<T> {

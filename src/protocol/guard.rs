@@ -3,8 +3,8 @@ use super::{Key, Value};
 /// The condition on a write. A write whose guard does not hold changes nothing, and its outcome is
 /// [`NotFound`](super::Outcome::NotFound).
 ///
-/// It speaks of what the service that gets it would answer to a `Get`: for a plain store the
-/// stored value, and for a [`TtlService`](crate::TtlService) the live payload.
+/// A service checks the guard against what it would answer to a `Get`. For a plain store, that is
+/// the stored value. For a [`TtlService`](crate::TtlService), it is the live payload.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Guard {
     /// No condition.

@@ -36,7 +36,7 @@ pub async fn send<S: Store>(store: S, request: impl Into<Request>) -> Result<Res
     store.oneshot(request.into()).await.map_err(Error::of_store)
 }
 
-/// Asks `store` what it can do. One that does not know the question is a plain store.
+/// Asks `store` what it can do. A store that does not answer the question is plain.
 ///
 /// # Errors
 ///
@@ -65,7 +65,7 @@ pub async fn get_each<S: Store>(
 }
 
 impl Error {
-    /// The error of a store or of a layer around one. One of ours is found again inside a box.
+    /// The error of a store or of a layer around one. An [`Error`] inside the box is unwrapped.
     #[cold]
     pub fn of_store(error: impl Into<BoxError>) -> Self {
         error.into().into()

@@ -105,7 +105,7 @@ impl Sweeping<'_> {
         if std::mem::take(&mut self.is_behind) && throttle.sweeps_behind.fetch_sub(1, Relaxed) == 1
         {
             throttle.is_on.store(false, Relaxed);
-            // The extra ones are for writers that are just about to wait.
+            // The extra permits are for writers that are just about to wait.
             throttle.permits.add_permits(throttle.waiting.load(Relaxed) as usize + 1024);
         }
     }

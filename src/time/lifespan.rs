@@ -119,8 +119,8 @@ impl Remaining {
     }
 
     /// The expiry that ends a value at exactly this deadline: [`Expiry::At`], or [`Expiry::Never`]
-    /// if the value is permanent. For an idle value it is the present deadline, which reads no
-    /// longer move. [`Keyspaced`](crate::Keyspaced) has an example.
+    /// if the value is permanent. For an idle value, the result is the present deadline, which
+    /// reads no longer move. [`Keyspaced`](crate::Keyspaced) has an example.
     pub fn expiry(&self) -> Expiry {
         self.expires_at().map_or(Expiry::Never, Expiry::At)
     }

@@ -4,7 +4,7 @@ use http::request::Parts;
 
 type Function = dyn Fn(&Parts) -> Option<String> + Send + Sync;
 
-/// The app's function that says whose a request is.
+/// The app's function that names the caller of a request.
 #[derive(Clone)]
 pub(super) struct NameCaller(Arc<Function>);
 

@@ -25,7 +25,8 @@ pub struct TypedLoad<'a, T, F> {
     refresh: Option<Refresh<T, F>>,
 }
 
-/// Starts a refresh after a hit. It is a pointer, since only that needs a `'static` loader.
+/// Starts a refresh after a hit. This is a function pointer, so that only `refresh_ahead` demands a
+/// `'static` loader.
 type Refresh<T, F> = fn(TypedLoad<'_, T, F>, &T) -> Result<(), Error>;
 
 impl<T: Serialize + DeserializeOwned> Keyspace<T> {
@@ -92,7 +93,8 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         Ok((encode(self.name(), value)?, self.expiries(value).1))
     }
 
-    /// Decodes what a load gave. A type that wants its remaining time is read again for that.
+    /// Decodes what a load gave. For a type with `ON_LOAD`, it reads the value again to get the
+    /// remaining time.
     pub(super) async fn finish_load(
         &self,
         key: &Key,
@@ -147,7 +149,8 @@ where
 {
     async fn load(self, read_error: Option<Error>) -> Result<T, Error> {
         let Self { keyspace, key, options, loader, .. } = self;
-        // It runs once, in the flight or after it, and keeps its value in case that does not encode.
+        // The loader runs once, in the flight or after it. Its value is kept in case it does not
+        // encode.
         let mut own = pin!(maybe_done(async { loader().await.map_err(load_error) }));
         let load = async {
             own.as_mut().await;

@@ -375,7 +375,7 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         self.kv.delete_group_under(self.key(""), name.into())
     }
 
-    /// The expiry that `value` asks for, and the one for a value that has nothing to keep.
+    /// The expiry that `value` asks for, and the fallback for a `Keep` that finds no live value.
     fn expiries(&self, value: &T) -> (Option<Expiry>, Option<Expiry>) {
         let all = [(self.ttl_of)(value), self.type_ttl, self.configured_ttl].into_iter().flatten();
         (all.clone().next(), all.clone().find(|&expiry| expiry != Expiry::Keep))

@@ -98,7 +98,7 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
         call
     }
 
-    /// The time that was left when a value was loaded is no part of it.
+    /// Decodes with a fixed remaining time, so that `ON_LOAD` cannot make equal values differ.
     fn comparable(&self, json: &[u8]) -> Result<T, Error> {
         self.decode_loaded(json, Remaining::new(Lifespan::FOREVER, Timestamp::EPOCH))
     }
@@ -106,7 +106,7 @@ impl<T: Serialize + DeserializeOwned> Keyspace<T> {
 
 fn send<'a, R: 'a>(call: AtomicCall<'a>, output: fn(bool) -> R) -> BoxFuture<'a, Result<R, Error>> {
     match call {
-        // One request does it, so the key and the value are moved rather than cloned.
+        // This call needs only one request, so the key and the value are moved rather than cloned.
         AtomicCall { kv, request: Ok(request), matches: None } => {
             Call::new(kv, request, Response::into_committed).map_ok(output).boxed()
         }
@@ -167,7 +167,7 @@ impl<'a, T, R> From<TypedSet<'a, T, R>> for AtomicCall<'a> {
     fn from(TypedSet { call, asked, default, .. }: TypedSet<'a, T, R>) -> Self {
         call.edit(|request| {
             asked.into_iter().for_each(|expiry| request.extensions.set_expiry(expiry));
-            // With nothing to keep, the keyspace's default goes before the layer's.
+            // If `Keep` finds no live value, the keyspace's default wins over the layer's.
             if let (Some(Expiry::Keep), Some(default)) = (asked, default) {
                 request.extensions.set_default_expiry(default);
             }

@@ -8,10 +8,12 @@ use crate::{
 /// The counter is kept near the time in microseconds, so that it never starts over if the store loses
 /// it, or loses its last writes in a failover.
 const PER_MILLI: i64 = 1000;
-/// It is moved up to the clock only when it is this far behind, since that takes two more calls.
+/// The counter is moved up to the clock only when it is this far behind, since the move takes two
+/// more calls.
 const MAX_LAG_MILLIS: i64 = 1000;
 
-/// Call it while the lease is held. Any later holder then calls it later, and gets a greater number.
+/// Gives the next fence. Call it while the lease is held, so that each later holder gets a greater
+/// number.
 pub(super) async fn next(kv: &Kv) -> Result<u64, Error> {
     let key = Key::joined(RESERVED_PREFIX, b"fence");
     let count = kv.increment(&key, 1).ttl(Expiry::Never).await?;

@@ -24,7 +24,7 @@ const MARGIN: u32 = 10;
 /// Stores round a deadline down to the millisecond, and timers round up.
 const LEAST_MARGIN: Duration = Duration::from_millis(2);
 
-/// The fence, and until when no other holder can begin. `None` if another has the lease.
+/// The fence, and until when no other holder can begin. `None` if another holder has the lease.
 type Grant = Result<Option<(u64, watch::Receiver<Instant>)>, Error>;
 
 pub(super) struct Holder {

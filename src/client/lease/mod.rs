@@ -62,7 +62,8 @@ impl Kv {
         }
         let holder = Holder::new(self.clone(), Key::new(key), length);
         let ((grant, granted), (stop, stopped)) = (oneshot::channel(), oneshot::channel());
-        // A task takes the lease too, so that it is given back if this call is dropped midway.
+        // The task also acquires the lease, so that it can release the lease if this call is
+        // dropped midway.
         let task = Handle::try_current().map_err(Error::store)?.spawn(holder.run(grant, stopped));
         let granted = granted.await.map_err(|_| Error::store("its runtime shut down"))??;
         Ok(granted.map(|(fence, safe_until)| Lease { fence, safe_until, stop, task }))
@@ -104,12 +105,12 @@ impl Lease {
         }
     }
 
-    /// Gives the lease up, so that another can take it at once. Gives whether the store still had
-    /// it as this holder's.
+    /// Gives the lease up, so that another holder can take it at once. The result says whether this
+    /// holder still had the lease.
     ///
     /// # Errors
     ///
-    /// The store's. The lease then ends after its length.
+    /// The [common errors](crate::Kv#common-errors). The lease then ends after its length.
     pub async fn release(self) -> Result<bool, Error> {
         drop(self.stop);
         self.task.await.map_err(Error::store)?

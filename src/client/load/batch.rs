@@ -37,7 +37,7 @@ struct Wanted {
 }
 
 struct Batch {
-    /// How many keys are still finding out who loads them, and the keys that are ours to load.
+    /// How many keys have no leader yet, and the keys that this batch has to load.
     state: Mutex<(usize, Vec<Wanted>)>,
     changed: Notify,
 }
@@ -113,7 +113,7 @@ impl Batch {
         }
     }
 
-    /// A key whose load was somebody else's, and is given up, needs another call of the loader.
+    /// If another caller gives up its load of a key, the loader is called again for that key.
     async fn serve<Fut>(&self, mut loader: impl FnMut(Vec<Key>) -> Fut) -> Infallible
     where
         Fut: Future<Output = Result<Found, Error>>,

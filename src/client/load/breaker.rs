@@ -50,7 +50,8 @@ impl Breaker {
             if before == Ok(THRESHOLD - 1) {
                 tracing::warn!("the store keeps failing, so loads no longer wait for it");
             }
-        // The load comes first, so that hits on many threads write to no shared memory.
+        // The count is read before it is written, so that hits on many threads write to no shared
+        // memory.
         } else if self.failures.load(Relaxed) > 0 && self.failures.swap(0, Relaxed) >= THRESHOLD {
             tracing::info!("the store answers again, so loads use it");
         }

@@ -39,7 +39,7 @@ pub(super) struct Seen {
 impl Seen {
     pub(super) async fn read(kv: &Kv, record_key: &Key) -> Result<Option<Self>, Error> {
         let load = Op::Load { key: record_key.clone(), renew: false };
-        let Some((value, remaining)) = kv.send_aside(load.into()).await?.into_entry()? else {
+        let Some((value, remaining)) = kv.send_internal(load.into()).await?.into_entry()? else {
             return Ok(None);
         };
         let bytes = value.read().await?;
@@ -62,14 +62,15 @@ impl Seen {
     }
 }
 
-/// A task renews it, so it does not depend on its caller being polled. Dropping it gives it up.
+/// A claim on a key's record. A task renews the claim, so the caller need not be polled. Dropping
+/// the claim releases it.
 pub(super) struct Claim {
     writer: Arc<Mutex<Writer>>,
     _held: oneshot::Sender<Infallible>,
 }
 
 impl Claim {
-    /// Replaces the record that was `seen`. Gives `None` if that has changed since.
+    /// Replaces the record that was `seen`. Gives `None` if the record has changed since.
     pub(super) async fn take(
         kv: &Kv,
         record_key: &Key,
@@ -103,11 +104,11 @@ impl Claim {
     /// Sends `set`, unless the load was overruled, and gives whether the value was stored.
     pub(super) async fn store(&self, set: &Request) -> Result<bool, Error> {
         let mut writer = self.writer.lock().await;
-        // From here on, the last loaded value is no longer the last value.
+        // A newer value is being stored, so the stale value must not be served again.
         writer.stale = None;
         let (end, bytes) = writer.request(Phase::Idle, Timestamp::EPOCH);
         let both = Op::Atomic(set.try_clone().into_iter().chain([end]).collect());
-        match writer.kv.send_aside(both.into()).await.and_then(Response::into_committed) {
+        match writer.kv.send_internal(both.into()).await.and_then(Response::into_committed) {
             Ok(true) => (writer.guard, writer.is_loading) = (Guard::equals(bytes), false),
             Err(Error::Unsupported { .. }) => return writer.store_in_steps(set).await,
             refused_or_failed => return refused_or_failed,
@@ -174,7 +175,8 @@ struct Writer {
 }
 
 impl Writer {
-    /// Only a record with a stale value needs the time. Any other ends together with its phase.
+    /// Only a record with a stale value needs the time. Any other record expires when its phase
+    /// ends.
     fn request(&self, phase: Phase, now: Timestamp) -> (Request, Bytes) {
         let lasts = if phase == Phase::Loading { HOLD } else { REST };
         let (phase, phase_ends, ttl) = match &self.stale {
@@ -205,7 +207,7 @@ impl Writer {
 
     async fn write_at(&mut self, phase: Phase, now: Timestamp) -> Result<bool, Error> {
         let (set, bytes) = self.request(phase, now);
-        let is_ours = self.kv.send_aside(set).await?.into_committed()?;
+        let is_ours = self.kv.send_internal(set).await?.into_committed()?;
         if is_ours {
             self.guard = Guard::equals(bytes);
         }
@@ -213,21 +215,21 @@ impl Writer {
         Ok(is_ours)
     }
 
-    /// For a store that cannot write both keys at once. A value that was overruled on its way is
-    /// taken back, and can be read until then.
+    /// Writes the value and the record one after the other, on a store that refuses the `atomic`.
+    /// If the load is overruled in between, the value is deleted again, and can be read until then.
     async fn store_in_steps(&mut self, set: &Request) -> Result<bool, Error> {
         let (Some(attempt), Op::Set { key, value, .. }) = (set.try_clone(), &set.op) else {
             return Ok(false);
         };
         if !self.write(Phase::Loading).await?
-            || !self.kv.send_aside(attempt).await?.into_committed()?
+            || !self.kv.send_internal(attempt).await?.into_committed()?
         {
             return Ok(false);
         }
         let ended = self.write(Phase::Idle).await;
         if !matches!(ended, Ok(true)) {
             let undo = Op::Delete { key: key.clone(), guard: Guard::equals(value.clone()) };
-            self.kv.send_aside(undo.into()).await?;
+            self.kv.send_internal(undo.into()).await?;
         }
         ended
     }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::protocol::Error;
 
 tokio::task_local! {
-    /// The flights whose loader is being polled. That of a batch has several.
+    /// The flights whose loader is being polled. The loader of a batch has several flights.
     static LOADING: Vec<Id>;
 }
 

@@ -42,7 +42,7 @@ struct Joined {
 #[derive(Default)]
 pub(super) struct Flight {
     /// If the caller that is filling this is dropped or panics, the next one takes over.
-    pub(super) landing: OnceCell<Landing>,
+    pub(super) outcome: OnceCell<FlightOutcome>,
     pub(super) id: Id,
     /// Those that the value will be stored with. They are set before the loader starts.
     pub(super) labels: Mutex<Labels>,
@@ -51,7 +51,7 @@ pub(super) struct Flight {
 
 /// How a flight ended.
 #[derive(Clone)]
-pub(super) struct Landing {
+pub(super) struct FlightOutcome {
     pub(super) result: Result<Loaded, Error>,
     /// Made just before the loader started.
     pub(super) began: Id,
@@ -82,7 +82,7 @@ impl Flights {
         let mut by_key = self.shard(key);
         let joined = by_key.entry(key.clone()).or_default();
         // What a finished or overruled load gives is too old for a caller that comes now.
-        if joined.flight.landing.initialized() || joined.flight.is_overruled() {
+        if joined.flight.outcome.initialized() || joined.flight.is_overruled() {
             joined.flight = Arc::default();
         }
         joined.callers += 1;

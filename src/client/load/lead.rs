@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     claim::{Claim, Seen},
     cycles::{self, Id},
-    flights::{Flight, Landing, Loaded},
+    flights::{Flight, FlightOutcome, Loaded},
     options::{LoadOptions, report},
     record::Phase,
     timer::until,
@@ -21,7 +21,7 @@ use crate::{
     telemetry::Counter,
 };
 
-/// The pauses between looks at another instance's load grow from the first to the second.
+/// The shortest and the longest pause between polls of another instance's load.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(100));
 /// A loader waits only this long for another instance, which may be waiting for it in turn.
 const NESTED_PATIENCE: Duration = Duration::from_secs(10);
@@ -40,7 +40,7 @@ pub(in crate::client) struct Miss<'a> {
     pub(in crate::client) decodes: &'a (dyn Fn(&[u8]) -> Result<(), Error> + Sync),
     /// For a refresh: a live value is replaced if it has no more than this left.
     pub(in crate::client) refresh_below: Option<Duration>,
-    /// For a key of a batch: told when somebody else turns out to be loading it.
+    /// For a key of a batch: called when another caller turns out to be loading the key.
     pub(in crate::client) on_wait: Option<&'a (dyn Fn() + Sync)>,
 }
 
@@ -57,20 +57,20 @@ impl<'a> Miss<'a> {
         Self { kv, key, options, read_error: None, decodes, refresh_below: None, on_wait: None }
     }
 
-    /// The landing is for all of the flight's callers. An error is this caller's alone, and makes
-    /// another take over.
+    /// Leads the flight, and gives the result that all its callers share. An error is only this
+    /// caller's, and another caller then takes over.
     pub(super) async fn lead(
         &self,
         flight: &Arc<Flight>,
         deadline: Option<Instant>,
         load: impl Future<Output = Result<Fetched, Error>>,
-    ) -> Result<Landing, Error> {
+    ) -> Result<FlightOutcome, Error> {
         *flight.labels.lock() = self.options.labels();
         let turn = match self.await_turn(deadline).await? {
             ControlFlow::Continue(turn) => turn,
             ControlFlow::Break(result) => {
                 let result = result.map(|value| Loaded { value, unstored: None });
-                return Ok(Landing { result, began: Id::default(), overruled: false });
+                return Ok(FlightOutcome { result, began: Id::default(), overruled: false });
             }
         };
         let began = Id::default();
@@ -92,11 +92,11 @@ impl<'a> Miss<'a> {
                     (Err(error), is_absent && matches!(ended, Ok(false)))
                 }
             };
-        // Those who came after a write through this `Kv` are in a newer flight already.
-        Ok(Landing { result, began, overruled: overruled && !flight.is_overruled() })
+        // Callers that arrived after a write through this `Kv` are in a newer flight already.
+        Ok(FlightOutcome { result, began, overruled: overruled && !flight.is_overruled() })
     }
 
-    /// Waits until this instance may load, or breaks with what makes that needless.
+    /// Waits until this instance may load, or breaks with a result that makes the load needless.
     async fn await_turn(
         &self,
         deadline: Option<Instant>,
@@ -173,15 +173,16 @@ impl<'a> Miss<'a> {
         value.is_some_and(|value| (self.decodes)(value).is_ok())
     }
 
-    /// Breaks with a stored value that will do. Otherwise gives the guard for replacing what is there.
+    /// Breaks with the stored value if it is usable. Otherwise gives the guard for replacing it.
     async fn recheck(&self) -> Result<ControlFlow<Bytes, Guard>, Error> {
-        let stored = match self.kv.read_aside(&self.key).await {
+        let stored = match self.kv.read_internal(&self.key).await {
             Ok(Some(stored)) => stored,
             Ok(None) => return Ok(ControlFlow::Continue(Guard::Absent)),
-            // No guard can name such a value, so it goes before the source is asked.
+            // No guard can match a value that cannot be read, so it is deleted before the source is
+            // asked.
             Err(error @ Error::Damaged { .. }) => {
                 self.options.check(&error)?;
-                self.kv.send_aside(Request::delete(self.key.clone())).await?;
+                self.kv.send_internal(Request::delete(self.key.clone())).await?;
                 return Ok(ControlFlow::Continue(Guard::Absent));
             }
             Err(error) => return Err(error),
@@ -224,10 +225,10 @@ impl<'a> Miss<'a> {
             claim,
             stale: self.options.stale_for.map(|grace| (value.clone(), grace)),
         };
-        // The write outlives its callers, and so must what makes a delete wait for it.
+        // The write outlives its callers, so it must own the lock that makes a delete wait for it.
         let winner = match detach(Progress::committed(), write.send(set)).await {
             Ok(true) => return (Loaded { value, unstored: None }, false),
-            Ok(false) => self.kv.read_aside(&self.key).await,
+            Ok(false) => self.kv.read_internal(&self.key).await,
             Err(error) => Err(error),
         };
         match winner.map(|winner| winner.filter(|winner| (self.decodes)(winner).is_ok())) {

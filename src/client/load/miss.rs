@@ -11,7 +11,7 @@ use tokio::{task::coop::unconstrained, time::Instant};
 use super::{
     claim::Seen,
     cycles::{Id, Wait},
-    flights::{Landing, Loaded},
+    flights::{FlightOutcome, Loaded},
     lead::{Fetched, Miss},
     timer::until,
 };
@@ -27,9 +27,9 @@ impl Miss<'_> {
         self.read_error.iter().try_for_each(|error| self.options.tolerate(error))?;
         let (deadline, arrived, mut load) = (self.options.deadline(), Id::default(), pin!(load));
         let result = loop {
-            match self.fly(deadline, load.as_mut()).await {
-                Ok((landing, false)) if !self.can_use(&landing, arrived) => {}
-                landed => break landed.and_then(|(landing, _)| landing.result),
+            match self.join_flight(deadline, load.as_mut()).await {
+                Ok((outcome, false)) if !self.can_use(&outcome, arrived) => {}
+                ended => break ended.and_then(|(outcome, _)| outcome.result),
             }
         };
         let loaded = match result {
@@ -41,41 +41,41 @@ impl Miss<'_> {
     }
 
     /// Gives how the flight ended, and whether this caller led it.
-    async fn fly(
+    async fn join_flight(
         &self,
         deadline: Option<Instant>,
         load: Pin<&mut impl Future<Output = Result<Fetched, Error>>>,
-    ) -> Result<(Landing, bool), Error> {
+    ) -> Result<(FlightOutcome, bool), Error> {
         let joining = self.kv.flights().join(&self.key);
         let _wait = Wait::begin(joining.flight.id)?;
         let leads = AtomicBool::new(false);
-        let mut shared = pin!(joining.flight.landing.get_or_try_init(|| {
+        let mut shared = pin!(joining.flight.outcome.get_or_try_init(|| {
             leads.store(true, Relaxed);
             self.lead(&joining.flight, deadline, load)
         }));
         if let Some(on_wait) = self.on_wait {
-            // Out of tokio's budget, the first poll would not tell who leads.
+            // With tokio's budget used up, the first poll would be pending even for the leader.
             match poll_immediate(unconstrained(&mut shared)).await {
-                Some(landing) => return Ok((landing?.clone(), leads.load(Relaxed))),
+                Some(outcome) => return Ok((outcome?.clone(), leads.load(Relaxed))),
                 None if leads.load(Relaxed) => {}
                 None => on_wait(),
             }
         }
-        let landing = match until(deadline, &mut shared).await {
+        let outcome = match until(deadline, &mut shared).await {
             // The leader times only its loader, so that the waiters share that time-out rather
             // than take over one after another, and a slow write does not cost it the value.
             Err(_) if leads.load(Relaxed) => shared.await,
             waited => waited?,
         };
-        Ok((landing?.clone(), leads.load(Relaxed)))
+        Ok((outcome?.clone(), leads.load(Relaxed)))
     }
 
     /// Whether another caller's load answers this one, which `arrived` at that point.
-    fn can_use(&self, landing: &Landing, arrived: Id) -> bool {
+    fn can_use(&self, outcome: &FlightOutcome, arrived: Id) -> bool {
         let is_batch = self.on_wait.is_some();
-        match landing.result {
+        match outcome.result {
             // This call may have begun after the delete that overruled that load.
-            _ if landing.overruled && arrived > landing.began => false,
+            _ if outcome.overruled && arrived > outcome.began => false,
             Err(Error::KeyNotFound { .. }) => is_batch,
             Err(Error::Encode { .. }) => !is_batch,
             _ => true,

@@ -4,12 +4,12 @@
 //! shared store the leader first claims the key's record (`claim`, `record`), and whoever removes a
 //! value ends that record (`overrule`).
 
-mod aside;
 mod batch;
 mod breaker;
 mod claim;
 mod cycles;
 mod flights;
+mod internal;
 mod lead;
 mod many;
 mod miss;
@@ -44,7 +44,8 @@ pub(super) use self::{
 use super::{Get, Kv};
 use crate::protocol::{Error, Expiry, Key};
 
-/// Starts a refresh after a hit. It is a pointer, since only that needs a `'static` loader.
+/// Starts a refresh after a hit. This is a function pointer, so that only `refresh_ahead` demands a
+/// `'static` loader.
 type Refresh<F> = fn(&Kv, &Key, &LoadOptions, F) -> Result<(), Error>;
 
 /// The future of [`Kv::get_or_load`].

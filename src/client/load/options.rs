@@ -29,7 +29,7 @@ macro_rules! load_options {
     ($($kv:ident).+) => {
         /// Sets the expiry of a loaded value, in place of any other.
         pub fn ttl(mut self, expiry: impl Into<Expiry>) -> Self {
-            // A loaded value is a new one, so there is nothing to keep.
+            // A loaded value is new, so `Keep` has no deadline to inherit.
             self.options.expiry = Some(expiry.into()).filter(|&expiry| expiry != Expiry::Keep);
             self
         }
@@ -48,8 +48,8 @@ macro_rules! load_options {
             self
         }
 
-        /// Gives the store's error, where a load would go on without the store. Use it when the source
-        /// cannot bear the traffic that the store keeps from it. In a keyspace, it also gives
+        /// Gives the store's error, rather than load without the store. Use this option if the
+        /// source cannot bear the traffic that the store absorbs. In a keyspace, it also gives
         /// [`Error::Decode`] and [`Error::Encode`].
         pub fn strict(mut self) -> Self {
             self.options.strict = true;
@@ -64,8 +64,8 @@ macro_rules! load_options {
             self
         }
 
-        /// Gives the last loaded value if the load fails or times out, up to `grace` past its deadline.
-        /// The source then gets a second's rest.
+        /// Gives the last loaded value if the load fails or times out, up to `grace` past its
+        /// deadline. The source is then not asked again for a second.
         ///
         /// The store keeps a second copy for this, which no other call sees. A delete ends it, and so
         /// does any write through a `Kv` that uses this option. The layer's `max_ttl` caps it too.

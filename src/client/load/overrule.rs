@@ -1,8 +1,8 @@
 //! How a write ends the records of its keys, and so the loads and the stale values of any instance.
 //!
 //! A write that leaves a value wins over a load by itself, as a load stores only where it found
-//! none. One that removes a value leaves no trace, so it reads the key's record on its way. That
-//! costs it no round trip, unless there is a record.
+//! none. A write that removes a value leaves no trace, so it also reads the key's record. That read
+//! costs no extra round trip, unless there is a record.
 
 use std::time::SystemTime;
 
@@ -69,7 +69,7 @@ impl Kv {
             return self.vet_and_send(request).await;
         };
         if let Op::Clear { prefix } = &request.op {
-            self.send_aside(Op::Clear { prefix: place.under(prefix) }.into()).await?;
+            self.send_internal(Op::Clear { prefix: place.under(prefix) }.into()).await?;
             return self.vet_and_send(request).await;
         }
         let mut written = written_by(&request);
@@ -88,7 +88,7 @@ impl Kv {
         let recorded = written.iter().zip(found).filter(|(_, found)| *found);
         match try_join_all(recorded.map(|(each, _)| self.end_record(place, each))).await {
             Err(error) if is_repeatable => return Err(Error::store(error)),
-            // The caller could never get this answer again.
+            // A retry would not give the same answer, so the failure is only logged.
             Err(error) => tracing::warn!(%error, "a write could not overrule a load"),
             Ok(_) => {}
         }
@@ -96,7 +96,7 @@ impl Kv {
     }
 
     async fn has_record(&self, place: &Place, key: &Key) -> Result<bool, Error> {
-        match self.send_aside(Request::get(place.key_for(key))).await {
+        match self.send_internal(Request::get(place.key_for(key))).await {
             Err(Error::TooLarge { limit: Limit::Key, .. }) => Ok(false),
             found => Ok(found?.into_value()?.is_some()),
         }
@@ -104,7 +104,7 @@ impl Kv {
 
     /// The load may have stored its value just after the write removed the one before.
     async fn end_record(&self, place: &Place, written: &Written) -> Result<(), Error> {
-        let delete = |key| self.send_aside(Op::Delete { key, guard: Guard::Always }.into());
+        let delete = |key| self.send_internal(Op::Delete { key, guard: Guard::Always }.into());
         if delete(place.key_for(&written.key)).await?.into_committed()? && written.is_removed {
             delete(written.key.clone()).await?.into_committed()?;
         }

@@ -23,7 +23,7 @@ pub(super) enum Phase {
     /// The last load has ended.
     Idle = 0,
     Loading = 1,
-    /// The last load failed, and the source gets a rest.
+    /// The last load failed, and the source is not asked again for a moment.
     Failed = 2,
 }
 
@@ -103,12 +103,13 @@ impl Records {
 }
 
 impl Place {
-    /// What the records of the keys that start with `prefix` start with.
+    /// The prefix of the records of all keys that start with `prefix`.
     pub(in crate::client) fn under(&self, prefix: &[u8]) -> Key {
         Key::joined(&self.prefix, prefix)
     }
 
-    /// It has the same hash tag as `key`, so that on a Redis Cluster one `atomic` can write both.
+    /// The record's key has the same hash tag as `key`, so that on a Redis Cluster one `atomic` can
+    /// write both.
     pub(super) fn key_for(&self, key: &Key) -> Key {
         if key.contains(&b'{') || key.len() > MAX_HASH_TAG {
             return self.under(&[key.as_bytes(), b"."].concat());
@@ -118,7 +119,8 @@ impl Place {
 }
 
 impl Kv {
-    /// Whether other instances use the store too. With no answer yet, that has to be assumed.
+    /// Whether other instances use the store too. Until the store has answered, it counts as
+    /// shared.
     pub(super) fn is_shared(&self) -> bool {
         self.records().may_be_shared()
     }
@@ -132,12 +134,12 @@ impl Kv {
         }
         if records.place.get().is_none() {
             let watch = Op::Watch { prefix: Key::default() };
-            let is_shared = match self.send_aside(watch.into()).await {
+            let is_shared = match self.send_internal(watch.into()).await {
                 Err(Error::Unsupported { .. }) => false,
                 answer => matches!(answer?, Response::Changes(_)),
             };
             // On a store that is not shared, only this `Kv` knows that a delete must end a record.
-            // So no other reads it, also after a restart.
+            // So no other `Kv` may read the record, also after a restart.
             let name =
                 if is_shared { "load/".into() } else { format!("load-{:x}/", fastrand::u64(..)) };
             let prefix = Key::joined(RESERVED_PREFIX, name.as_bytes());

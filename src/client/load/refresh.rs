@@ -12,12 +12,13 @@ use crate::{
     sync::{Progress, detach},
 };
 
-/// The pause after a refresh that did not help, and the longest between looks at a shared store.
+/// The pause after a refresh that did not help, and the longest pause between TTL checks on a
+/// shared store.
 const PAUSE: Duration = Duration::from_secs(1);
-/// A key that is forgotten only costs one more look.
+/// How many keys are remembered. A forgotten key only costs one more TTL check.
 const MAX_KEYS: usize = 16_384;
 
-/// Until when a hit on each key starts no look at its remaining time.
+/// For each key, the time until which a hit does not check the TTL.
 #[derive(Default)]
 pub(in crate::client) struct Refreshes(OnceLock<Cache<Key, Instant>>);
 
@@ -60,7 +61,8 @@ impl Kv {
             let Some(Expiry::After(ttl)) = expiry.or(stack.default_expiry) else { return Ok(()) };
             let ttl = stack.max_ttl.map_or(ttl, |max| max.min(ttl));
             let low = Duration::try_from_secs_f64(ttl.as_secs_f64() * (1.0 - share)).unwrap_or(ttl);
-            // A front tier spares a shared store the reads, so it is spared most of the looks too.
+            // A front tier answers most reads, so the TTL checks must not flood the shared store
+            // either.
             let is_shared = kv.record_place().await?.is_some_and(|place| place.is_shared);
             if is_shared {
                 refreshes.pause(&key, PAUSE);
@@ -75,7 +77,7 @@ impl Kv {
                 return Ok(());
             }
             refreshes.pause(&key, PAUSE);
-            // A loader whose hit started this does not wait for it.
+            // A loader whose hit started this refresh does not wait for the refresh.
             if let Err(error) = cycles::run_as(Vec::new(), refresh(low)).await {
                 tracing::warn!(%error, "a refresh failed");
             }

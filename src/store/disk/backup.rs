@@ -17,7 +17,7 @@ use super::{
 };
 use crate::protocol::Error;
 
-/// It blocks.
+/// Copies the store into a new folder. This call blocks.
 pub(super) fn back_up(database: &Database, dir: &Path) -> Result<(), Error> {
     database.tree.ensure_open()?;
     let not_empty = || Error::invalid_setting("a backup needs a folder that is empty or not there");

@@ -49,7 +49,7 @@ impl Change {
         }
     }
 
-    /// Says whether its conditions held and it found something to do.
+    /// Gives whether the change's conditions held and it changed something.
     pub(super) fn apply(
         &self,
         transaction: &mut Transaction<'_>,

@@ -40,7 +40,7 @@ impl Committer {
         Ok(Self { database, engine, head, deferred, released: Vec::new(), reserve })
     }
 
-    /// Commits `changes` together. The failure of one is not that of the others.
+    /// Commits `changes` together. If one change fails, the others are still committed.
     pub(super) fn apply(&mut self, changes: &[Change]) -> Vec<Result<bool, Error>> {
         let added: u64 = changes.iter().map(Change::added_bytes).sum();
         let database = Arc::clone(&self.database);

@@ -65,7 +65,7 @@ pub(super) struct Head {
 }
 
 impl Head {
-    /// That of a new log.
+    /// The head of a new log.
     pub(super) fn fresh() -> Self {
         Self { id: Version::fresh().0, first: 0, next: 0, size: LogSize::default() }
     }

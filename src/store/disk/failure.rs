@@ -13,7 +13,7 @@ pub(super) fn io_error(error: io::Error) -> Error {
     }
 }
 
-/// For a file that the store cannot be without.
+/// The error for a file that the store cannot work without.
 pub(super) fn required_file_error(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::NotFound => Error::damaged("the folder has lost a file of its database"),

@@ -1,4 +1,4 @@
-//! Listing keys, a page at a time. None holds on to tables while its caller is away.
+//! Listing keys, a page at a time. A listing holds no table open between two pages.
 
 use std::sync::Arc;
 

@@ -37,7 +37,7 @@ pub(super) struct Open {
 }
 
 impl Open {
-    /// It blocks.
+    /// Opens the folder. This call blocks.
     pub(super) fn new(dir: &Path, cache: u64) -> Result<Self, Error> {
         let folder = Folder::claim(dir)?;
         opening::establish(&folder)?;

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::protocol::Error;
 
-/// It blocks.
+/// Creates or migrates the database, as the folder needs. This call blocks.
 pub(super) fn establish(folder: &Folder) -> Result<(), Error> {
     let is_old = migration::old_database(folder).try_exists().map_err(io_error)?;
     match folder.format {

@@ -68,8 +68,8 @@ impl Queue {
         Self { incoming, first, in_order, share: 0, paced_until: Instant::now() }
     }
 
-    /// The jobs that can share a commit. A `Clear` or a `Close` is the last. It may be empty, and
-    /// is so at the latest after `patience`.
+    /// The jobs that can share a commit. A `Clear` or a `Close` is the last. If no job comes within
+    /// `patience`, the batch is empty.
     pub(super) fn next_batch(&mut self, patience: Duration) -> Vec<Job> {
         self.receive(match (self.in_order.is_empty(), self.share) {
             (true, _) => patience,

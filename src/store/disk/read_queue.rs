@@ -47,7 +47,8 @@ impl ReadQueue {
         let queue = self.clone();
         let read = move || {
             let result = read();
-            // Before the reply, so that the caller's next read counts on this reader.
+            // The reader counts as free before it replies, so that the caller's next read starts no
+            // new reader.
             queue.0.lock().busy -= 1;
             drop(reply.send(result));
         };
@@ -58,7 +59,7 @@ impl ReadQueue {
         answer.await.map_err(Error::store)?
     }
 
-    /// Says whether the caller has to start a reader.
+    /// Queues a read, and gives whether the caller has to start a reader.
     fn push(&self, read: Read) -> bool {
         let mut state = self.0.lock();
         state.waiting.push_back(read);
@@ -67,7 +68,7 @@ impl ReadQueue {
         wanted
     }
 
-    /// A reader that is given nothing has left.
+    /// Gives the next read. On `None`, the reader no longer counts as running.
     fn pop(&self) -> Option<Read> {
         let leaves_at = Instant::now() + *LINGER;
         loop {

@@ -20,7 +20,7 @@ impl Reserve {
         Self { len: file.metadata().map_or(0, |file| file.len()), file }
     }
 
-    /// How many bytes it lacks.
+    /// How many bytes the reserve lacks.
     pub(super) fn shortfall(&self) -> u64 {
         SIZE.saturating_sub(self.len)
     }
@@ -35,7 +35,7 @@ impl Reserve {
         }
     }
 
-    /// Gives some back to the disk, and says whether there was any.
+    /// Gives some of the reserve back to the disk. `false` if the reserve was empty.
     pub(super) fn draw(&mut self) -> bool {
         let had_some = self.len > 0;
         self.len = self.len.saturating_sub(STEP);

@@ -20,7 +20,7 @@ pub(super) struct Transaction<'a> {
     /// What the batch held for each row that the running attempt has written.
     undo: Vec<(Slice, Option<Option<Slice>>)>,
     pub(super) head: Head,
-    /// Roughly how many bytes of rows it makes useless.
+    /// Roughly how many bytes of rows the transaction replaces or removes.
     pub(super) garbage: u64,
     /// The files that may have lost their last use.
     pub(super) released: Vec<u128>,

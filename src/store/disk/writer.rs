@@ -12,10 +12,10 @@ use tokio::sync::{oneshot, watch};
 use super::{
     change::Change,
     committer::Committer,
-    debris::Debris,
     events::{Log, Unread},
     failure::io_error,
     files::blocking,
+    orphans::Orphans,
     queue::{Job, Queue, Reply},
     rows,
 };
@@ -23,10 +23,10 @@ use crate::protocol::{Error, Key, LogOp, LogReply};
 
 /// How many keys one commit of a `Clear` removes.
 const CLEAR_SLICE: usize = 4096;
-/// How often it looks whether a purge is due.
+/// How often the writer checks whether a purge is due.
 const TICK: Duration = Duration::from_secs(1);
 
-/// Each call queues its job at once. That is done whether or not the future is awaited.
+/// Each call queues its job at once. The job runs whether or not the future is awaited.
 #[derive(Clone)]
 pub(super) struct Writer {
     jobs: mpsc::Sender<Job>,
@@ -39,8 +39,8 @@ impl Writer {
         let (jobs, queue) = mpsc::channel();
         let (report, closed) = watch::channel(None);
         let work = move || {
-            let debris = Debris::new(Arc::clone(&committer.database));
-            let mut worker = Worker { committer, log, debris };
+            let orphans = Orphans::new(Arc::clone(&committer.database));
+            let mut worker = Worker { committer, log, orphans };
             worker.serve(Queue::new(queue));
             report.send_replace(Some(worker.close()));
         };
@@ -101,16 +101,16 @@ async fn answer<T: Send + 'static>(
 struct Worker {
     committer: Committer,
     log: Log,
-    debris: Debris,
+    orphans: Orphans,
 }
 
 impl Worker {
     fn serve(&mut self, mut queue: Queue) {
         let mut next_tick = Instant::now() + TICK;
         loop {
-            let patience = if self.debris.remove_some_leftovers() {
+            let patience = if self.orphans.remove_some_leftovers() {
                 Duration::ZERO
-            } else if self.committer.engine.has_garbage() || self.debris.is_waiting() {
+            } else if self.committer.engine.has_garbage() || self.orphans.is_waiting() {
                 TICK
             } else {
                 Duration::MAX
@@ -184,11 +184,11 @@ impl Worker {
     }
 
     fn remove_released(&mut self) {
-        self.debris.remove_unused(self.committer.released.drain(..));
+        self.orphans.remove_unused(self.committer.released.drain(..));
     }
 
     fn close(mut self) -> Result<(), Error> {
-        // Without these rows, some events only go out again.
+        // If these rows are lost, the only effect is that some events are delivered again.
         let _ = self.committer.save_deferred();
         let Committer { database, engine, .. } = self.committer;
         database.hot.clear();

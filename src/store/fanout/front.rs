@@ -1,4 +1,4 @@
-//! The short way to a hit in the first target, with no task and no lock.
+//! The fast path for a hit in the first target, with no task and no lock.
 
 use std::{
     future::{Ready, ready},
@@ -20,8 +20,8 @@ use crate::{
 pub(super) type Answer =
     Either<Ready<Result<Response, Error>>, BoxFuture<'static, Result<Response, Error>>>;
 
-/// One clone's handle on the first target. It is kept only after a call that succeeded at once, as
-/// any other may leave it holding a permit.
+/// One clone's handle on the first target. It is kept only after a call that succeeded at once,
+/// since any other call may leave it holding a permit.
 pub(super) struct Front {
     pub(super) branches: Arc<Branches>,
     service: TtlService<BoxStore>,

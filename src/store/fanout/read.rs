@@ -71,7 +71,8 @@ impl Branches {
     ) -> Result<Response, Error> {
         let answer = self.authority().forward(&request).await?;
         if let (Response::Missing, Some(key)) = (&answer, request.op.key()) {
-            // Each drops an expired copy, which it would serve again if the clock stepped back.
+            // Each follower drops an expired copy, which it would serve again if the clock stepped
+            // back.
             let extensions = request.extensions.clone().without_expiry();
             let has = || Op::Has { key: key.clone() };
             join_all(self.followers().iter().map(|each| each.send(has(), &extensions))).await;

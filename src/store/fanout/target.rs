@@ -24,6 +24,6 @@ pub(super) struct Locks {
     pub(super) keys: KeyLocks,
     /// Held for writing by `Clear`, and for reading while a value is copied between targets.
     pub(super) clearing: RwLock<()>,
-    /// When stale copies were last dropped in the background. Locked while that runs.
+    /// When stale copies were last dropped in the background. Locked during that work.
     pub(super) last_catch_up: Arc<Mutex<Option<Instant>>>,
 }

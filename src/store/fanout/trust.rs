@@ -12,7 +12,7 @@ pub(super) const MAX_LAG: Duration = Duration::from_secs(1);
 
 const ALWAYS: u64 = u64::MAX;
 
-/// It starts with none, as the authority has yet to say whether others write it.
+/// The followers start untrusted, since the authority has yet to say whether it is shared.
 pub(super) struct Trust {
     start: Instant,
     /// In milliseconds from `start`.
@@ -30,7 +30,7 @@ impl Trust {
         until == ALWAYS || self.millis_at(Instant::now()) < until
     }
 
-    /// Whether it rests on reports, which then come for this fanout's own writes too.
+    /// Whether the trust depends on reports. If so, this fanout's own writes are reported too.
     pub(super) fn rests_on_reports(&self) -> bool {
         self.until.load(Ordering::Acquire) != ALWAYS && self.holds()
     }

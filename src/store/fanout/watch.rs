@@ -52,7 +52,8 @@ impl Branches {
         }));
     }
 
-    /// Starts to watch, and gives that a moment, so that the first requests can use the followers.
+    /// Starts to watch, and waits a moment for the first report, so that the first requests can use
+    /// the followers.
     pub(super) async fn start_watching(self: &Arc<Self>) {
         if self.followers().is_empty() {
             return;
@@ -137,7 +138,8 @@ impl Branches {
     }
 }
 
-/// Holds no strong reference while it waits, so it ends at the first report after the fanout has.
+/// Holds no strong reference while it waits, so it ends at the first report after the fanout is
+/// dropped.
 async fn follow_changes(branches: &Weak<Branches>, mut changes: Changes) {
     // `None` until the first report.
     let mut reported = None;

@@ -231,7 +231,7 @@ impl<S: Store> Encoded<S> {
         Err(Error::Busy)
     }
 
-    /// Reads the key of `write` from the store that has the last word, and renews nothing.
+    /// Reads the key of `write` past any front tier, and renews nothing.
     async fn read_stored(&mut self, kind: Kind, write: &Request) -> Result<Option<Value>, Error> {
         let key = write.op.key().cloned().unwrap_or_default();
         let mut extensions = write.extensions.clone().without_expiry();

@@ -35,9 +35,9 @@ use crate::protocol::{
 /// against the limits on keys and tags, and one that no longer fits gives [`Error::TooLarge`].
 /// Closing a service closes the store.
 ///
-/// A store has one event log. On an indexed store each prefix gets its own events alone, and the log
-/// has the largest retention and capacity that any of them has asked for. A native store keeps the
-/// last settings that it was given, so give all its services the same.
+/// A store has one event log. On an indexed store each prefix gets its own events alone, and the
+/// log has the largest retention and capacity that any of them has asked for. A native store keeps
+/// the last settings that it was given, so give all its services the same settings.
 #[derive(Clone, Debug)]
 pub struct PrefixLayer {
     prefix: Key,
@@ -88,7 +88,8 @@ impl<S: Store> Prefixed<S> {
                 capabilities.reserved_key_len += prefix.len() as u64;
                 return Ok(capabilities.into());
             }
-            // Narrowed to this prefix, the settings would end the events of every other.
+            // Settings that were narrowed to this prefix would turn off the events of every other
+            // prefix.
             Op::StartEvents(settings) if settings.only.is_none() => {
                 Request { op: Op::StartEvents(settings), extensions }
             }

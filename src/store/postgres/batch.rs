@@ -1,5 +1,5 @@
-//! Lets concurrent callers share a call. A lone caller waits for nobody: a batch is whatever has
-//! queued up while the calls before it were under way.
+//! Lets concurrent callers share a call. A lone caller never waits for others: a batch is whatever
+//! has queued up while the calls before it were under way.
 
 use std::{collections::VecDeque, sync::Arc};
 

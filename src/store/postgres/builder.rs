@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{database::Database, pool::Pool, schema, service::Postgres, target::Target};
 use crate::protocol::Error;
 
-/// No timer needs more, and sums of such times cannot overflow.
+/// The cap on each duration, so that their sums cannot overflow.
 const LONGEST: Duration = Duration::from_secs(365 * 86_400);
 
 /// The settings of a [`Postgres`] store.
@@ -87,7 +87,8 @@ impl PostgresBuilder {
         self
     }
 
-    /// The SQL that creates the schema and all that is in it, for an app whose role may not.
+    /// The SQL that creates the schema and all that is in it, for an app whose role may not create
+    /// them.
     ///
     /// ```
     /// let sql = tower_ttl::store::Postgres::builder().schema("sessions").setup_sql()?;

@@ -13,7 +13,7 @@ use crate::protocol::{
     LogStatus, Logged, Page, Timestamp, Trim,
 };
 
-/// So that neither a page nor a trim keeps a connection, or the log's row, for long.
+/// Bounds a page and a trim, so that neither holds a connection or the log's row for long.
 const MAX_PAGE_BYTES: u64 = 4 << 20;
 const MAX_TRIM_EVENTS: u64 = 1024;
 

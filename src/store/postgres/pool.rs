@@ -98,7 +98,7 @@ impl Pool {
         let idle = mem::take(&mut *self.idle.lock());
         for Connection { client, socket } in idle {
             drop(client);
-            // One poll sends the goodbye.
+            // One poll sends the `Terminate` message.
             socket.now_or_never();
         }
     }
@@ -121,7 +121,7 @@ impl Checkout<'_> {
         match &result {
             Ok(_) => self.pool.idle.lock().push(self.connection),
             Err(Failure::Undone(_)) => {}
-            // The other connections have most likely met the same fate.
+            // The other connections are most likely broken too.
             Err(Failure::Disconnected(_) | Failure::TimedOut) => self.pool.idle.lock().clear(),
         }
         result

@@ -30,7 +30,7 @@ const OBJECTS: &str = concat!(
 /// Instances that start together take turns. The number spells "towerttl".
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(x'746f77657274746c'::bigint)";
 
-/// It reads the catalogs themselves, which needs no right to the schema.
+/// This query reads the catalogs directly, which needs no right to the schema.
 const LOOK: &str = "SELECT current_setting('server_version_num')::integer,
     EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = $1),
     EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = $1 AND tablename = 'ttl_format')";

@@ -1,4 +1,5 @@
-//! What each case works with. Time is counted in ticks, and no case cuts it closer than four.
+//! What each case works with. Time is counted in ticks, and every case leaves a margin of four
+//! ticks or more.
 
 use std::time::{Duration, SystemTime};
 
@@ -56,7 +57,7 @@ impl Claims {
     }
 }
 
-/// Finds out a store that claims a clock of its own, and leaves some decision to the layer's.
+/// Exposes a store that claims a clock of its own, but leaves a decision to the layer's clock.
 struct HourAhead(Time);
 
 impl Clock for HourAhead {

@@ -40,7 +40,7 @@ pub(super) async fn commit(
 fn build_commit(draft: &Draft, log: &EventLog) -> Commit {
     let mut commit = Commit::new(draft.now);
     for slot in &draft.slots {
-        // Upkeep of one key depends on no other, so a sweep checks only what it removes.
+        // Reclaiming one key depends on no other key, so a sweep checks only what it removes.
         if !draft.is_callers_write && slot.change.is_none() {
             continue;
         }

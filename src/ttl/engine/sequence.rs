@@ -14,8 +14,8 @@ pub(super) struct Content {
     pub(super) value: Value,
 }
 
-/// What a step must find in the store. It becomes the guard that the store gets, which has nothing to
-/// do with the caller's: that one was checked when the draft was made.
+/// What a step must find in the store. It becomes the guard that the store gets. The caller's own
+/// guard was checked when the draft was made.
 #[derive(Clone)]
 pub(super) enum Expected {
     Anything,
@@ -30,8 +30,8 @@ pub(super) struct Step {
     pub(super) before: Expected,
     /// What to store, or `None` to delete.
     pub(super) after: Option<Content>,
-    /// Whether it stays if a later step fails. The destination of a move does, since the step that
-    /// removes the source may have taken effect.
+    /// Whether this step's write stays if a later step fails. The destination of a move does, since
+    /// the step that removes the source may have taken effect.
     pub(super) stays_on_error: bool,
 }
 

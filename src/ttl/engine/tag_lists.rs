@@ -1,8 +1,9 @@
 //! The tag index of a plain store that has none of its own. `docs/formats.md` describes it.
 //!
-//! The keys that carry a tag are listed in a few entries of the store itself, so the index holds across
-//! restarts and instances. A key joins its list before its entry is written and leaves it afterwards,
-//! so a failure can leave a key too many, which `tagged` weeds out, but never one too few.
+//! The keys that carry a tag are listed in a few entries of the store itself, so the index holds
+//! across restarts and instances. A key joins its list before its entry is written and leaves it
+//! afterwards, so a failure can leave an extra key on a list, but never leave a key out. `tagged`
+//! skips the extra keys.
 //!
 //! Another service may tag a key again while this one takes it off its list. So a key leaves in two
 //! [edits](Edit), with a look at its entry between them, and a writer joins once more after its write.

@@ -16,7 +16,7 @@ pub(super) struct Buffered {
     pub(super) trailers: Option<HeaderMap>,
 }
 
-/// Each holds the body, which gives all that it would have given if nothing had read it.
+/// Each variant holds the whole body, as if nothing had read it.
 pub(super) enum Unbuffered {
     TooLarge(Body),
     Failed(Body),

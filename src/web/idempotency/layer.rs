@@ -50,8 +50,8 @@ use crate::{client::Kv, web::caller::NameCaller};
 pub struct IdempotencyLayer(Arc<Settings>);
 
 impl IdempotencyLayer {
-    /// `caller` says whose a request is. Each caller has keys of its own, so nobody gets another's
-    /// response. All the layers on one store share a caller's keys.
+    /// `caller` names the caller of a request. Each caller has keys of its own, so nobody gets
+    /// another's response. All the layers on one store share a caller's keys.
     pub fn new(kv: Kv, caller: impl Fn(&Parts) -> Option<String> + Send + Sync + 'static) -> Self {
         Self(Arc::new(Settings::new(kv, NameCaller::new(caller))))
     }
@@ -100,7 +100,8 @@ impl IdempotencyLayer {
     }
 
     /// Runs the handler again for a key whose outcome is unknown. Choose it only if the handler can
-    /// find out what an earlier run did, and is safe beside one that has only lost its heartbeat.
+    /// find out what an earlier run did, and can run beside an earlier run that has only lost its
+    /// heartbeat.
     #[must_use]
     pub fn rerun_unknown(mut self) -> Self {
         Arc::make_mut(&mut self.0).rerun_unknown = true;

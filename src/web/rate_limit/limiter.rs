@@ -25,9 +25,9 @@ use crate::{
 
 /// The folder of the counters, with the version of their format.
 const COUNTERS: &str = "rate-limit/1";
-/// A caller that is pushed out of this many costs one more store call.
+/// How many exhausted callers are remembered. A forgotten caller costs one more store call.
 const MAX_EXHAUSTED: usize = 100_000;
-/// A new counter may be this much short of its window before a `max_ttl` is taken for the cause.
+/// If a new counter's TTL is shorter than its window by more than this, a `max_ttl` has cut it.
 const TOLERANCE: Duration = Duration::from_secs(1);
 
 const NO_PEER: &str = "the rate limit does not know the peer's address: serve the app with \

@@ -15,7 +15,8 @@ use crate::protocol::{Error, Key, Timestamp};
 const READS_IN_FLIGHT: usize = 64;
 
 impl KvSessionStore {
-    /// The live sessions of `user`, the most recently saved first. It costs what it finds.
+    /// The live sessions of `user`, the most recently saved first. The cost grows only with that
+    /// user's sessions.
     ///
     /// ```
     /// # async fn page(store: tower_ttl::web::KvSessionStore) -> Result<(), tower_ttl::Error> {
@@ -33,8 +34,9 @@ impl KvSessionStore {
         self.sessions_tagged(&tag).await
     }
 
-    /// Ends every session of `user`, on all instances, and gives how many there were. It costs what it
-    /// finds. No request in flight brings one back, whether it saves or calls `cycle_id`.
+    /// Ends every session of `user`, on all instances, and gives how many there were. The cost
+    /// grows only with that user's sessions. No request in flight brings one back, whether it saves
+    /// or calls `cycle_id`.
     ///
     /// That includes the request that calls this. To keep its user logged in, as after a change of
     /// password, start a new session:

@@ -81,7 +81,7 @@ impl Journal {
         }
     }
 
-    /// Call it once the tables hold every commit.
+    /// Empties the journal. Call it once the tables hold every commit.
     pub(super) fn clear(&mut self) -> Result<(), Error> {
         (self.end, self.torn) = (0, self.allocated > 0 || self.torn);
         self.remove_torn_end().map_err(io_error)

@@ -32,7 +32,7 @@ use crate::protocol::Error;
 const JOURNAL_LIMIT: u64 = 4 << 20;
 /// From this many unmerged flushes on, writes wait for the compactor.
 const SLOW_AT_UNMERGED: usize = 24;
-/// lsm-tree counts them in one byte.
+/// The most unmerged flushes. lsm-tree counts them in one byte.
 const MAX_UNMERGED: usize = 240;
 /// A purge is due once a third of the bytes are garbage, and at least this many.
 const MIN_GARBAGE: u64 = 64 << 10;
@@ -49,7 +49,7 @@ pub(super) struct Engine {
 }
 
 impl Engine {
-    /// Makes an empty one in `dir`, which must not exist.
+    /// Makes an empty engine in `dir`, which must not exist.
     pub(super) fn create(dir: &Path) -> Result<(), Error> {
         create_private_dir(dir)?;
         Tree::open(dir, 0)?;

@@ -24,12 +24,12 @@ pub(super) struct Tables {
     /// Shared by the jobs that are writing tables.
     writing: RwLock<()>,
     /// The first table that a failed job may have left behind.
-    first_debris: Mutex<Option<u64>>,
+    first_orphan: Mutex<Option<u64>>,
 }
 
 impl Tables {
     pub(super) fn new(tree: Tree, dir: PathBuf) -> Self {
-        Self { tree: Arc::new(tree), dir, writing: RwLock::new(()), first_debris: Mutex::new(None) }
+        Self { tree: Arc::new(tree), dir, writing: RwLock::new(()), first_orphan: Mutex::new(None) }
     }
 
     pub(super) fn flush(&self) -> Result<(), Error> {
@@ -84,19 +84,19 @@ impl Tables {
         let first = lsm.next_table_id();
         let written = job(&lsm).map_err(tree_error);
         if written.is_err() {
-            let mut debris = self.first_debris.lock();
-            *debris = Some(debris.map_or(first, |earlier| earlier.min(first)));
+            let mut orphan = self.first_orphan.lock();
+            *orphan = Some(orphan.map_or(first, |earlier| earlier.min(first)));
         }
         drop(writing);
-        self.remove_debris(&lsm);
+        self.remove_orphans(&lsm);
         written
     }
 
     /// lsm-tree leaves the tables of a failed job until it is next opened, which would keep a full
     /// disk full. While another job runs, this is left to that job.
-    fn remove_debris(&self, lsm: &AnyTree) {
+    fn remove_orphans(&self, lsm: &AnyTree) {
         let Some(_alone) = self.writing.try_write() else { return };
-        let Some(first) = self.first_debris.lock().take() else { return };
+        let Some(first) = self.first_orphan.lock().take() else { return };
         let set = lsm.current_version();
         // A job can fail after its manifest has come into force.
         if current_manifest(&self.dir).is_ok_and(|(number, _)| number == set.id()) {

@@ -14,7 +14,7 @@ use crate::{
     store::disk::{committer::Committer, engine::Tree, rows},
 };
 
-/// Leases wait for a commit to go with, up to this many.
+/// Up to this many leases wait to be written with the next commit.
 const MAX_DEFERRED: usize = 1024;
 
 pub(in crate::store::disk) struct Log {
@@ -32,7 +32,7 @@ impl Log {
             tree.scan(rows::SPARED, |all| all.map(|row| Ok(rows::number(&row?.0))).collect())?;
         let mut settings =
             tree.get(rows::LOG_SETTINGS)?.and_then(|row| LogSettings::from_bytes(&row));
-        // Stored settings turn events on, which only a group has use for after a restart.
+        // Stored settings turn events on. After a restart, only a group needs them to stay on.
         if groups.is_empty() && settings.take().is_some() {
             committer.deferred.insert(rows::LOG_SETTINGS.into(), None);
         }

@@ -1,6 +1,6 @@
 //! Turning a folder of format 1 into one of format 2.
 //!
-//! The old database is only read. It stays the truth until `FORMAT` says otherwise, so a migration
+//! The old database is only read. It stays in force until `FORMAT` says otherwise, so a migration
 //! that was interrupted starts over. The files of streams stay as they are.
 
 mod entries;

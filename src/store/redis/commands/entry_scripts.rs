@@ -1,4 +1,5 @@
-//! Runs a script on entries, and again after clearing what the script cannot deal with alone.
+//! Runs a script on entries. If an envelope or a move is in the way, it resolves that and runs the
+//! script again.
 
 use std::{mem, ops::Range, time::Duration};
 

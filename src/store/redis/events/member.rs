@@ -100,7 +100,8 @@ impl Member {
             let (commands, group) = (Arc::downgrade(commands), self.group.clone());
             let ack = move || ack(commands.clone(), bucket, group.clone(), position);
             if event.is_err() {
-                // No repeat would go better. If this fails, the loss is reported again.
+                // A repeat could not deliver the value either. If the acknowledgement fails, the
+                // loss is reported again.
                 drop(ack().await);
             }
             batch.push(event.map(|event| event.leased(attempt, ack)));

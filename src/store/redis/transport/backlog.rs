@@ -33,7 +33,7 @@ impl Backlog {
         self.bytes.load(SeqCst) >= LIMIT
     }
 
-    /// Waits for as long as the server gets on with its work. A waiter has no place in a line, so one
+    /// Waits for room, as long as the server makes progress. Waiters are not queued, so a waiter
     /// that is polled late holds up no other.
     pub(super) async fn room(&self) -> Result<(), Failure> {
         loop {

@@ -1,4 +1,5 @@
-//! Removing the stream files that nothing uses. When in doubt, a file stays for the next run.
+//! Removing the stream files that nothing uses. A file whose use cannot be checked stays for the
+//! next run.
 
 use std::{
     fs,
@@ -10,7 +11,7 @@ use super::{database::Database, rows};
 /// How many files from earlier runs are looked at between two commits.
 const SLICE: usize = 256;
 
-pub(super) struct Debris {
+pub(super) struct Orphans {
     database: Arc<Database>,
     /// The files from earlier runs that are still to be looked at.
     leftovers: Box<dyn Iterator<Item = u128>>,
@@ -18,7 +19,7 @@ pub(super) struct Debris {
     waiting: Vec<u128>,
 }
 
-impl Debris {
+impl Orphans {
     pub(super) fn new(database: Arc<Database>) -> Self {
         let leftovers = Box::new(database.folder.earlier_streams().fuse());
         Self { database, leftovers, waiting: Vec::new() }

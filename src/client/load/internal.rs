@@ -12,16 +12,16 @@ use crate::{
 };
 
 impl Kv {
-    /// Sends a request that overrules no load, that no copy answers, and that the metrics leave
-    /// out, since a load counts as one read.
-    pub(super) async fn send_aside(&self, mut request: Request) -> Result<Response, Error> {
+    /// Sends one of a load's own requests. The request overrules no load and skips the front tiers.
+    /// The metrics leave it out, since a load counts as one read.
+    pub(super) async fn send_internal(&self, mut request: Request) -> Result<Response, Error> {
         request.extensions.mark_observed();
         request.extensions.bypass_copies();
         self.vet_and_send(request).await
     }
 
-    pub(super) async fn read_aside(&self, key: &Key) -> Result<Option<Bytes>, Error> {
-        let found = self.send_aside(Request::get(key)).await?.into_value()?;
+    pub(super) async fn read_internal(&self, key: &Key) -> Result<Option<Bytes>, Error> {
+        let found = self.send_internal(Request::get(key)).await?.into_value()?;
         self.breaker().record(&Ok(()));
         match found {
             Some(value) => value.read().await.map(Some),
@@ -30,14 +30,15 @@ impl Kv {
     }
 
     pub(super) async fn remaining(&self, key: &Key) -> Result<Option<Remaining>, Error> {
-        match self.send_aside(Op::Ttl { key: key.clone() }.into()).await? {
+        match self.send_internal(Op::Ttl { key: key.clone() }.into()).await? {
             Response::Remaining(remaining) => Ok(Some(remaining)),
             Response::Missing => Ok(None),
             other => Err(other.unexpected()),
         }
     }
 
-    /// By how much the time that `key` has left exceeds `low`, if it is live and it does.
+    /// By how much the remaining time of `key` exceeds `low`. `None` if it does not, or if the key
+    /// is missing.
     pub(super) async fn left_above(
         &self,
         key: &Key,
@@ -56,7 +57,7 @@ impl Kv {
     #[cold]
     fn still_fails(&self, key: &Key) -> bool {
         let (kv, key) = (self.clone(), key.clone());
-        self.breaker().probe(async move { kv.breaker().record(&kv.read_aside(&key).await) });
+        self.breaker().probe(async move { kv.breaker().record(&kv.read_internal(&key).await) });
         // A store that answers at once has closed the breaker by now.
         let open = self.breaker().is_open();
         Counter::LoadStoreSkips.add(open.into());
