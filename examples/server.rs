@@ -68,17 +68,7 @@ async fn main() {
 }
 
 async fn run(Options { listen, store }: Options) -> Result<(), BoxError> {
-    let (app, kv) = match store.split_once(':') {
-        None if store == "memory" => app(store::Memory::new()),
-        #[cfg(feature = "disk")]
-        Some(("disk", dir)) if !dir.is_empty() => app(store::Disk::open(dir).await?),
-        #[cfg(feature = "redis")]
-        Some(("redis" | "rediss", _)) => app(store::Redis::connect(&store).await?),
-        #[cfg(feature = "postgres")]
-        Some(("postgres" | "postgresql", _)) => app(store::Postgres::connect(&store).await?),
-        _ => Err("--store takes `memory`, `disk:DIR` (with `--features disk`), `redis://HOST` \
-                  (with `--features redis`) or `postgres://USER@HOST/DB` (with `--features postgres`)")?,
-    };
+    let (app, kv) = app(store::open(store).await?);
     let listener = TcpListener::bind(listen).await?;
     println!("listening on http://{}", listener.local_addr()?);
     tokio::select! {

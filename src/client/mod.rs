@@ -8,6 +8,7 @@ mod dispatch;
 mod get;
 mod get_many;
 mod groups;
+mod health;
 mod increment;
 pub(crate) mod json;
 mod keys;

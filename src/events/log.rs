@@ -10,12 +10,15 @@ use std::{
 
 use parking_lot::{Mutex, RwLock};
 use slab::Slab;
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
 
 use super::memory::MemoryLog;
 use crate::protocol::{
-    BoxStore, Error, Expired, Key, LogOp, LogReply, LogSettings, LogStatus, Logged, NewEvent, Op,
-    Response, SharedClock, Timestamp, Value, send,
+    BoxStore, Error, Expired, GroupInfo, Key, LogOp, LogReply, LogSettings, LogStatus, Logged,
+    NewEvent, Op, Response, SharedClock, Timestamp, Value, send,
 };
 
 /// How often a reader looks for events that other services have logged, and for leases that have
@@ -123,6 +126,17 @@ impl EventLog {
         self.closed.send_modify(|_| {});
     }
 
+    /// On a clock that follows tokio's time, idle readers look too seldom to see a lease end.
+    pub(super) fn wake_readers_after(self: &Arc<Self>, lease: Duration) {
+        if self.clock.follows_tokio() {
+            let log = Arc::downgrade(self);
+            tokio::spawn(async move {
+                sleep(lease).await;
+                log.upgrade().iter().for_each(|log| log.wake_readers());
+            });
+        }
+    }
+
     /// Ends each subscription, once it has had what it can still read.
     pub(crate) fn close(&self) {
         if let Place::Store(store) = &self.place {
@@ -132,7 +146,11 @@ impl EventLog {
     }
 
     pub(super) fn signal(&self) -> Signal {
-        Signal(self.closed.subscribe())
+        Signal {
+            closed: self.closed.subscribe(),
+            clock: self.clock.clone(),
+            changed: Instant::now(),
+        }
     }
 
     pub(super) async fn call(&self, op: LogOp) -> Result<LogReply, Error> {
@@ -148,17 +166,33 @@ impl EventLog {
 }
 
 /// Tells a reader when to look at the log again.
-pub(super) struct Signal(watch::Receiver<bool>);
+pub(super) struct Signal {
+    closed: watch::Receiver<bool>,
+    clock: SharedClock,
+    /// When the log was last known to have changed.
+    changed: Instant,
+}
 
 impl Signal {
     /// Call it before each look at the log, so that [`wait`](Self::wait) misses nothing.
     pub(super) fn is_closed(&mut self) -> bool {
-        *self.0.borrow_and_update()
+        *self.closed.borrow_and_update()
     }
 
     pub(super) async fn wait(&mut self) {
-        let _ = timeout(POLL, self.0.changed()).await;
+        let pause = self.clock.idle_pause(POLL, self.changed.elapsed());
+        if timeout(pause, self.closed.changed()).await.is_ok() {
+            self.changed = Instant::now();
+        }
     }
+}
+
+pub(super) fn groups_in(status: &LogStatus) -> Vec<GroupInfo> {
+    let groups = status.groups.iter().filter_map(|group| {
+        let unseen = status.next.saturating_sub(group.position.max(status.first));
+        GroupInfo::from_group_key(&group.group, unseen + group.leases)
+    });
+    groups.collect()
 }
 
 pub(super) fn expired(log_id: u64, logged: Logged) -> Expired {
@@ -176,6 +210,6 @@ pub(super) async fn after_failure(error: Error) -> Option<Vec<Result<Expired, Er
     if matches!(error, Error::Closed) {
         return None;
     }
-    tokio::time::sleep(POLL).await;
+    sleep(POLL).await;
     Some(if matches!(error, Error::Unavailable(_)) { Vec::new() } else { vec![Err(error)] })
 }

@@ -1,6 +1,6 @@
 //! The member of a group.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream};
 
@@ -78,7 +78,7 @@ impl Member {
             now: self.log.clock.now(),
             lease_millis: self.lease_millis,
         };
-        let leased = match self.log.call(LogOp::Lease(request)).await? {
+        let leased = match self.log.call(LogOp::Lease(request.clone())).await? {
             LogReply::Leased(leased) => leased,
             LogReply::NoSuchGroup => {
                 self.log.call(LogOp::Join { group: self.group.clone() }).await?;
@@ -88,6 +88,9 @@ impl Member {
         };
         if repeat {
             self.pacing.looked_for_repeat(leased.event.is_some());
+        }
+        if let Some((_, attempt)) = &leased.event {
+            self.log.wake_readers_after(Duration::from_millis(request.hold_millis(*attempt)));
         }
         let lost = (leased.lost > 0).then(|| Err(events_lost(Some(leased.lost))));
         let event = leased.event.map(|(logged, attempt)| Ok(self.event(logged, attempt)));

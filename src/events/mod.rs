@@ -11,6 +11,7 @@ mod trim;
 
 use std::sync::Arc;
 
+use self::log::groups_in;
 pub(crate) use self::{log::EventLog, trim::Trimmer};
 pub use self::{memory::MemoryLog, pacing::RepeatPacing};
 use crate::protocol::{Error, Expirations, GroupInfo, Key, LogOp, LogReply, Subscription};
@@ -27,12 +28,8 @@ pub(crate) async fn subscribe(
 
 /// The groups that subscribe to `prefix`, or to a part of it.
 pub(crate) async fn groups(log: &EventLog, prefix: &Key) -> Result<Vec<GroupInfo>, Error> {
-    let status = log.status().await?;
-    let groups = status.groups.iter().filter_map(|group| {
-        let unseen = status.next.saturating_sub(group.position.max(status.first));
-        GroupInfo::from_group_key(&group.group, unseen + group.leases)
-    });
-    Ok(groups.filter(|group| group.prefix.starts_with(prefix)).collect())
+    let groups = groups_in(&log.status().await?);
+    Ok(groups.into_iter().filter(|group| group.prefix.starts_with(prefix)).collect())
 }
 
 /// Removes the group that `subscription` would join, and gives whether it existed.

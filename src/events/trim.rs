@@ -1,23 +1,28 @@
 //! Which events leave the log, and when.
 
-use super::log::{EventLog, misfit};
-use crate::protocol::{Error, LogOp, LogReply, LogSettings, LogSize, Timestamp, Trim};
+use super::log::{EventLog, groups_in, misfit};
+use crate::{
+    protocol::{Error, LogOp, LogReply, LogSettings, LogSize, Timestamp, Trim},
+    telemetry::BacklogGauges,
+};
 
 /// How long a log in memory keeps an event that nobody needs. It is short, since an expired value
 /// should leave memory.
 const MEMORY_LINGER_MILLIS: u64 = 500;
 const UNLIMITED: LogSize = LogSize { events: u64::MAX, bytes: u64::MAX };
 
-/// Trims a log, about once a second.
+/// Trims a log, about once a second, and notes the backlogs of its groups.
 #[derive(Default)]
 pub(crate) struct Trimmer {
     /// By how many bytes the needed events were over the bound after the last trim.
     last_excess: u64,
+    gauges: BacklogGauges,
 }
 
 impl Trimmer {
     pub(crate) async fn trim(&mut self, log: &EventLog) -> Result<(), Error> {
         let status = log.status().await?;
+        self.gauges.set(groups_in(&status));
         let Some(settings) = status.settings.filter(|_| status.size.events > 0) else {
             return Ok(());
         };

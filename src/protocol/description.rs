@@ -138,6 +138,8 @@ impl Op {
             Self::Groups { .. } => D::new(Kind::Groups),
             Self::DeleteGroup(_) => D::new(Kind::DeleteGroup),
             Self::Watch { .. } => D::new(Kind::Watch),
+            Self::Ping => D::new(Kind::Ping),
+            Self::Stats => D::new(Kind::Stats),
             Self::Close => D::new(Kind::Close),
             Self::Hello(_) => D::new(Kind::Hello),
             Self::DeleteDue(_) => D::new(Kind::DeleteDue),

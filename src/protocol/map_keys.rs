@@ -108,7 +108,12 @@ impl Op {
                 }
                 LogOp::Status | LogOp::Trim(_) => {}
             },
-            Self::Sweep | Self::Close | Self::Hello(_) | Self::Due { now: _ } => {}
+            Self::Sweep
+            | Self::Ping
+            | Self::Stats
+            | Self::Close
+            | Self::Hello(_)
+            | Self::Due { now: _ } => {}
         }
         self
     }
@@ -188,6 +193,7 @@ impl Response {
             | Self::Remaining(_)
             | Self::Count(_)
             | Self::Swept(_)
+            | Self::Stats(_)
             | Self::Capabilities(_)
             | Self::Done
             | Self::Unsupported => self,

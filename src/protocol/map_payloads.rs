@@ -79,6 +79,8 @@ impl Op {
             | Self::Clear { .. }
             | Self::Watch { .. }
             | Self::Sweep
+            | Self::Ping
+            | Self::Stats
             | Self::StartEvents(_)
             | Self::Subscribe(_)
             | Self::Close
@@ -166,6 +168,7 @@ impl Response {
             | Self::Count(_)
             | Self::Groups(_)
             | Self::Swept(_)
+            | Self::Stats(_)
             | Self::Capabilities(_)
             | Self::Changes(_)
             | Self::Done

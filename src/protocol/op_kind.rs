@@ -44,6 +44,8 @@ kinds! {
     Groups = "groups",
     DeleteGroup = "delete_group",
     Watch = "watch",
+    Ping = "ping",
+    Stats = "stats",
     Close = "close",
     Hello = "hello",
     DeleteDue = "delete_due",

@@ -73,6 +73,11 @@ pub enum Op {
     /// a store that other processes may write. Any other answers `Unsupported`. For a
     /// [shared](super::Capabilities::shared) store that does too, the layer says that it cannot report.
     Watch { prefix: Key },
+    /// Checks that the store can serve: `Done`. A store that answers `Unsupported` is sent a `Get`
+    /// instead, so only one with several servers needs this.
+    Ping,
+    /// Asks what the store knows of its size without a scan: `Stats`.
+    Stats,
     /// Ends background work and lets go of resources: `Done`.
     Close,
     /// Asks what the store can do: `Capabilities`. A service asks once.
@@ -124,6 +129,8 @@ impl Op {
             Self::Groups { prefix } => Self::Groups { prefix: prefix.clone() },
             Self::DeleteGroup(subscription) => Self::DeleteGroup(subscription.clone()),
             Self::Watch { prefix } => Self::Watch { prefix: prefix.clone() },
+            Self::Ping => Self::Ping,
+            Self::Stats => Self::Stats,
             Self::Close => Self::Close,
             Self::Hello(hello) => Self::Hello(hello.clone()),
             Self::DeleteDue(due) => Self::DeleteDue(due.clone()),

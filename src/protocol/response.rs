@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 
 use super::{
     Capabilities, Changes, Count, Error, Expirations, GroupInfo, Key, LogReply, Outcomes, Snapshot,
-    Value,
+    Stats, Value,
 };
 use crate::time::{Remaining, Timestamp};
 
@@ -45,6 +45,8 @@ pub enum Response {
     Changes(Changes),
     /// The groups of subscribers.
     Groups(Vec<GroupInfo>),
+    /// What the store knows of its size.
+    Stats(Box<Stats>),
     /// What the store can do.
     Capabilities(Box<Capabilities>),
     /// What an indexed store holds under some keys.
@@ -137,6 +139,15 @@ impl Response {
         }
     }
 
+    /// Reads the answer to a `Stats`. A store that does not know the question has no figures.
+    pub(crate) fn read_stats(answer: Result<Self, Error>) -> Result<Stats, Error> {
+        match answer {
+            Ok(Self::Stats(stats)) => Ok(*stats),
+            Ok(Self::Unsupported) | Err(Error::Unsupported { .. }) => Ok(Stats::default()),
+            other => Err(other?.unexpected()),
+        }
+    }
+
     /// Reads the answer to a `Hello`. A store that does not know the question claims nothing.
     pub(crate) fn read_capabilities(answer: Result<Self, Error>) -> Result<Capabilities, Error> {
         match answer {
@@ -159,6 +170,12 @@ impl Response {
 impl From<Capabilities> for Response {
     fn from(capabilities: Capabilities) -> Self {
         Self::Capabilities(Box::new(capabilities))
+    }
+}
+
+impl From<Stats> for Response {
+    fn from(stats: Stats) -> Self {
+        Self::Stats(Box::new(stats))
     }
 }
 

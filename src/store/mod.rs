@@ -3,28 +3,34 @@
 //! The manual [compares the stores](crate::manual::stores), and shows how to
 //! [write your own](crate::manual::writing_a_store).
 
+mod any;
 #[cfg(feature = "disk")]
 mod disk;
 mod fanout;
 mod layers;
 mod memory;
+mod open;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "redis")]
 mod redis;
+#[cfg(any(feature = "postgres-tls", feature = "redis-tls"))]
+mod tls;
 
+pub use any::AnyStore;
 #[cfg(feature = "disk")]
 pub use disk::Disk;
 pub use fanout::Fanout;
 pub use layers::{Codec, CodecLayer, Encoded, PrefixLayer, Prefixed};
 pub use memory::{Memory, WhenFull};
+pub use open::open;
 #[cfg(feature = "postgres")]
 pub use postgres::{Postgres, PostgresBuilder};
 
 pub use crate::events::{MemoryLog, RepeatPacing};
 
 #[cfg(feature = "redis")]
-pub use self::redis::{Notifications, Redis, RedisBuilder};
+pub use self::redis::{Notifications, Redis, RedisBuilder, RedisCredentials};
 
 #[cfg(all(any(test, fuzzing), feature = "disk"))]
 pub(crate) use self::disk::fuzz::check as fuzz_disk;

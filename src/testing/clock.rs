@@ -9,6 +9,8 @@ use crate::{Clock, protocol::Timestamp};
 
 /// A clock that moves only when it is told to. Its clones share one time.
 ///
+/// Redis and Postgres keep their own time, and ignore this clock.
+///
 /// ```
 /// use std::time::{Duration, SystemTime};
 /// use tower::Layer;

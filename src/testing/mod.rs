@@ -3,6 +3,8 @@
 mod clock;
 pub mod conformance;
 mod faulty;
+mod tokio_clock;
 
 pub use clock::ManualClock;
 pub use faulty::{Fault, Faulty};
+pub use tokio_clock::TokioClock;

@@ -1,4 +1,8 @@
-use std::{fmt, sync::Arc, time::SystemTime};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 #[cfg(target_os = "linux")]
 use rustix::time::{ClockId, clock_gettime};
@@ -9,6 +13,14 @@ use super::Timestamp;
 pub trait Clock: Send + Sync + 'static {
     /// The wall-clock time. It may jump either way.
     fn now(&self) -> SystemTime;
+
+    /// Whether this clock moves exactly as tokio's time does, and never jumps.
+    ///
+    /// An idle service then sleeps until its next deadline. On any other clock, it has to look at the
+    /// time several times a second.
+    fn follows_tokio(&self) -> bool {
+        false
+    }
 }
 
 impl<F: Fn() -> SystemTime + Send + Sync + 'static> Clock for F {
@@ -39,6 +51,24 @@ impl SharedClock {
             None => system_now(),
             Some(clock) => clock.now().into(),
         }
+    }
+
+    /// The time, not rounded to a millisecond.
+    pub fn precise_now(&self) -> SystemTime {
+        self.0.as_ref().map_or_else(SystemTime::now, |clock| clock.now())
+    }
+
+    pub(crate) fn follows_tokio(&self) -> bool {
+        self.0.as_ref().is_some_and(|clock| clock.follows_tokio())
+    }
+
+    /// The pause between two looks for work, when none has come for the time `idle`.
+    ///
+    /// Paused time stops at every timer, so a month of ticks would take minutes. On a clock that
+    /// follows it, the pause grows with the idle time.
+    pub(crate) fn idle_pause(&self, tick: Duration, idle: Duration) -> Duration {
+        const DAY: Duration = Duration::from_secs(86_400);
+        if self.follows_tokio() { (idle / 4).min(DAY).max(tick) } else { tick }
     }
 
     /// A time that is on the same side of `deadline` as the exact one, and cheaper to get.

@@ -12,6 +12,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
 use tokio::{
     runtime::Handle,
+    sync::Notify,
     task::AbortHandle,
     time::{Instant, sleep, timeout},
 };
@@ -36,16 +37,33 @@ const TRIM_EVERY: Duration = Duration::from_secs(1);
 /// Owns the task.
 #[derive(Default)]
 pub(super) struct BackgroundTask {
-    /// Stays set if the store needs no task. Cleared if the task's runtime shuts down.
-    running: Arc<AtomicBool>,
+    state: Arc<TaskState>,
     closed: AtomicBool,
     task: Mutex<Option<AbortHandle>>,
+}
+
+#[derive(Default)]
+struct TaskState {
+    /// While this is cleared, a request calls [`BackgroundTask::start`]. It stays set if the store
+    /// needs no task, and is cleared if the task's runtime shuts down.
+    running: AtomicBool,
+    /// Set if the task has cleared `running` itself, to be told of the next request.
+    awaits_request: AtomicBool,
+    requested: Notify,
+}
+
+impl TaskState {
+    /// Costs the requests nothing, since each one reads `running` anyway.
+    fn ask_for_next_request(&self) {
+        self.awaits_request.store(true, Ordering::SeqCst);
+        self.running.store(false, Ordering::SeqCst);
+    }
 }
 
 impl BackgroundTask {
     #[inline]
     pub(super) fn is_running(&self) -> bool {
-        self.running.load(Ordering::Relaxed)
+        self.state.running.load(Ordering::Relaxed)
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -57,16 +75,20 @@ impl BackgroundTask {
     pub(super) fn start(&self, startup: &Arc<Startup>) {
         let Ok(runtime) = Handle::try_current() else { return };
         let mut task = self.task.lock();
-        if !self.is_closed() && !self.running.swap(true, Ordering::Relaxed) {
-            let (startup, running) = (Arc::downgrade(startup), Running(Some(self.running.clone())));
-            *task = Some(runtime.spawn(run(startup, running)).abort_handle());
+        if self.is_closed() || self.state.running.swap(true, Ordering::SeqCst) {
+            return;
         }
+        if self.state.awaits_request.swap(false, Ordering::SeqCst) {
+            return self.state.requested.notify_one();
+        }
+        let (startup, running) = (Arc::downgrade(startup), Running(Some(self.state.clone())));
+        *task = Some(runtime.spawn(run(startup, running)).abort_handle());
     }
 
     pub(super) fn close(&self) {
         let mut task = self.task.lock();
         self.closed.store(true, Ordering::Relaxed);
-        self.running.store(false, Ordering::Relaxed);
+        self.state.running.store(false, Ordering::Relaxed);
         if let Some(task) = task.take() {
             task.abort();
         }
@@ -74,12 +96,13 @@ impl BackgroundTask {
 }
 
 /// Tells the service when its task is cut off, so that the next request starts another.
-struct Running(Option<Arc<AtomicBool>>);
+struct Running(Option<Arc<TaskState>>);
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if let Some(running) = &self.0 {
-            running.store(false, Ordering::Relaxed);
+        if let Some(state) = &self.0 {
+            state.awaits_request.store(false, Ordering::SeqCst);
+            state.running.store(false, Ordering::SeqCst);
         }
     }
 }
@@ -87,7 +110,7 @@ impl Drop for Running {
 /// It holds the service's parts only while it works, so that dropping the service frees the store at once.
 async fn run(startup: Weak<Startup>, mut running: Running) {
     let delays = ExponentialBuilder::new().with_min_delay(TICK).with_max_delay(MAX_BACKOFF);
-    let mut backoff = None;
+    let (mut backoff, mut last_request) = (None, Instant::now());
     let mut upkeep =
         Upkeep { mode: Mode::Startup, trimmer: Trimmer::default(), trimmed: Instant::now() };
     while let Some(startup) = startup.upgrade() {
@@ -95,6 +118,9 @@ async fn run(startup: Weak<Startup>, mut running: Running) {
         let parts = parts.unwrap_or(Err(Error::Timeout)).cloned();
         drop(startup);
         let wake = parts.as_ref().ok().map(|parts| Arc::clone(&parts.wake_background));
+        // On a clock that follows tokio's time, the task sleeps until a deadline or a request.
+        let sleeper = parts.as_ref().ok().filter(|parts| parts.engine.layer.clock.follows_tokio());
+        let sleeper = sleeper.cloned().zip(running.0.clone());
         let worked = match parts {
             // A native store reclaims its own entries, so no task should follow this one.
             Ok(parts) if parts.engine.capabilities.enforces_expiry() => {
@@ -120,6 +146,17 @@ async fn run(startup: Weak<Startup>, mut running: Running) {
                 backoff.next().unwrap_or(MAX_BACKOFF)
             }
         };
+        if let Some((parts, state)) = sleeper {
+            state.ask_for_next_request();
+            let limit = parts.engine.layer.clock.idle_pause(pause, last_request.elapsed());
+            let until_due = catch_panic(parts.sweeper.time_until_due(limit)).await.unwrap_or(limit);
+            drop(parts);
+            sleep(pause).await;
+            if timeout(until_due.saturating_sub(pause), state.requested.notified()).await.is_ok() {
+                last_request = Instant::now();
+            }
+            continue;
+        }
         match wake {
             Some(wake) => drop(timeout(pause, wake.notified()).await),
             None => sleep(pause).await,

@@ -103,6 +103,16 @@ pub(super) fn serve<S: Store>(
         watch @ Op::Watch { .. } => {
             return cancellable(changes(without_permit(parts, store), watch, extensions));
         }
+        Op::Ping | Op::Stats if parts.engine.capabilities.enforces_expiry() => {
+            return Ok(store.answer(Ok(Response::Unsupported)));
+        }
+        question @ (Op::Ping | Op::Stats) => {
+            let parts = without_permit(parts, store);
+            return cancellable(async move {
+                let answer = listing::ask(&parts, question, &extensions).await?;
+                Ok(answer.unwrap_or(Response::Unsupported))
+            });
+        }
         Op::Sweep => {
             let parts = without_permit(parts, store);
             let sweep =

@@ -44,6 +44,10 @@ impl TtlLayer {
     }
 
     /// Takes the time from `clock` rather than from the system.
+    ///
+    /// Redis and Postgres keep their own time, and so does a `TtlLayer` further down. They ignore
+    /// `clock`, and the service logs a warning. With the feature `testing`, it prints that warning if
+    /// no `tracing` subscriber would get it.
     #[must_use]
     pub fn clock(self, clock: impl Clock) -> Self {
         self.shared_clock(SharedClock::new(clock))

@@ -17,6 +17,7 @@ use super::{engine::Engine, layer::TtlLayer, sweeper::Sweeper};
 use crate::{
     protocol::{BoxStore, Error, Hello, Kind, LogSettings, Op, OpKind, Response, Start, handshake},
     sync::catch_panic,
+    telemetry,
 };
 
 /// A handshake that has had no answer for this long is left to those who wait for it, and the next
@@ -78,6 +79,10 @@ impl Startup {
         let hello = Hello { clock: Some(self.layer.clock.clone()) };
         let capabilities = handshake(store.clone(), hello).await?;
         let engine = Arc::new(Engine::new(store, self.layer.clone(), capabilities));
+        telemetry::describe();
+        if ignores_custom_clock(&engine) {
+            warn_of_ignored_clock();
+        }
         let parts = Parts {
             sweeper: Sweeper::new(Arc::clone(&engine)),
             engine,
@@ -93,6 +98,22 @@ impl Startup {
         self.parts.get_or_init(|| Arc::new(parts));
         Ok(())
     }
+}
+
+fn ignores_custom_clock(engine: &Engine) -> bool {
+    let store_has_custom_clock =
+        engine.capabilities.clock.as_ref().is_some_and(|it| !it.is_system());
+    !engine.layer.clock.is_system() && !engine.uses_layers_clock() && !store_has_custom_clock
+}
+
+fn warn_of_ignored_clock() {
+    const WARNING: &str = "the store keeps its own time, so the clock given to `TtlLayer::clock` \
+                           makes no entry expire: to move the time in a test, use `Memory` or `Disk`";
+    // Most tests have no subscriber, and the output of a failed test is where its author looks.
+    if cfg!(feature = "testing") && !tracing::event_enabled!(tracing::Level::WARN) {
+        eprintln!("tower-ttl: {WARNING}");
+    }
+    tracing::warn!("{WARNING}");
 }
 
 impl Startup {

@@ -13,6 +13,7 @@ mod fanout_coherence;
 mod fanout_failures;
 mod fanout_reads;
 mod fanout_writes;
+mod health;
 mod indexed;
 mod keyspace_settings;
 mod keyspace_updates;
@@ -26,6 +27,7 @@ mod loading_shared;
 mod memory;
 mod model;
 mod native_stores;
+mod opening;
 mod polling;
 mod prefixes;
 mod pressure;
@@ -43,6 +45,7 @@ mod sweeps;
 mod tag_formats;
 mod tag_lists;
 mod time_rules;
+mod tokio_clock;
 mod untyped_expiries;
 mod wrong_stores;
 
@@ -56,3 +59,6 @@ mod layers;
 #[path = "../../examples/tiny_store.rs"]
 #[allow(dead_code, unreachable_pub)]
 mod tiny_store;
+
+#[path = "../support/paused_time.rs"]
+mod paused_time;

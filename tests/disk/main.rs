@@ -21,6 +21,9 @@ mod log;
 mod migration;
 mod model;
 mod opening;
+mod operating;
+#[path = "../support/paused_time.rs"]
+mod paused_time;
 mod pressure;
 mod requests;
 mod restarts;

@@ -10,6 +10,7 @@ mod eventually;
 mod format;
 mod listings;
 mod model;
+mod operating;
 mod outages;
 #[path = "../support/redis/proxy.rs"]
 #[allow(dead_code, reason = "the Redis tests use the rest")]

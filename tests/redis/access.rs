@@ -50,10 +50,24 @@ async fn the_documented_user_is_confined_to_the_prefix() {
 }
 
 #[tokio::test]
+async fn a_user_who_cannot_run_the_scripts_is_told_the_rights_at_once() {
+    for right in ["+@scripting", "+time", "~ttl:*", "~ttl#ttl:*"] {
+        let server = Server::start(&[]);
+        add_documented_user(&server, |command| command.replace(&format!(" {right}"), ""));
+        let error = Redis::connect(&url(&server, &format!("app:{SECRET}"))).await.unwrap_err();
+        assert!(
+            matches!(&error, Error::InvalidSetting { what } if what.contains(right)),
+            "{error}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_refusal_does_not_name_the_key() {
     let server = Server::start(&[]);
-    add_documented_user(&server, |command| command.replace("~ttl:* ", ""));
+    add_documented_user(&server, str::to_owned);
     let kv = connect(&url(&server, &format!("app:{SECRET}"))).await;
+    server.run(("ACL", "SETUSER", "app", "resetkeys", "~ttl#ttl:*"));
     assert_discreet(&kv.get(SECRET).await.unwrap_err());
     assert_discreet(&kv.take(SECRET).await.unwrap_err());
 }

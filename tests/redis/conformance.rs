@@ -17,16 +17,27 @@ pub(crate) struct Stores {
     builder: RedisBuilder,
     url: String,
     count: Cell<u32>,
+    prefix: &'static str,
 }
 
 impl Stores {
     pub(crate) fn new(builder: RedisBuilder, url: String) -> Self {
-        Self { builder, url, count: Cell::new(0) }
+        Self { builder, url, count: Cell::new(0), prefix: "" }
+    }
+
+    /// Starts each prefix with `prefix`.
+    pub(crate) fn under(self, prefix: &'static str) -> Self {
+        Self { prefix, ..self }
     }
 
     async fn fresh(&self) -> Redis {
         let number = self.count.replace(self.count.get() + 1);
-        self.builder.clone().prefix(format!("case{number}:")).connect(&self.url).await.unwrap()
+        self.builder
+            .clone()
+            .prefix(format!("{}case{number}:", self.prefix))
+            .connect(&self.url)
+            .await
+            .unwrap()
     }
 
     pub(crate) async fn conform(&self) {

@@ -6,6 +6,7 @@ mod backpressure;
 mod callers;
 mod conformance;
 mod counters;
+mod credentials;
 mod event_costs;
 mod events;
 mod events_across_instances;
@@ -14,6 +15,7 @@ mod get_many;
 mod groups;
 #[path = "../support/tiers.rs"]
 mod instance;
+mod keepalive;
 #[path = "../support/layers.rs"]
 mod layers;
 mod leases;
@@ -21,6 +23,7 @@ mod loading;
 mod model;
 mod native;
 mod notifications;
+mod operating;
 mod other_programs;
 mod outages;
 mod prefixes;

@@ -1,4 +1,4 @@
-//! Servers that would give wrong answers: replicas, and those that evict keys.
+//! Servers that would give wrong answers, or on which writes would fail.
 
 use std::time::Duration;
 
@@ -6,8 +6,9 @@ use tokio::time::sleep;
 use tower_ttl::{Error, store::Redis};
 
 use crate::{
+    conformance::Stores,
     rig::{connect_with, start},
-    support::Server,
+    support::{Cluster, Proxy, Server},
 };
 
 const EVICTING: [&str; 4] = ["--maxmemory", "64mb", "--maxmemory-policy", "volatile-lru"];
@@ -69,4 +70,29 @@ async fn a_server_that_cannot_evict_or_will_not_say_is_accepted() {
         let server = Server::start(args);
         Redis::connect(&server.url()).await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_server_without_scripts_or_their_first_line_is_refused() {
+    let (server, without) = (Server::start(&[]), Server::start(&["--rename-command", "EVAL", ""]));
+    let proxy = Proxy::start(&server).await;
+    // Lua then reads the line as code, as on a server that does not know it.
+    proxy.replace("#!lua", "# lua");
+    for url in [proxy.url(), without.url()] {
+        let error = Redis::connect(&url).await.unwrap_err();
+        assert!(
+            matches!(&error, Error::InvalidSetting { what } if what.contains("#!lua")),
+            "{error}"
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sharded_database_behind_one_address_needs_a_hash_tag_in_the_prefix() {
+    let cluster = Cluster::start(1);
+    let proxy = Proxy::start(&cluster.primaries[0]).await;
+    proxy.replace("$4\r\nmode\r\n$7\r\ncluster", "$4\r\nmode\r\n$10\r\nstandalone");
+    let error = Redis::connect(&proxy.url()).await.unwrap_err();
+    assert!(matches!(&error, Error::InvalidSetting { what } if what.contains("{app}:")), "{error}");
+    Stores::new(Redis::builder(), proxy.url()).under("{app}:").conform().await;
 }

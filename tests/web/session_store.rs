@@ -20,12 +20,13 @@ use tower_ttl::{
 use crate::rig::{Checked, clocked, secs};
 
 const FIXTURE: &str = include_str!("../fixtures/session-1.json");
+const FIXTURE_NANOS: Duration = Duration::from_nanos(123_456_789);
 
-/// A store at the time when the fixture was written, and the fixture's record.
+/// A store at the time when the fixture was written, and a record like the fixture's.
 fn rig() -> (KvSessionStore, Kv, ManualClock, Record) {
     let (kv, clock) = clocked(Memory::new());
     clock.set(UNIX_EPOCH + secs(1_800_000_000));
-    let expiry_date = (clock.now() + Duration::new(3600, 123_456_789)).into();
+    let expiry_date = (clock.now() + secs(3600)).into();
     let record = Record { id: Id(1), data: [("user".into(), "ada".into())].into(), expiry_date };
     (KvSessionStore::new(kv.clone()), kv, clock, record)
 }
@@ -38,6 +39,10 @@ fn key(record: &Record) -> String {
 async fn format_1_is_written_and_read_as_in_the_fixture() -> Checked {
     let (store, kv, _, mut record) = rig();
     let store = store.max_age(secs(7200));
+    // Once the store has read the date, it knows that date to be on the layer's clock.
+    record.expiry_date += FIXTURE_NANOS;
+    kv.set(key(&record), FIXTURE).await?;
+    assert_eq!(store.load(&record.id).await?.as_ref(), Some(&record));
     store.create(&mut record).await?;
     assert_eq!(kv.require(key(&record)).await?, FIXTURE);
     assert_eq!(store.load(&record.id).await?, Some(record));
@@ -128,7 +133,7 @@ async fn an_expired_record_is_not_loaded_even_if_its_key_lives() -> Checked {
     clock.advance(secs(3600));
     assert!(store.load(&record.id).await?.is_some());
     assert_eq!(store.clone().max_age(secs(3600)).load(&record.id).await?, None);
-    clock.set(record.expiry_date.into());
+    clock.advance(FIXTURE_NANOS);
     assert_eq!(store.load(&record.id).await?, None);
     Ok(())
 }

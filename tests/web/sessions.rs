@@ -7,7 +7,7 @@ use std::{
 
 use axum::routing::post;
 use tokio::sync::Barrier;
-use tower_sessions::{Session, session::Id};
+use tower_sessions::{Expiry, Session, session::Id};
 use tower_ttl::{
     Kv,
     store::{Disk, Memory},
@@ -42,16 +42,40 @@ async fn a_login_lasts_until_the_logout_and_leaves_nothing() {
 #[tokio::test]
 async fn only_an_active_session_outlives_the_idle_time() {
     let (kv, clock) = clocked(Memory::new());
+    // The layer's clock is far from the system's, which tower-sessions reads.
+    clock.set(SystemTime::now() + 1000 * IDLE);
     let active = logged_in(routes(), kv, 10 * IDLE).await;
     let idle = active.with_empty_jar();
     idle.text("POST /login/bob").await;
-    // tower-sessions takes each deadline from the system clock, so that has to move a little.
-    let first_deadline = SystemTime::now() + IDLE;
-    tokio::time::sleep(Duration::from_millis(20)).await;
-    active.text("GET /me").await;
-    clock.set(first_deadline + Duration::from_millis(1));
-    assert_eq!(active.text("GET /me").await, "ada");
+    for _ in 0..6 {
+        clock.advance(IDLE * 2 / 3);
+        assert_eq!(active.text("GET /me").await, "ada");
+    }
     assert_eq!(idle.status("GET /me").await, 401);
+    clock.advance(IDLE);
+    assert_eq!(active.status("GET /me").await, 401);
+}
+
+#[tokio::test]
+async fn a_fixed_date_from_either_clock_does_not_slide_as_its_session_is_saved() -> Checked {
+    let (kv, clock) = clocked(Memory::new());
+    for from_layers_clock in [false, true] {
+        let date = if from_layers_clock { clock.now() } else { SystemTime::now() } + IDLE;
+        let request = |cookie| {
+            let store = Arc::new(KvSessionStore::new(kv.clone()));
+            Session::new(cookie, store, Some(Expiry::AtDateTime(date.into())))
+        };
+        let login = request(None);
+        login.insert("user", "ada").await?;
+        login.save().await?;
+        for is_live in [true, false] {
+            clock.advance(IDLE * 2 / 3);
+            let session = request(login.id());
+            assert_eq!(session.get_value("user").await?.is_some(), is_live);
+            session.save().await?;
+        }
+    }
+    Ok(())
 }
 
 #[tokio::test]

@@ -9,9 +9,9 @@ use tokio::{runtime::Builder, time::sleep};
 use tower::{Layer, ServiceExt};
 use tower_ttl::{
     Error, Events, Kv, Response, TtlLayer,
-    protocol::{Change, Changes, Op},
+    protocol::{BoxStore, Change, Changes, Op},
     store::{Fanout, Memory},
-    testing::{Faulty, ManualClock},
+    testing::{Faulty, ManualClock, TokioClock},
 };
 use tracing_subscriber::fmt::format::FmtSpan;
 
@@ -34,7 +34,7 @@ impl io::Write for ThreadLog {
 
 struct Seen {
     log: String,
-    /// A counter's value, or the largest sample of a histogram.
+    /// A counter's or a gauge's value, or the largest sample of a histogram.
     metrics: BTreeMap<String, f64>,
 }
 
@@ -63,11 +63,12 @@ fn watch(work: impl Future<Output = Checked>) -> Seen {
     let snapshot = recorder.snapshotter().snapshot().into_vec();
     let log = String::from_utf8(LOG.take()).unwrap();
     assert!(!format!("{log} {snapshot:?}").contains("secret"), "{log} {snapshot:?}");
-    let metrics = snapshot.into_iter().map(|(key, _, _, value)| {
+    let metrics = snapshot.into_iter().map(|(key, unit, description, value)| {
+        assert!(unit.is_some() && description.is_some(), "{key:?} is not described");
         let figure = match value {
             DebugValue::Counter(count) => count as f64,
             DebugValue::Histogram(samples) => samples.into_iter().max().unwrap().0,
-            other => panic!("{other:?}"),
+            DebugValue::Gauge(level) => level.0,
         };
         (key.key().name().to_owned(), figure)
     });
@@ -199,6 +200,43 @@ fn lost_events_are_counted() {
         Ok(())
     });
     assert_eq!(seen.metric("lost_events_total"), 6.0);
+}
+
+#[test]
+fn a_gauge_follows_the_backlog_of_a_group_until_that_is_deleted() {
+    for (acknowledged, is_deleted, backlog) in [(0, false, 3.0), (2, false, 1.0), (0, true, 0.0)] {
+        let seen = watch(async {
+            let layer = TtlLayer::new(secs(1)).clock(TokioClock::new());
+            let kv = Kv::new(layer.events(Events::on_startup()).layer(Memory::new()));
+            let mut member = kv.expirations().group("workers").await?;
+            for key in 0..3 {
+                kv.set(format!("secret {key}"), "secret").await?;
+            }
+            sleep(secs(5)).await;
+            for _ in 0..acknowledged {
+                member.next().await.unwrap()?.ack().await?;
+            }
+            assert!(!is_deleted || kv.delete_group("workers").await?);
+            sleep(secs(5)).await;
+            Ok(())
+        });
+        assert_eq!(seen.metrics["tower_ttl_group_backlog"], backlog);
+    }
+}
+
+#[test]
+fn a_custom_clock_that_the_store_ignores_is_reported() {
+    let warnings = |store: BoxStore| {
+        let seen = watch(async { Ok(clocked(store).0.ping().await?) });
+        assert_eq!(seen.metric("misses_total"), 0.0);
+        seen.lines_with("keeps its own time")
+    };
+    let own_time = || TtlLayer::new(secs(1)).layer(Memory::new());
+    let front = || Fanout::new().target("front", Memory::new());
+    assert_eq!(warnings(BoxStore::new(own_time())), 1);
+    assert_eq!(warnings(BoxStore::new(front().target("back", own_time()))), 1);
+    assert_eq!(warnings(BoxStore::new(Memory::new())), 0);
+    assert_eq!(warnings(BoxStore::new(front().target("back", Memory::new()))), 0);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::{
     record::Record,
     rows,
 };
-use crate::protocol::{Error, Key};
+use crate::protocol::{Error, Key, Stats};
 
 pub(super) struct Database {
     pub(super) folder: Folder,
@@ -27,6 +27,12 @@ impl Database {
         let engine = Engine::open(&folder.data(), cache / 2)?;
         let (tree, hot) = (Arc::clone(engine.tree()), Hot::new(cache / 6));
         Ok((Self { folder, tree, hot, due: DueIndex::default(), backups: 0.into() }, engine))
+    }
+
+    /// It blocks. Counting the entries, or the bytes of the streams' files, would take a scan.
+    pub(super) fn stats(&self) -> Result<Stats, Error> {
+        let free_bytes = fs4::available_space(&self.folder.dir).ok();
+        Ok(Stats { bytes: Some(self.tree.size()?), free_bytes, ..Stats::default() })
     }
 
     /// It blocks.

@@ -150,6 +150,10 @@ impl Service<Request> for Disk {
             Op::Tagged { tag } => now(Ok(Response::Keys(listings::tagged(&open.database, &tag)))),
             Op::Due { now: time } => now(Ok(Response::Keys(listings::due(&open.database, time)))),
             Op::Log(op) => open.log(op),
+            Op::Stats => {
+                let database = Arc::clone(&open.database);
+                blocking(move || database.stats().map(Response::from)).boxed()
+            }
             Op::Close => open.writer.close().map_ok(|()| Response::Done).boxed(),
             Op::Hello(_) => now(Ok(capabilities().into())),
             _ => now(Ok(Response::Unsupported)),

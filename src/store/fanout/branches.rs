@@ -20,8 +20,8 @@ use super::{
 };
 use crate::{
     protocol::{
-        Error, Expiry, Key, Op, Outcome, Outcomes, Request, Response, SharedClock, TargetOutcome,
-        get_each, send,
+        Error, Expiry, Key, Op, Outcome, Outcomes, Request, Response, SharedClock, Stats,
+        TargetOutcome, get_each, send,
     },
     sync::{Progress, detach},
     ttl::{TtlLayer, TtlService},
@@ -131,7 +131,9 @@ impl Branches {
                 detach(progress.clone(), self.clear(prefix.clone(), request, progress)).boxed()
             }
             Op::Sweep | Op::Close => self.maintain(request).boxed(),
-            Op::Tagged { .. }
+            Op::Stats => self.stats(request).boxed(),
+            Op::Ping
+            | Op::Tagged { .. }
             | Op::Groups { .. }
             | Op::DeleteGroup(_)
             | Op::Read { .. }
@@ -156,6 +158,16 @@ impl Branches {
                 (_, answer) => answer,
             })
         })
+    }
+
+    /// A follower that fails has no figures. Only the authority's failure is an error.
+    async fn stats(self: Arc<Self>, request: Request) -> Result<Response, Error> {
+        let answers = join_all(self.all.iter().map(|branch| branch.forward(&request))).await;
+        let figures = Vec::from_iter(answers.into_iter().map(Response::read_stats));
+        let authority = figures[self.authority().index].clone()?;
+        let named = self.all.iter().zip(figures);
+        let targets = named.map(|(branch, it)| (Arc::clone(&branch.name), it.unwrap_or_default()));
+        Ok(Stats { targets: targets.collect(), ..authority }.into())
     }
 
     /// Names each target's result. Any failure gives [`Error::Partial`].

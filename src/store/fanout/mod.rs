@@ -146,6 +146,7 @@ impl Fanout {
         let mut ours = Capabilities::complete();
         if let Some(clock) = &hello.clock {
             let branches = self.branches(clock.clone());
+            ours.clock = Some(clock.clone());
             return async move {
                 branches.start_watching().await;
                 ours.context = Some(StoreContext::new(branches));

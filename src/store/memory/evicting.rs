@@ -46,6 +46,10 @@ impl Evicting {
         self.cache.read().capacity()
     }
 
+    pub(super) fn used(&self) -> u64 {
+        self.cache.read().weight()
+    }
+
     pub(super) fn len(&self) -> usize {
         self.cache.read().len()
     }

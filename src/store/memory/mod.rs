@@ -20,7 +20,7 @@ use tower_service::Service;
 use self::{compact::compact, entry::deadline, evicting::Evicting, table::Table};
 use crate::protocol::{
     ByteStream, Capabilities, Error, Guard, Key, Kind, Listed, Listing, Op, Outcomes, Request,
-    Response, Timestamp, Value,
+    Response, Stats, Timestamp, Value,
 };
 
 /// A store in this process's memory. Its clones share their entries.
@@ -147,6 +147,15 @@ impl Memory {
         }
     }
 
+    fn stats(&self) -> Stats {
+        let bytes = match &*self.0 {
+            Entries::Table(table) => table.used(),
+            Entries::Evicting(cache) => Some(cache.used()),
+        };
+        let free_bytes = self.bound().zip(bytes).map(|(bound, used)| bound.saturating_sub(used));
+        Stats { entries: Some(self.len() as u64), bytes, free_bytes, ..Stats::default() }
+    }
+
     fn capabilities(&self) -> Capabilities {
         let mut ours = Capabilities::new(Kind::Plain);
         (ours.guards, ours.streams, ours.tags, ours.hints.bulk_delete) = (true, true, true, true);
@@ -176,6 +185,7 @@ impl Memory {
                 Response::written(true)
             }
             Op::Hello(_) => self.capabilities().into(),
+            Op::Stats => self.stats().into(),
             Op::Close => Response::Done,
             _ => Response::Unsupported,
         }

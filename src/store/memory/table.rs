@@ -64,6 +64,10 @@ impl Table {
         self.bound
     }
 
+    pub(super) fn used(&self) -> Option<u64> {
+        self.bound.map(|_| self.used.load(Ordering::Relaxed))
+    }
+
     pub(super) fn len(&self) -> usize {
         self.shards.iter().map(|shard| shard.read().slots.len()).sum()
     }

@@ -35,7 +35,7 @@ pub(super) enum Flush {
     Later,
 }
 
-/// A call of the function `ttl_<name>`.
+/// One statement. Most are a call of a function `ttl_<name>`.
 pub(super) struct Call<'a> {
     database: &'a Database,
     sql: String,
@@ -46,13 +46,13 @@ pub(super) struct Call<'a> {
 impl Database {
     pub(super) fn call<'a>(&'a self, name: &str, arguments: &[&'a dyn Argument]) -> Call<'a> {
         let places = Vec::from_iter((1..=arguments.len()).map(|place| format!("${place}")));
+        let sql = format!("SELECT * FROM {}.ttl_{name}({})", self.schema, places.join(","));
+        self.statement(sql, arguments)
+    }
+
+    pub(super) fn statement<'a>(&'a self, sql: String, arguments: &[&'a dyn Argument]) -> Call<'a> {
         let typed = arguments.iter().map(|&each| (each.as_sql(), each.sql_type()));
-        Call {
-            database: self,
-            sql: format!("SELECT * FROM {}.ttl_{name}({})", self.schema, places.join(",")),
-            arguments: typed.collect(),
-            limit: self.pool.timeout,
-        }
+        Call { database: self, sql, arguments: typed.collect(), limit: self.pool.timeout }
     }
 
     pub(super) fn grace_millis(&self) -> i64 {
@@ -164,6 +164,7 @@ arguments! {
     BOOL: bool;
     INT4: i32;
     INT8: i64;
+    TEXT: String;
     BYTEA: &[u8], Vec<u8>;
     BOOL_ARRAY: Vec<bool>;
     INT4_ARRAY: Vec<i32>;

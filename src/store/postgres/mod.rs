@@ -26,6 +26,7 @@ mod pool;
 mod read;
 mod schema;
 mod service;
+mod stats;
 mod streams;
 mod target;
 #[cfg(feature = "postgres-tls")]

@@ -14,7 +14,9 @@ use super::{
     bare,
     database::{Database, runtime},
     entries::Entries,
-    listings, log, streams,
+    listings, log,
+    stats::stats,
+    streams,
 };
 use crate::{
     protocol::{Capabilities, Error, Kind, Op, Request, Response},
@@ -92,6 +94,9 @@ impl Parts {
             Op::Log(op) => {
                 let answer = |database: Arc<_>| async move { log::answer(&database, *op).await };
                 database.detached(answer).await?.into()
+            }
+            Op::Stats => {
+                database.detached(|database| async move { stats(&database).await }).await?.into()
             }
             Op::Close => {
                 self.reclaimer.stop();

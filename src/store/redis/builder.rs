@@ -1,61 +1,29 @@
-//! Settings, and connecting.
+//! The settings of a store.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, time::Duration};
 
-use super::{
-    checks,
-    commands::Commands,
-    layout::Layout,
-    service::Redis,
-    transport::{ConnectionConfig, Node, Router, Topology},
-};
-use crate::{protocol::Error, sync::Supervisor};
+use tower::BoxError;
 
-impl Redis {
-    /// Connects to one server, with the default settings.
-    ///
-    /// `url` is `redis://[[user]:password@]host[:port][/database]`, or `rediss://…` with the
-    /// feature `redis-tls`.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::InvalidSetting`] for a bad URL or password, and for a server that is too old, is a
-    /// replica, or [evicts keys](RedisBuilder::allow_eviction). [`Error::Unavailable`] if the server
-    /// cannot be reached.
-    pub async fn connect(url: &str) -> Result<Self, Error> {
-        Self::builder().connect(url).await
-    }
+#[cfg(feature = "redis-tls")]
+use super::transport::TlsSettings;
+use super::transport::{CredentialSource, RedisCredentials};
 
-    /// Connects to a Redis Cluster through any of its nodes, with the default settings.
-    #[cfg(feature = "redis-cluster")]
-    pub async fn cluster(urls: &[String]) -> Result<Self, Error> {
-        Self::builder().cluster(urls).await
-    }
+/// No timer needs more, and sums of such times cannot overflow.
+const LONGEST: Duration = Duration::from_secs(365 * 86_400);
 
-    /// Connects to the primary that the Sentinels at `urls` know as `name`, with the default
-    /// settings, and follows it through failovers.
-    #[cfg(feature = "redis-sentinel")]
-    pub async fn sentinel(urls: &[String], name: &str) -> Result<Self, Error> {
-        Self::builder().sentinel(urls, name).await
-    }
-
-    /// Starts with settings other than the defaults.
-    pub fn builder() -> RedisBuilder {
-        RedisBuilder::default()
-    }
-}
-
-/// The settings of a [`Redis`] store.
+/// The settings of a [`Redis`](crate::store::Redis) store.
 #[derive(Clone)]
 #[must_use]
 pub struct RedisBuilder {
-    prefix: String,
-    timeout: Duration,
-    allow_eviction: bool,
+    pub(super) prefix: String,
+    pub(super) timeout: Duration,
+    pub(super) keepalive: Duration,
+    pub(super) allow_eviction: bool,
+    pub(super) credentials: Option<CredentialSource>,
     #[cfg(feature = "redis-tls")]
-    root_certificate: Option<Vec<u8>>,
+    pub(super) tls: TlsSettings,
     #[cfg(feature = "redis-sentinel")]
-    primary_url: Option<String>,
+    pub(super) primary_url: Option<String>,
 }
 
 impl Default for RedisBuilder {
@@ -63,9 +31,11 @@ impl Default for RedisBuilder {
         Self {
             prefix: "ttl:".into(),
             timeout: Duration::from_secs(5),
+            keepalive: Duration::from_secs(30),
             allow_eviction: false,
+            credentials: None,
             #[cfg(feature = "redis-tls")]
-            root_certificate: None,
+            tls: TlsSettings::default(),
             #[cfg(feature = "redis-sentinel")]
             primary_url: None,
         }
@@ -84,10 +54,47 @@ impl RedisBuilder {
         Self { timeout, ..self }
     }
 
+    /// How long a connection may be idle before the store pings it. The default is 30 seconds.
+    ///
+    /// The pings keep a NAT or a load balancer from dropping the connection. If a ping gets no answer,
+    /// the next call opens a new connection.
+    pub fn keepalive(self, idle: Duration) -> Self {
+        Self { keepalive: idle.min(LONGEST), ..self }
+    }
+
+    /// Takes the user and the password from `fetch`, in place of the URL's.
+    ///
+    /// The store calls `fetch` for each new connection. It calls it again before a token
+    /// [ends](RedisCredentials::valid_for), and logs the open connection in anew, so no call fails.
+    /// If `fetch` fails for a new connection, the waiting calls get
+    /// [`Error::Unavailable`](crate::Error::Unavailable). Sentinels keep the login of their URLs.
+    ///
+    /// ```no_run
+    /// use std::time::Duration;
+    /// use tower_ttl::store::{Redis, RedisCredentials};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
+    /// let builder = Redis::builder().credentials(|| async {
+    ///     let token = tokio::fs::read_to_string("/run/secrets/redis").await?;
+    ///     let credentials = RedisCredentials::new("app", token.trim());
+    ///     Ok::<_, std::io::Error>(credentials.valid_for(Duration::from_secs(900)))
+    /// });
+    /// let redis = builder.connect("rediss://cache.example.com").await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn credentials<F, E>(self, fetch: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<RedisCredentials, E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        Self { credentials: Some(CredentialSource::new(fetch)), ..self }
+    }
+
     /// Accepts a server that evicts keys when it is full, as suits a cache.
     ///
     /// By default, connecting to a server with a `maxmemory` and any `maxmemory-policy` but
-    /// `noeviction` gives [`Error::InvalidSetting`]. Such a server drops live values without an
+    /// `noeviction` gives [`Error::InvalidSetting`](crate::Error::InvalidSetting).
+    /// Such a server drops live values without an
     /// error, so a session ends early and a claim can be won twice.
     ///
     /// ```no_run
@@ -103,8 +110,36 @@ impl RedisBuilder {
 
     /// Trusts the certificates in `pem`, in place of the system's.
     #[cfg(feature = "redis-tls")]
-    pub fn root_certificate(self, pem: impl Into<Vec<u8>>) -> Self {
-        Self { root_certificate: Some(pem.into()), ..self }
+    pub fn root_certificate(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.tls.root_certificate = Some(pem.into());
+        self
+    }
+
+    /// Trusts only a server that shows one of the certificates in `pem`, as suits a self-signed one.
+    /// The certificate's names, issuer and dates are not checked.
+    #[cfg(feature = "redis-tls")]
+    pub fn pinned_certificate(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.tls.pinned_certificate = Some(pem.into());
+        self
+    }
+
+    /// Shows this certificate chain to a server that asks for one. Both arguments are PEM.
+    #[cfg(feature = "redis-tls")]
+    pub fn client_certificate(
+        mut self,
+        chain: impl Into<Vec<u8>>,
+        key: impl Into<Vec<u8>>,
+    ) -> Self {
+        self.tls.client_certificate = Some((chain.into(), key.into()));
+        self
+    }
+
+    /// The name that each server's certificate must have, in place of the host that is connected to.
+    /// A Cluster needs it if its nodes announce IP addresses, and their certificate has a name.
+    #[cfg(feature = "redis-tls")]
+    pub fn tls_server_name(mut self, name: impl Into<String>) -> Self {
+        self.tls.server_name = Some(name.into().trim().into());
+        self
     }
 
     /// With Sentinel: takes the primary's scheme, user, password and database from `url`, whose host
@@ -113,61 +148,6 @@ impl RedisBuilder {
     pub fn primary_url(self, url: impl Into<String>) -> Self {
         Self { primary_url: Some(url.into()), ..self }
     }
-
-    /// As [`Redis::connect`].
-    pub async fn connect(self, url: &str) -> Result<Redis, Error> {
-        let layout = Layout::single(&self.prefix)?;
-        let node = Arc::new(Node::new(self.config(url)?.primary_only()));
-        self.finish(Router::new(Topology::Single(node), Supervisor::default()), layout).await
-    }
-
-    /// As [`Redis::cluster`].
-    #[cfg(feature = "redis-cluster")]
-    pub async fn cluster(self, urls: &[String]) -> Result<Redis, Error> {
-        let layout = Layout::cluster(&self.prefix)?;
-        let supervisor = Supervisor::default();
-        let cluster = super::transport::Cluster::discover(self.configs(urls)?, &supervisor).await?;
-        self.finish(Router::new(Topology::Cluster(cluster), supervisor), layout).await
-    }
-
-    /// As [`Redis::sentinel`].
-    #[cfg(feature = "redis-sentinel")]
-    pub async fn sentinel(self, urls: &[String], name: &str) -> Result<Redis, Error> {
-        let layout = Layout::single(&self.prefix)?;
-        let sentinels = self.configs(urls)?;
-        let primary = self.config(self.primary_url.as_ref().unwrap_or(&urls[0]))?.primary_only();
-        let supervisor = Supervisor::default();
-        let sentinel =
-            super::transport::Sentinel::discover(sentinels, name, primary, &supervisor).await?;
-        self.finish(Router::new(Topology::Sentinel(sentinel), supervisor), layout).await
-    }
-
-    async fn finish(&self, router: Router, mut layout: Layout) -> Result<Redis, Error> {
-        if layout.buckets() == 1 {
-            checks::standalone_primary(&router).await?;
-        }
-        checks::version(&router, &layout).await?;
-        if !self.allow_eviction {
-            checks::no_eviction(&router).await?;
-        }
-        checks::adopt_layout(&router, &mut layout).await?;
-        Ok(Redis::new(Commands::new(router, layout)))
-    }
-
-    fn config(&self, url: &str) -> Result<ConnectionConfig, Error> {
-        #[cfg(feature = "redis-tls")]
-        return ConnectionConfig::new(url, self.timeout)?.trusting(self.root_certificate.clone());
-        #[cfg(not(feature = "redis-tls"))]
-        ConnectionConfig::new(url, self.timeout)
-    }
-
-    #[cfg(any(feature = "redis-cluster", feature = "redis-sentinel"))]
-    fn configs(&self, urls: &[String]) -> Result<Vec<ConnectionConfig>, Error> {
-        if urls.is_empty() {
-            return Err(Error::invalid_setting("the list of Redis URLs is empty"));
-        }
-        urls.iter().map(|url| self.config(url)).collect()
-    }
 }
 
 impl fmt::Debug for RedisBuilder {
@@ -175,6 +155,7 @@ impl fmt::Debug for RedisBuilder {
         f.debug_struct("RedisBuilder")
             .field("prefix", &self.prefix)
             .field("timeout", &self.timeout)
+            .field("keepalive", &self.keepalive)
             .field("allow_eviction", &self.allow_eviction)
             .finish_non_exhaustive()
     }

@@ -5,19 +5,24 @@
 //! - `commands` has the operations on entries, and calls the scripts in `lua/`.
 //! - `events` turns expired entries into events, and delivers them.
 //! - `tracking` reports changes, for the copies that a `Fanout` keeps.
-//! - `service` dispatches requests to those three, and `builder` connects.
+//! - `health` pings the servers and asks for their size.
+//! - `service` dispatches requests to those four. `connect` makes one, and runs the `checks`.
 
 #[cfg(feature = "redis-cluster")]
 mod buckets;
 mod builder;
 mod checks;
 mod commands;
+mod connect;
 mod events;
 #[cfg(any(test, fuzzing))]
 pub(super) mod fuzz;
+mod health;
 mod layout;
 mod service;
 mod tracking;
 mod transport;
 
-pub use self::{builder::RedisBuilder, events::Notifications, service::Redis};
+pub use self::{
+    builder::RedisBuilder, events::Notifications, service::Redis, transport::RedisCredentials,
+};

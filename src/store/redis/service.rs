@@ -13,7 +13,7 @@ use tower_service::Service;
 use super::{
     commands::Commands,
     events::{Claimer, Notifications, delete_group, groups, subscribe},
-    tracking,
+    health, tracking,
 };
 use crate::protocol::{Capabilities, Error, Kind, Op, OpKind, OpSet, Request, Response};
 
@@ -38,6 +38,8 @@ const ANSWERED: OpSet = OpSet::NATIVE_MINIMUM.with(&[
     OpKind::Groups,
     OpKind::DeleteGroup,
     OpKind::Watch,
+    OpKind::Ping,
+    OpKind::Stats,
     OpKind::Close,
 ]);
 
@@ -132,6 +134,8 @@ impl Parts {
             Op::Groups { prefix } => Response::Groups(groups(commands, &prefix).await?),
             Op::DeleteGroup(group) => Response::written(delete_group(commands, &group).await?),
             Op::Watch { prefix } => Response::Changes(tracking::watch(commands, prefix)),
+            Op::Ping => health::ping(commands).await.map(|()| Response::Done)?,
+            Op::Stats => health::stats(commands).await?.into(),
             Op::Close => {
                 claimer.close();
                 commands.router.close();

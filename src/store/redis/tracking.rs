@@ -23,7 +23,7 @@ use tokio::{
 
 use super::{
     commands::Commands,
-    transport::{Effect, Failure, Node, is_replica, role_query, server_mode},
+    transport::{Connection, Effect, Failure, Node, is_replica, role_query, server_mode},
 };
 use crate::protocol::{Change, Changes, Error, Key};
 
@@ -58,7 +58,7 @@ struct Tracker {
 }
 
 /// A tracking connection to each primary, by address.
-type Connections = HashMap<String, MultiplexedConnection>;
+type Connections = HashMap<String, Connection>;
 
 impl Tracker {
     async fn run(self: Arc<Self>) {
@@ -118,10 +118,7 @@ impl Tracker {
         Ok(try_join_all(nodes.iter().map(|node| self.track(node))).await?.into_iter().collect())
     }
 
-    async fn track(
-        self: &Arc<Self>,
-        node: &Node,
-    ) -> Result<(String, MultiplexedConnection), Error> {
+    async fn track(self: &Arc<Self>, node: &Node) -> Result<(String, Connection), Error> {
         let prefix = self.commands.upgrade().ok_or(Error::Closed)?.layout.prefix.clone();
         let tracker = Arc::downgrade(self);
         let on_push = move |push| tracker.upgrade().iter().for_each(|it| it.on_push(&push));
@@ -131,7 +128,7 @@ impl Tracker {
         let mut start = redis::cmd("CLIENT");
         match start
             .arg(("TRACKING", "ON", "BCAST", "PREFIX", prefix))
-            .exec_async(&mut connection)
+            .exec_async(&mut *connection)
             .await
         {
             Ok(()) => Ok((node.config.address(), connection)),
@@ -168,7 +165,7 @@ impl Tracker {
     async fn is_healthy(&self, connections: &mut Connections) -> bool {
         let Ok(nodes) = self.primaries().await else { return false };
         nodes.iter().all(|node| connections.contains_key(&node.config.address()))
-            && try_join_all(connections.values_mut().map(serves_keys))
+            && try_join_all(connections.values_mut().map(|connection| serves_keys(connection)))
                 .await
                 .is_ok_and(|serving| !serving.contains(&false))
     }

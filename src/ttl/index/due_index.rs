@@ -74,6 +74,11 @@ impl DueIndex {
         }
     }
 
+    /// A time at or before that of every key.
+    pub(in crate::ttl) fn first(&self) -> Timestamp {
+        self.queue.peek().map_or(Timestamp::NEVER, |&Reverse(Ticket { at, .. })| at)
+    }
+
     /// Takes out one key whose time is `now` or earlier.
     pub(in crate::ttl) fn pop_due(&mut self, now: Timestamp) -> Option<(Key, Timestamp)> {
         while self.queue.peek().is_some_and(|&Reverse(Ticket { at, .. })| at <= now) {

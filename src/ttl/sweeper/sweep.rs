@@ -33,7 +33,7 @@ const RESCAN_PAUSE_RATIO: u32 = 100;
 const OWNER_GRACE_MILLIS: u64 = 5000;
 
 pub(in crate::ttl) struct Sweeper {
-    engine: Arc<Engine>,
+    pub(super) engine: Arc<Engine>,
     backlog: Backlog,
     /// When to list the store's keys again. `None` before the first scan. Held while one runs.
     next_scan: Mutex<Option<Instant>>,

@@ -1,5 +1,6 @@
 //! A store for tower-sessions, and its index by user.
 
+mod custom_clock;
 mod info;
 mod login;
 mod record;

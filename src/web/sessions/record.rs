@@ -18,6 +18,9 @@ pub(super) struct Stored<'a> {
     pub(super) created: Option<u64>,
     /// In epoch nanoseconds.
     expires: i128,
+    /// When `expires` comes on the layer's clock, in epoch milliseconds. Kept only under a custom one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) ends: Option<u64>,
     #[serde(serialize_with = "without_login")]
     pub(super) data: Cow<'a, Data>,
     /// A session has one exactly if it is in the index.
@@ -29,10 +32,10 @@ pub(super) struct Stored<'a> {
 }
 
 impl<'a> Stored<'a> {
-    pub(super) fn new(record: &'a Record, created: Option<u64>) -> Self {
+    pub(super) fn new(record: &'a Record, created: Option<u64>, ends: Option<u64>) -> Self {
         let (expires, data) =
             (record.expiry_date.unix_timestamp_nanos(), Cow::Borrowed(&record.data));
-        Self { format: FORMAT, created, expires, data, login: None, saved: None }
+        Self { format: FORMAT, created, expires, ends, data, login: None, saved: None }
     }
 
     pub(super) fn with_login(self, login: Option<Login>, now: Timestamp) -> Self {
@@ -48,7 +51,8 @@ impl<'a> Stored<'a> {
     pub(super) fn left(&self, max_age: Option<Duration>, now: Timestamp) -> Duration {
         let cap =
             self.created.zip(max_age).map(|(at, age)| i128::from(at) + age.as_millis() as i128);
-        let end = (self.expires / 1_000_000).min(cap.unwrap_or(i128::MAX));
+        let end =
+            self.ends.map_or(self.expires / 1_000_000, i128::from).min(cap.unwrap_or(i128::MAX));
         Duration::from_millis((end - i128::from(now.as_millis())).clamp(0, u64::MAX.into()) as u64)
     }
 
@@ -60,7 +64,7 @@ impl<'a> Stored<'a> {
         Some(Record { id, data, expiry_date })
     }
 
-    fn expiry_date(&self) -> Option<OffsetDateTime> {
+    pub(super) fn expiry_date(&self) -> Option<OffsetDateTime> {
         OffsetDateTime::from_unix_timestamp_nanos(self.expires).ok()
     }
 }

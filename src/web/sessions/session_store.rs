@@ -84,9 +84,10 @@ impl KvSessionStore {
         login: Option<Login>,
         guard: Guard,
     ) -> Result<bool> {
-        let now = self.now().await.map_err(backend)?;
+        let clock = self.clock().await.map_err(backend)?;
+        let (now, ends) = (clock.now(), self.ends.of(record.expiry_date, &clock));
         let created = self.cap.as_ref().map(|_| created.unwrap_or(now.as_millis()));
-        let stored = Stored::new(record, created).with_login(login, now);
+        let stored = Stored::new(record, created, ends).with_login(login, now);
         let value = json::encode(&stored).map_err(StoreError::Encode)?;
         // The TTL is relative, so it is right whatever a server's clock says.
         let ttl = self.left(&stored, now).into();

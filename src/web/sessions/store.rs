@@ -7,13 +7,14 @@ use quick_cache::sync::Cache;
 use tower_sessions_core::session::Id;
 
 use super::{
+    custom_clock::Ends,
     login::{self, Data, Login},
     record::Stored,
     user::UserField,
 };
 use crate::{
     client::{Kv, json},
-    protocol::{Error, Expiry, Guard, Key, Op, Request, Timestamp},
+    protocol::{Error, Expiry, Guard, Key, Op, Request, SharedClock, Timestamp},
     web::authority,
 };
 
@@ -40,6 +41,8 @@ const MAX_INDEX_ATTEMPTS: usize = 8;
 ///
 /// With a [`user_field`](Self::user_field), it can list a user's sessions and end them.
 ///
+/// Sessions follow the layer's [clock](crate::TtlLayer::clock), so a test can move their time.
+///
 /// A record that does not decode counts as no session, and is logged. Data that would not load
 /// again, such as a value nested more than 125 deep, is refused when it is saved.
 ///
@@ -59,6 +62,7 @@ pub struct KvSessionStore {
     pub(super) prefix: String,
     pub(super) cap: Option<Cap>,
     pub(super) user_field: Option<UserField>,
+    pub(super) ends: Ends,
 }
 
 #[derive(Clone, Debug)]
@@ -71,7 +75,7 @@ pub(super) struct Cap {
 impl KvSessionStore {
     /// Keeps sessions under the keys `session:<id>`.
     pub fn new(kv: Kv) -> Self {
-        Self { kv, prefix: "session:".into(), cap: None, user_field: None }
+        Self { kv, prefix: "session:".into(), cap: None, user_field: None, ends: Ends::default() }
     }
 
     /// Puts `prefix` before each id, in place of `session:`.
@@ -129,8 +133,12 @@ impl KvSessionStore {
         stored.left(self.cap.as_ref().map(|cap| cap.max_age), now)
     }
 
+    pub(super) async fn clock(&self) -> Result<SharedClock, Error> {
+        Ok(self.kv.capabilities().await?.clock.clone().unwrap_or_default())
+    }
+
     pub(super) async fn now(&self) -> Result<Timestamp, Error> {
-        Ok(self.kv.capabilities().await?.clock.clone().unwrap_or_default().now())
+        Ok(self.clock().await?.now())
     }
 
     /// The tag of the user in `data`, or why that is no user.
@@ -150,7 +158,11 @@ impl KvSessionStore {
         if let Some((cap, created)) = self.cap.as_ref().zip(stored.created) {
             cap.created.insert(*id, created);
         }
-        let is_live = !self.left(&stored, self.now().await?).is_zero();
+        let clock = self.clock().await?;
+        if let Some(date) = stored.expiry_date() {
+            self.ends.remember(date, stored.ends, &clock);
+        }
+        let is_live = !self.left(&stored, clock.now()).is_zero();
         Ok(is_live.then_some((stored, bytes)))
     }
 

@@ -1,6 +1,7 @@
 use std::{
     io,
     sync::{Arc, Mutex},
+    time::{Duration, Instant},
 };
 
 use tokio::{
@@ -29,6 +30,9 @@ struct Faults {
     black_hole: bool,
     /// How many black holes there have been. A connection stays dead if it lives through one.
     era: usize,
+    /// A connection stays dead once it has been idle for this long.
+    idle_limit: Option<Duration>,
+    replacement: Option<(&'static str, &'static str)>,
 }
 
 impl Faults {
@@ -79,6 +83,16 @@ impl Proxy {
         self.change(|faults| (faults.black_hole, faults.era) = (true, faults.era + 1));
     }
 
+    /// Swallows all that is sent on a connection once it has been idle for `limit`, as a NAT does.
+    pub(crate) fn forget_idle_connections(&self, limit: Duration) {
+        self.change(|faults| faults.idle_limit = Some(limit));
+    }
+
+    /// Replaces some text in short requests and replies, to stand in for another kind of server.
+    pub(crate) fn replace(&self, from: &'static str, to: &'static str) {
+        self.change(|faults| faults.replacement = Some((from, to)));
+    }
+
     /// Ends all faults, but the connections that were in a black hole stay silent.
     pub(crate) fn heal(&self) {
         self.change(|faults| {
@@ -103,12 +117,13 @@ impl Drop for Proxy {
 }
 
 async fn relay(mut client: TcpStream, target: u16, faults: Arc<Mutex<Faults>>) -> io::Result<()> {
-    let (era, born_dead) = faults.lock().map(|faults| (faults.era, faults.black_hole)).unwrap();
+    let (era, mut is_dead) = faults.lock().map(|faults| (faults.era, faults.black_hole)).unwrap();
     let mut server = TcpStream::connect(("127.0.0.1", target)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let (mut request, mut reply) = (vec![0; 64 << 10], vec![0; 64 << 10]);
     loop {
+        let idle_since = Instant::now();
         let (bytes, to, is_reply) = tokio::select! {
             read = client.read(&mut request) => (&request[..read?], &mut server, false),
             read = server.read(&mut reply) => (&reply[..read?], &mut client, true),
@@ -116,12 +131,19 @@ async fn relay(mut client: TcpStream, target: u16, faults: Arc<Mutex<Faults>>) -
         if bytes.is_empty() {
             return Ok(());
         }
-        if born_dead || faults.lock().unwrap().era != era {
+        let Faults { idle_limit, replacement, .. } = *faults.lock().unwrap();
+        is_dead |= idle_limit.is_some_and(|limit| idle_since.elapsed() > limit);
+        if is_dead || faults.lock().unwrap().era != era {
             continue;
         }
         if is_reply && faults.lock().unwrap().drops_reply() {
             return Ok(());
         }
-        to.write_all(bytes).await?;
+        match replacement
+            .and_then(|(from, with)| Some(str::from_utf8(bytes).ok()?.replace(from, with)))
+        {
+            Some(replaced) => to.write_all(replaced.as_bytes()).await?,
+            None => to.write_all(bytes).await?,
+        }
     }
 }

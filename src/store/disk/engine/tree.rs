@@ -106,6 +106,11 @@ impl Tree {
     }
 
     /// Fails from the moment at which the store starts to close.
+    /// The bytes of the tables, and of the rows that are in no table yet.
+    pub(in crate::store::disk) fn size(&self) -> Result<u64, Error> {
+        self.lsm().map(|lsm| lsm.disk_space() + lsm.active_memtable().size())
+    }
+
     pub(in crate::store::disk) fn ensure_open(&self) -> Result<(), Error> {
         if self.interrupt.is_raised() { Err(Error::Closed) } else { Ok(()) }
     }

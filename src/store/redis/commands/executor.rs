@@ -1,6 +1,6 @@
 //! The state that all operations share, and running a script.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use futures_util::future::join_all;
 use redis::{FromRedisValue, ToRedisArgs};
@@ -28,6 +28,13 @@ pub(crate) struct Commands {
 impl Commands {
     pub(crate) fn new(router: Router, layout: Layout) -> Self {
         Self { router: Arc::new(router), layout, fast_paths: FastPaths::new() }
+    }
+
+    /// The first bucket of each primary that has any.
+    pub(crate) fn one_bucket_per_primary(&self) -> Vec<usize> {
+        let mut seen = HashSet::new();
+        let buckets = 0..self.layout.buckets();
+        buckets.filter(|&bucket| seen.insert(Arc::as_ptr(&self.router.node(bucket)))).collect()
     }
 
     /// Starts a call with the keys and arguments that `bucket.lua` expects. All `keys` are of `bucket`.
@@ -98,7 +105,7 @@ impl Commands {
         join_all(trims).await.into_iter().flatten().any(|trimmed: Trimmed| trimmed.made_progress)
     }
 
-    async fn eval(&self, script: &Script, call: &Invocation) -> CommandResult {
+    pub(crate) async fn eval(&self, script: &Script, call: &Invocation) -> CommandResult {
         let (bucket, effect) = (call.bucket, script.effect);
         match self.router.send(bucket, &("EVALSHA", &*script.hash, call), effect).await {
             // Sending the source both runs the script and caches it, on whichever node has the slot.

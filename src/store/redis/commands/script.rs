@@ -57,6 +57,7 @@ scripts! {
     ACK: Repeatable, " flags=allow-oom", lua!("bucket", "log", "release", "ack");
     GROUPS: Repeatable, " flags=no-writes", lua!("bucket", "log", "groups");
     DELETE_GROUP: Write, " flags=allow-oom", lua!("bucket", "log", "release", "delete_group");
+    PROBE: Repeatable, " flags=no-writes", lua!("bucket", "probe");
     UPLOAD: Repeatable, "", lua!("upload");
 }
 

@@ -14,7 +14,7 @@ use futures_util::{
     future::{Either, select, try_join_all},
     stream,
 };
-use redis::{FromRedisValue, PushInfo, PushKind, ToRedisArgs, aio::MultiplexedConnection};
+use redis::{FromRedisValue, PushInfo, PushKind, ToRedisArgs};
 use tokio::{
     sync::broadcast::{self, error::RecvError},
     time::sleep,
@@ -22,7 +22,9 @@ use tokio::{
 
 use crate::{
     protocol::{Error, Expirations, Key},
-    store::redis::transport::{Effect, Failure, Node, Router, is_replica, parse, role_query},
+    store::redis::transport::{
+        Connection, Effect, Failure, Node, Router, is_replica, parse, role_query,
+    },
     sync::{Background, Supervisor, portable_sleep},
     telemetry::events_lost,
 };
@@ -136,7 +138,7 @@ struct Listener {
 }
 
 /// A subscribed connection to each primary, by address.
-type Connections = HashMap<String, MultiplexedConnection>;
+type Connections = HashMap<String, Connection>;
 
 impl Listener {
     async fn primaries(&self) -> Result<Vec<Arc<Node>>, Error> {
@@ -148,7 +150,7 @@ impl Listener {
         Ok(try_join_all(nodes.iter().map(|node| self.listen(node))).await?.into_iter().collect())
     }
 
-    async fn listen(&self, node: &Node) -> Result<(String, MultiplexedConnection), Error> {
+    async fn listen(&self, node: &Node) -> Result<(String, Connection), Error> {
         if !self.flags.is_empty() {
             self.configure(node).await?;
         }

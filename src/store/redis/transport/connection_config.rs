@@ -2,28 +2,33 @@
 
 use std::time::Duration;
 
-use redis::{
-    AsyncConnectionConfig, Client, ConnectionInfo, IntoConnectionInfo, ProtocolVersion, PushInfo,
-    aio::MultiplexedConnection, io::tcp::TcpSettings,
-};
-use tokio::sync::Semaphore;
+use redis::{ConnectionInfo, IntoConnectionInfo, ProtocolVersion};
 
-use super::{
-    failure::Failure,
-    role::{is_replica, role_query},
-};
+use super::credentials::CredentialSource;
+#[cfg(feature = "redis-tls")]
+use super::tls::{Tls, TlsSettings};
 use crate::protocol::Error;
 
 #[derive(Clone)]
 pub(crate) struct ConnectionConfig {
-    info: ConnectionInfo,
-    timeout: Duration,
+    pub(super) info: ConnectionInfo,
+    pub(crate) timeout: Duration,
+    pub(super) keepalive: Duration,
+    /// Takes the place of the URL's user and password.
+    pub(super) credentials: Option<CredentialSource>,
+    #[cfg(feature = "redis-tls")]
+    pub(super) tls: Option<Tls>,
     /// Whether the server must be asked for its role. A Cluster's nodes and Sentinels need not.
     pub(super) checks_role: bool,
 }
 
 impl ConnectionConfig {
-    pub(crate) fn new(url: &str, timeout: Duration) -> Result<Self, Error> {
+    pub(crate) fn new(
+        url: &str,
+        timeout: Duration,
+        keepalive: Duration,
+        credentials: Option<CredentialSource>,
+    ) -> Result<Self, Error> {
         // The parser's message is kept out, as it may quote the password.
         let info = url.trim().into_connection_info().map_err(|_| {
             Error::invalid_setting(
@@ -31,12 +36,23 @@ impl ConnectionConfig {
                  percent-encoded; `rediss://` needs the feature `redis-tls`",
             )
         })?;
+        // Another crate's features may have let redis-rs parse the URL.
+        if !cfg!(feature = "redis-tls")
+            && matches!(info.addr(), redis::ConnectionAddr::TcpTls { .. })
+        {
+            return Err(Error::invalid_setting("`rediss://` needs the feature `redis-tls`"));
+        }
         // Only RESP3 tells of a broken connection before a write is lost on it.
         let settings = info.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
-        let info = info
-            .set_redis_settings(settings)
-            .set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        Ok(Self { info, timeout, checks_role: false })
+        Ok(Self {
+            info: info.set_redis_settings(settings),
+            timeout,
+            keepalive,
+            credentials,
+            #[cfg(feature = "redis-tls")]
+            tls: None,
+            checks_role: false,
+        })
     }
 
     /// The same settings, for a server that must not be a replica.
@@ -45,27 +61,14 @@ impl ConnectionConfig {
     }
 
     #[cfg(feature = "redis-tls")]
-    pub(crate) fn trusting(mut self, root_cert: Option<Vec<u8>>) -> Result<Self, Error> {
-        if !matches!(self.info.addr(), redis::ConnectionAddr::TcpTls { .. }) {
-            return match root_cert {
-                None => Ok(self),
-                Some(_) => {
-                    Err(Error::invalid_setting("a root certificate needs a `rediss://` URL"))
-                }
-            };
+    pub(crate) fn with_tls(self, settings: &TlsSettings) -> Result<Self, Error> {
+        match self.info.addr() {
+            redis::ConnectionAddr::TcpTls { insecure, .. } => {
+                Ok(Self { tls: Some(Tls::new(settings, *insecure)?), ..self })
+            }
+            _ if *settings == TlsSettings::default() => Ok(self),
+            _ => Err(Error::invalid_setting("certificates and a TLS name need a `rediss://` URL")),
         }
-        // rustls panics if it has to choose a provider and more than one is built in.
-        #[allow(deprecated, reason = "the other provider needs a far heavier C build")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        if root_cert.is_some() {
-            let client = Client::build_with_tls(
-                self.info,
-                redis::TlsCertificates { client_tls: None, root_cert },
-            );
-            let client = client.map_err(|error| Error::invalid_setting(error.to_string()))?;
-            self.info = client.get_connection_info().clone();
-        }
-        Ok(self)
     }
 
     /// The same settings, for another address. An empty host stands for this one's.
@@ -82,14 +85,14 @@ impl ConnectionConfig {
             }
             other => *other = Tcp(new_host.into(), new_port),
         }
-        Self { info: self.info.clone().set_addr(address), ..*self }
+        Self { info: self.info.clone().set_addr(address), ..self.clone() }
     }
 
-    /// A Sentinel has no databases to select.
+    /// A Sentinel has no databases to select, and has users of its own.
     #[cfg(feature = "redis-sentinel")]
-    pub(crate) fn without_database(self) -> Self {
+    pub(crate) fn for_sentinel(self) -> Self {
         let settings = self.info.redis_settings().clone().set_db(0);
-        Self { info: self.info.set_redis_settings(settings), ..self }
+        Self { info: self.info.set_redis_settings(settings), credentials: None, ..self }
     }
 
     pub(crate) fn database(&self) -> i64 {
@@ -98,30 +101,5 @@ impl ConnectionConfig {
 
     pub(crate) fn address(&self) -> String {
         self.info.addr().to_string()
-    }
-
-    pub(crate) async fn connect(
-        &self,
-        on_push: impl Fn(PushInfo) + Send + Sync + 'static,
-    ) -> Result<MultiplexedConnection, Failure> {
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(self.timeout))
-            .set_response_timeout(Some(self.timeout))
-            // A command that had to wait for room could be overtaken by a later one.
-            .set_pipeline_buffer_size(Semaphore::MAX_PERMITS)
-            .set_push_sender(move |push| {
-                on_push(push);
-                Ok::<_, ()>(())
-            });
-        let client = Client::open(self.info.clone()).map_err(Failure::NotSent)?;
-        let connecting = client.get_multiplexed_async_connection_with_config(&config);
-        let mut connection = connecting.await.map_err(Failure::NotSent)?;
-        if self.checks_role {
-            let hello = connection.send_packed_command(&role_query()).await;
-            if is_replica(&hello.map_err(Failure::NotSent)?) {
-                return Err(Failure::Replica);
-            }
-        }
-        Ok(connection)
     }
 }

@@ -20,6 +20,8 @@ pub(crate) enum Effect {
 pub(crate) enum Failure {
     /// There was no connection to send the command on.
     NotSent(RedisError),
+    /// No connection can be opened for this reason, which another try at once would not end.
+    Unusable(Error),
     /// The server answered with an error.
     Refused(RedisError),
     /// The command was sent, and no reply came.
@@ -41,6 +43,13 @@ impl Failure {
 
     pub(crate) fn is_unknown_command(&self) -> bool {
         matches!(self, Self::Refused(error) if says(error, "unknown command"))
+    }
+
+    /// Whether the user lacks a right. Inside a script, the server says so only in words.
+    pub(crate) fn is_denied(&self) -> bool {
+        let in_words =
+            |error| says(error, "user executing the script") || says(error, "ACL failure");
+        self.code() == Some("NOPERM") || matches!(self, Self::Refused(error) if in_words(error))
     }
 
     /// Whether the server takes no writes, because it cannot save them or lacks its replicas.
@@ -78,6 +87,7 @@ impl Failure {
     pub(crate) fn into_error(self, effect: Effect) -> Error {
         let unavailable = self.is_transient() || self.blocks_writes();
         match self {
+            Self::Unusable(error) => error,
             Self::Closed => Error::Closed,
             Self::Overloaded => Error::Overloaded,
             Self::Replica => Error::Unavailable(Cause::new("the Redis server is a replica")),

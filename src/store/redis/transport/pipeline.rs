@@ -13,13 +13,15 @@ use std::{
 };
 
 use futures_util::FutureExt;
-use redis::{PushKind, aio::MultiplexedConnection};
+use redis::PushKind;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::{
     batch::{BATCH_BYTES, Batch, Job},
+    connection::Connection,
     connection_config::ConnectionConfig,
     failure::Failure,
+    keepalive::Keepalive,
     outage::Outage,
 };
 
@@ -42,6 +44,7 @@ pub(super) async fn serve(
     let mut driver = Driver {
         connection,
         disconnected,
+        keepalive: Keepalive::new(config.keepalive),
         batches: VecDeque::new(),
         waiting: 0,
         reply_bytes: 0,
@@ -66,8 +69,9 @@ async fn reject_all(mut queue: UnboundedReceiver<Job>, failure: Failure) {
 
 /// The state of one open connection.
 struct Driver {
-    connection: MultiplexedConnection,
+    connection: Connection,
     disconnected: UnboundedReceiver<()>,
+    keepalive: Keepalive,
     /// The batches that await their replies. Replies and time-outs come in this order.
     batches: VecDeque<Batch>,
     /// How many callers `batches` have.
@@ -89,6 +93,9 @@ impl Driver {
         arrived: &mut Vec<Job>,
     ) -> Poll<()> {
         if self.disconnected.poll_recv(cx).is_ready() {
+            return Poll::Ready(());
+        }
+        if self.batches.is_empty() && !ready!(self.keepalive.poll_alive(cx, &self.connection)) {
             return Poll::Ready(());
         }
         while let Poll::Ready(count) = queue.poll_recv_many(cx, arrived, usize::MAX) {
@@ -117,6 +124,9 @@ impl Driver {
             self.reply_bytes = oldest.reply_bytes() / oldest.len();
             if !self.batches.pop_front().is_some_and(|batch| batch.answer(&mut self.distrust)) {
                 return Poll::Ready(());
+            }
+            if self.batches.is_empty() {
+                self.keepalive.restart(cx);
             }
         }
         Poll::Pending

@@ -43,7 +43,7 @@ impl Sentinel {
         let sentinel = Arc::new(Self {
             sentinels: sentinels
                 .into_iter()
-                .map(|sentinel| Node::new(sentinel.without_database()))
+                .map(|sentinel| Node::new(sentinel.for_sentinel()))
                 .collect(),
             name: name.into(),
             primary: RwLock::new((0, Arc::new(Node::new(primary)))),
