@@ -105,6 +105,13 @@ pub struct Hints {
     /// It is a plain store that answers [`Op::DeleteDue`](super::Op::DeleteDue), which saves the
     /// sweeper a get and a delete for each key while events are off.
     pub bulk_delete: bool,
+    /// It is a plain store that answers [`Op::Due`](super::Op::Due), in any order, with the values
+    /// that are [due](super::Value::due). The layer keeps no record of a write that the store says it
+    /// has [indexed](super::Outcomes::indexed).
+    pub due_index: bool,
+    /// It is a plain store that checks guards, keeps each [`Value`](super::Value) as it is, and answers
+    /// at once. The layer then tries a short way first, at the risk of reading a key twice.
+    pub in_memory: bool,
 }
 
 /// State that a store keeps for one service above it. See [`Capabilities::context`].

@@ -4,13 +4,19 @@ use std::{
     hash::{Hash, Hasher},
     num::NonZeroU64,
     ops::Deref,
-    sync::Arc,
+    sync::LazyLock,
 };
 
+use ahash::RandomState;
 use bytemuck::NoUninit;
 use bytes::Bytes;
 
+use super::key_buffers::{self, Buffer};
+
 const INLINE: usize = 23;
+
+/// Keyed at random, so that chosen keys cannot pile up in one place.
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 /// What the keys that this crate keeps for itself start with. No text does, as it is not UTF-8. Those
 /// keys are left out of [`Kv::keys`](crate::Kv::keys), and make no events.
@@ -27,7 +33,8 @@ pub struct Key(Repr);
 #[derive(Clone)]
 enum Repr {
     Inline(Words),
-    Shared(Arc<[u8]>),
+    /// With its hash, so that a table grows without a visit to each key's bytes.
+    Shared(Buffer, u64),
 }
 
 /// The bytes, zeros, and in the last byte one more than the length. As whole words, a key is made,
@@ -65,10 +72,10 @@ impl Key {
     /// Copies `bytes` into a key.
     #[inline(always)]
     pub fn new(bytes: impl AsRef<[u8]>) -> Self {
-        Self(match bytes.as_ref() {
-            long if long.len() > INLINE => Repr::Shared(long.into()),
-            short => Repr::Inline(Words::new(short)),
-        })
+        match bytes.as_ref() {
+            long if long.len() > INLINE => Self::shared(long, &[]),
+            short => Self(Repr::Inline(Words::new(short))),
+        }
     }
 
     /// The key that is `first` followed by `second`.
@@ -76,7 +83,7 @@ impl Key {
     pub fn joined(first: &[u8], second: &[u8]) -> Self {
         let len = first.len() + second.len();
         if len > INLINE {
-            return Self(Repr::Shared(first.iter().chain(second).copied().collect()));
+            return Self::shared(first, second);
         }
         let mut bytes = [0; INLINE];
         bytes[..first.len()].copy_from_slice(first);
@@ -84,12 +91,28 @@ impl Key {
         Self::new(&bytes[..len])
     }
 
+    #[inline]
+    fn shared(first: &[u8], second: &[u8]) -> Self {
+        let buffer = key_buffers::joined(first, second);
+        let hash = HASHER.hash_one(&buffer.slice);
+        Self(Repr::Shared(buffer, hash))
+    }
+
+    /// A hash for tables in memory, which costs nothing for a long key. It differs in each process.
+    #[inline]
+    pub fn hash_code(&self) -> u64 {
+        match &self.0 {
+            Repr::Inline(_) => HASHER.hash_one(self),
+            Repr::Shared(_, hash) => *hash,
+        }
+    }
+
     /// The key's bytes.
     #[inline(always)]
     pub fn as_bytes(&self) -> &[u8] {
         match &self.0 {
             Repr::Inline(words) => &bytemuck::bytes_of(words)[..words.len()],
-            Repr::Shared(bytes) => bytes,
+            Repr::Shared(buffer, _) => &buffer.slice,
         }
     }
 
@@ -98,14 +121,14 @@ impl Key {
     pub(crate) fn is(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
             (Repr::Inline(ours), Repr::Inline(theirs)) => ours == theirs,
-            (Repr::Shared(ours), Repr::Shared(theirs)) => ours == theirs,
+            (Repr::Shared(ours, _), Repr::Shared(theirs, _)) => ours.slice == theirs.slice,
             _ => false,
         }
     }
 
     #[inline(always)]
     pub(crate) fn is_too_long(&self) -> bool {
-        matches!(&self.0, Repr::Shared(bytes) if bytes.len() as u64 > super::MAX_KEY_LEN)
+        matches!(&self.0, Repr::Shared(buffer, _) if buffer.slice.len() as u64 > super::MAX_KEY_LEN)
     }
 
     /// Whether it starts with [`RESERVED_PREFIX`].
@@ -143,7 +166,7 @@ impl Hash for Key {
                 state.write_u128(u128::from(*first) << 64 | u128::from(*second));
                 state.write_u64(last.get());
             }
-            Repr::Shared(bytes) => bytes.hash(state),
+            Repr::Shared(buffer, _) => buffer.slice.hash(state),
         }
     }
 }
@@ -224,6 +247,7 @@ mod tests {
                 let (first, second) = bytes.split_at(len / 2);
                 assert_eq!(Key::new(bytes).as_bytes(), bytes);
                 assert!(Key::joined(first, second).is(&Key::new(bytes)));
+                assert_eq!(Key::joined(first, second).hash_code(), Key::new(bytes).hash_code());
                 assert!(!Key::joined(bytes, &[0]).is(&Key::new(bytes)));
             }
         }

@@ -29,6 +29,7 @@ mod expired;
 mod extensions;
 mod guard;
 mod key;
+mod key_buffers;
 mod labels;
 mod limits;
 mod log;

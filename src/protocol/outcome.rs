@@ -12,9 +12,17 @@ pub struct Evicted {
 /// What came of a write, target by target.
 #[derive(Clone, Debug)]
 pub struct Outcomes {
-    /// How many targets made the change. A `bool` would do, but slows each move of a response.
-    committed: usize,
+    stage: Stage,
     details: Option<Box<Details>>,
+}
+
+/// How far the most successful target got. A byte would do, but slows each move of a response.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(usize)]
+enum Stage {
+    NotFound,
+    Committed,
+    Indexed,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -33,15 +41,26 @@ impl Outcomes {
     /// The outcome of a store that is its own only target: committed, or else not found.
     #[inline]
     pub fn single(committed: bool) -> Self {
-        Self { committed: committed.into(), details: None }
+        Self { stage: if committed { Stage::Committed } else { Stage::NotFound }, details: None }
     }
 
     /// The outcomes of several targets.
     pub fn several(targets: Vec<TargetOutcome>) -> Self {
-        let committed =
-            targets.iter().filter(|each| matches!(each.outcome, Outcome::Committed)).count();
+        let committed = targets.iter().any(|each| matches!(each.outcome, Outcome::Committed));
         let details = Details { targets, evicted: Vec::new() };
-        Self { committed, details: Some(Box::new(details)) }
+        Self { details: Some(Box::new(details)), ..Self::single(committed) }
+    }
+
+    /// The outcome of a `Set` that was committed, and whose key the store will list when its value is
+    /// [due](Value::due).
+    #[inline]
+    pub fn indexed() -> Self {
+        Self { stage: Stage::Indexed, details: None }
+    }
+
+    #[inline]
+    pub(crate) fn is_indexed(&self) -> bool {
+        self.stage == Stage::Indexed
     }
 
     /// Says which entries made room for this write, so that the layer forgets them too.
@@ -83,7 +102,7 @@ impl Outcomes {
     /// Whether any target made the change, whatever the others did.
     #[inline]
     pub fn is_committed(&self) -> bool {
-        self.committed > 0
+        self.stage != Stage::NotFound
     }
 
     /// Takes out the entries that made room for the write.

@@ -92,7 +92,8 @@ pub enum Op {
     Read { keys: Vec<Key>, payloads: bool },
     /// For an indexed store. Applies a commit: `Written`.
     Commit(Box<Commit>),
-    /// For an indexed store. Lists the keys whose deadline is `now` or earlier, earliest first:
+    /// For an indexed store, or a plain one with the hint [`due_index`](super::Hints::due_index).
+    /// Lists the keys whose deadline is `now` or earlier, earliest first:
     /// `Keys`. A store with a clock of its own uses that instead of `now`.
     Due { now: Timestamp },
     /// For an indexed store. Works on the event log: `Log`.

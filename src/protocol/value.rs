@@ -72,11 +72,24 @@ pub(crate) struct WriterId(u16);
 
 impl WriterId {
     const UNKNOWN: Self = Self(0);
+    /// Set on a value whose deadline the service leaves to the store's due index.
+    const INDEXED: u16 = 1 << 15;
 
     pub(crate) fn next() -> Self {
         static NEXT: AtomicU16 = AtomicU16::new(1);
         // The highest id would read as that of `Stamp::NONE`.
-        Self(NEXT.fetch_add(1, Ordering::Relaxed).clamp(1, u16::MAX - 1))
+        Self((NEXT.fetch_add(1, Ordering::Relaxed) % Self::INDEXED).clamp(1, Self::INDEXED - 2))
+    }
+
+    /// The same service, asking the store to list the value when it is [due](Value::due).
+    #[inline]
+    pub(crate) fn leaving_it_to_the_store(self) -> Self {
+        Self(self.0 | Self::INDEXED)
+    }
+
+    #[inline]
+    fn is(self, service: Self) -> bool {
+        self.0 & !Self::INDEXED == service.0
     }
 }
 
@@ -162,6 +175,21 @@ impl Value {
         Some(labels).filter(|labels| !labels.is_empty())
     }
 
+    /// When a store with the hint [`due_index`](super::Hints::due_index) is to list this value. It is
+    /// `None` if the value is permanent, or if its service keeps the record itself.
+    #[inline]
+    pub fn due(&self) -> Option<Timestamp> {
+        let deadline =
+            self.lifespan().filter(|_| self.writer().0 & WriterId::INDEXED != 0)?.deadline();
+        Some(deadline).filter(|&deadline| deadline != Timestamp::NEVER)
+    }
+
+    /// The payload, unless it is a stream. Bytes from a store of bytes still hold their envelope.
+    #[inline]
+    pub fn payload(&self) -> Option<&Bytes> {
+        self.body().ok()
+    }
+
     /// The size of the payload in bytes.
     #[inline]
     pub fn size(&self) -> u64 {
@@ -233,9 +261,14 @@ impl Value {
         self.body().err().map(|blob| blob.id())
     }
 
-    /// The service that wrote this, if the store kept the `Value` as it was.
+    /// Whether `service` wrote this, and the store kept the `Value` as it was.
     #[inline]
-    pub(crate) fn writer(&self) -> WriterId {
+    pub(crate) fn is_written_by(&self, service: WriterId) -> bool {
+        self.writer().is(service)
+    }
+
+    #[inline]
+    fn writer(&self) -> WriterId {
         match &self.0 {
             Repr::Compact { stamp: Stamp::NONE, .. } => WriterId::UNKNOWN,
             Repr::Compact { stamp, .. } => stamp.writer(),
@@ -247,7 +280,7 @@ impl Value {
     #[inline]
     pub(crate) fn stamped_by(&self, writer: WriterId) -> Option<Lifespan> {
         match self.0 {
-            Repr::Compact { stamp, .. } if stamp.writer() == writer => {
+            Repr::Compact { stamp, .. } if stamp.writer().is(writer) => {
                 Some(Lifespan::until(stamp.deadline()))
             }
             _ => None,

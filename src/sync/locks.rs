@@ -6,7 +6,7 @@ use hashbrown::HashTable;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::{runtime::Handle, sync::oneshot, time::timeout};
 
-use super::{KeyHasher, Shards};
+use super::Shards;
 use crate::protocol::{Error, Key};
 
 /// How long one holder may keep a key before those who wait for it give up.
@@ -87,22 +87,22 @@ impl<T> Shard<T> {
 
 impl Default for KeyLocks {
     fn default() -> Self {
-        Self::new(|_| ())
+        Self::new(|| ())
     }
 }
 
 impl<T> KeyLocks<T> {
-    pub(crate) fn new(state: impl Fn(&KeyHasher) -> T) -> Self {
+    pub(crate) fn new(state: impl Fn() -> T) -> Self {
         Self {
-            shards: Shards::new(|hasher, _| {
-                Mutex::new(Shard { solo: None, held: HashTable::new(), state: state(hasher) })
+            shards: Shards::new(|_| {
+                Mutex::new(Shard { solo: None, held: HashTable::new(), state: state() })
             }),
         }
     }
 
     #[inline]
     pub(crate) fn hash(&self, key: &Key) -> u64 {
-        self.shards.hash(key)
+        key.hash_code()
     }
 
     #[inline(always)]

@@ -15,5 +15,5 @@ pub(crate) use background::{Background, Supervisor};
 pub(crate) use detach::{Detached, Progress, catch_panic, detach};
 pub(crate) use eager::{Eager, Started};
 pub(crate) use locks::{KeyLock, KeyLocks};
-pub(crate) use shards::{KeyHasher, Shards};
+pub(crate) use shards::Shards;
 pub(crate) use throttle::{Sweeping, Throttle};

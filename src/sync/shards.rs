@@ -1,9 +1,6 @@
 use std::{num::NonZero, sync::LazyLock, thread};
 
-use ahash::RandomState;
 use crossbeam_utils::CachePadded;
-
-use crate::protocol::Key;
 
 /// Enough that two threads rarely meet in one. A power of two.
 static COUNT: LazyLock<usize> = LazyLock::new(|| {
@@ -11,46 +8,15 @@ static COUNT: LazyLock<usize> = LazyLock::new(|| {
     (threads * 8).next_power_of_two().clamp(64, 1024)
 });
 
-/// Keyed at random, so that chosen keys cannot pile up in one place.
-///
-/// The whole process has one key. The keys of one shard of records then lie in one or two shards of
-/// `Memory`, which stay in the processor's cache while the sweeper works through them.
-#[derive(Clone)]
-pub(crate) struct KeyHasher(RandomState);
-
-impl Default for KeyHasher {
-    fn default() -> Self {
-        static STATE: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        Self(STATE.clone())
-    }
-}
-
-impl KeyHasher {
-    #[inline]
-    pub(crate) fn hash(&self, key: &Key) -> u64 {
-        self.0.hash_one(key)
-    }
-}
-
-/// State that is split by key, so that threads do not share cache lines.
+/// State that is split by the [hash](crate::Key::hash_code) of its keys, so that threads do not share cache lines.
 pub(crate) struct Shards<T> {
     shards: Box<[CachePadded<T>]>,
-    hasher: KeyHasher,
 }
 
 impl<T> Shards<T> {
-    /// `make` is given the hasher, and how many shards there are.
-    pub(crate) fn new(make: impl Fn(&KeyHasher, usize) -> T) -> Self {
-        let hasher = KeyHasher::default();
-        Self {
-            shards: (0..*COUNT).map(|_| CachePadded::new(make(&hasher, *COUNT))).collect(),
-            hasher,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn hash(&self, key: &Key) -> u64 {
-        self.hasher.hash(key)
+    /// `make` is told how many shards there are.
+    pub(crate) fn new(make: impl Fn(usize) -> T) -> Self {
+        Self { shards: (0..*COUNT).map(|_| CachePadded::new(make(*COUNT))).collect() }
     }
 
     /// Picks by the middle bits: a hash table inside the shard uses the lowest and the highest.

@@ -126,7 +126,11 @@ impl<S: Store> Service<Request> for Faulty<S> {
         let inner = self.inner.clone();
         async move {
             strike(&faults, &[Effect::Count, Effect::Hold, Effect::Fail]).await?;
-            let answer = send(inner, request).await;
+            let mut answer = send(inner, request).await;
+            if let Ok(Response::Capabilities(capabilities)) = &mut answer {
+                // With these hints, a layer makes calls of its own that would use up a fault.
+                (capabilities.hints.in_memory, capabilities.hints.due_index) = (false, false);
+            }
             strike(&faults, &[Effect::HoldReply, Effect::LoseReply]).await?;
             answer
         }

@@ -8,8 +8,7 @@ use super::{
     engine::{Action, Mutation, Read, Write},
     fast::{self, ReadyStore},
     layer::TtlLayer,
-    listing,
-    mutate::{self, mutate},
+    listing, mutate,
     startup::Parts,
     sweeper::Mode,
 };
@@ -144,7 +143,7 @@ pub(super) fn serve<S: Store>(
             fast::read(parts, store, key, read, get)
         }
         Mutation::Read(key, read) => mutate::read(parts, store.take(), (key, read), extensions),
-        mutation => mutate(parts, store.take(), mutation, extensions),
+        mutation => fast::change(parts, store, mutation, extensions),
     })
 }
 

@@ -7,7 +7,7 @@
 //! | `service`, `future`, `observe` | The tower `Service`, its response future, its span and counts |
 //! | `background` | The task that sweeps and trims |
 //! | `dispatch` | Which code serves each operation |
-//! | `fast` | The short ways for a read and for a plain set |
+//! | `fast` | The short ways for a read, a plain set and a change of one key |
 //! | `listing` | The operations on all the keys with a prefix |
 //! | `mutate` | Starting a mutation apart from its caller |
 //! | `startup` | The handshake, which runs once |

@@ -20,6 +20,6 @@ mod shims;
 use tower_ttl::protocol;
 
 use self::{
-    shards::{KeyHasher, Shards},
+    shards::Shards,
     shims::{MappedMutexGuard, Mutex, MutexGuard, runtime, sync, time},
 };

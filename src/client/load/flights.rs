@@ -26,7 +26,7 @@ pub(in crate::client) struct Flights {
 
 impl Default for Flights {
     fn default() -> Self {
-        let by_key = Shards::new(|_, _| Mutex::default());
+        let by_key = Shards::new(|_| Mutex::default());
         Self { count: AtomicUsize::new(0), by_key, storing: KeyLocks::default() }
     }
 }
@@ -75,7 +75,7 @@ impl Flight {
 
 impl Flights {
     fn shard(&self, key: &Key) -> MutexGuard<'_, HashMap<Key, Joined>> {
-        self.by_key.of(self.by_key.hash(key)).lock()
+        self.by_key.of(key.hash_code()).lock()
     }
 
     pub(super) fn join<'a>(&'a self, key: &'a Key) -> Joining<'a> {

@@ -29,7 +29,7 @@ impl Weighter<Key, Value> for Size {
 
 impl Hot {
     pub(super) fn new(bytes: u64) -> Self {
-        Self(Shards::new(|_, count| {
+        Self(Shards::new(|count| {
             let values = Cache::with(
                 bytes / count as u64,
                 Size,
@@ -41,7 +41,7 @@ impl Hot {
     }
 
     fn shard(&self, key: &Key) -> &Mutex<Shard> {
-        self.0.of(self.0.hash(key))
+        self.0.of(key.hash_code())
     }
 
     pub(super) fn get(&self, key: &Key) -> Option<Value> {

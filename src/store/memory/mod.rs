@@ -1,5 +1,6 @@
 mod chunks;
 mod compact;
+mod earliest;
 mod entry;
 mod evicting;
 mod order;
@@ -17,7 +18,7 @@ use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, future::Either, stream};
 use tower_service::Service;
 
-use self::{compact::compact, entry::deadline, evicting::Evicting, table::Table};
+use self::{compact::compact_value, entry::deadline, evicting::Evicting, table::Table};
 use crate::protocol::{
     ByteStream, Capabilities, Error, Guard, Key, Kind, Listed, Listing, Op, Outcomes, Request,
     Response, Stats, Timestamp, Value,
@@ -92,7 +93,7 @@ impl Memory {
 
     #[inline]
     fn set(&self, key: Key, value: Value, guard: &Guard) -> Result<Outcomes, Error> {
-        let value = value.map_bytes(compact);
+        let value = compact_value(value, guard);
         match &*self.0 {
             Entries::Table(table) => table.set(key, value, guard),
             Entries::Evicting(cache) => cache.set(key, value, guard),
@@ -128,6 +129,14 @@ impl Memory {
         })
     }
 
+    fn due(&self, now: Timestamp) -> impl Iterator<Item = Vec<Listed>> + use<> {
+        let entries = Arc::clone(&self.0);
+        (0..).map_while(move |part| match &*entries {
+            Entries::Table(table) => table.due(part, now),
+            Entries::Evicting(_) => None,
+        })
+    }
+
     fn tagged(&self, tag: &Key) -> impl Iterator<Item = Listed> {
         let keys = match &*self.0 {
             Entries::Table(table) => table.tags.keys(tag),
@@ -158,8 +167,11 @@ impl Memory {
 
     fn capabilities(&self) -> Capabilities {
         let mut ours = Capabilities::new(Kind::Plain);
-        (ours.guards, ours.streams, ours.tags, ours.hints.bulk_delete) = (true, true, true, true);
-        ours.hints.bounded = matches!(&*self.0, Entries::Table(table) if table.bound().is_some());
+        (ours.guards, ours.streams, ours.tags) = (true, true, true);
+        (ours.hints.bulk_delete, ours.hints.in_memory) = (true, true);
+        if let Entries::Table(table) = &*self.0 {
+            (ours.hints.bounded, ours.hints.due_index) = (table.bound().is_some(), true);
+        }
         ours
     }
 
@@ -174,9 +186,8 @@ impl Memory {
             }
             Op::DeleteDue(due) => Response::Keys(self.delete_due(due).into_iter().collect()),
             Op::Has { key } => self.get(&key).map_or(Response::Missing, |_| Response::Present),
-            Op::Keys { prefix } => {
-                Response::Keys(Listing::new(stream::iter(self.list(prefix).flatten()).map(Ok)))
-            }
+            Op::Keys { prefix } => listing(self.list(prefix)),
+            Op::Due { now } => listing(self.due(now)),
             Op::Tagged { tag } => Response::Keys(self.tagged(&tag).collect()),
             Op::Clear { prefix } => {
                 for listed in self.list(prefix).flatten() {
@@ -190,6 +201,10 @@ impl Memory {
             _ => Response::Unsupported,
         }
     }
+}
+
+fn listing(parts: impl Iterator<Item = Vec<Listed>> + Send + 'static) -> Response {
+    Response::Keys(Listing::new(stream::iter(parts.flatten()).map(Ok)))
 }
 
 impl Service<Request> for Memory {

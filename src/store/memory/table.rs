@@ -9,12 +9,13 @@ use hashbrown::HashTable;
 use parking_lot::{RwLock, RwLockWriteGuard};
 
 use super::{
+    earliest::Earliest,
     entry::{listed, weight},
     order::Order,
     tags::TagIndex,
 };
 use crate::{
-    protocol::{Error, Guard, Key, Listed, Outcomes, Value},
+    protocol::{Error, Guard, Key, Listed, Outcomes, Timestamp, Value},
     sync::Shards,
 };
 
@@ -28,10 +29,52 @@ struct Slot {
 #[derive(Default)]
 struct Shard {
     slots: HashTable<Slot>,
+    earliest: Earliest,
     order: Order,
 }
 
+impl Slot {
+    fn hash(&self) -> u64 {
+        self.key.hash_code()
+    }
+}
+
 impl Shard {
+    /// Adds a key that is not there yet, and gives its bucket.
+    #[inline]
+    fn insert(&mut self, hash: u64, slot: Slot) -> usize {
+        if self.slots.len() == self.slots.capacity() {
+            self.slots.reserve(1, Slot::hash);
+            self.reindex();
+        }
+        self.order.add(&slot.key);
+        self.slots.insert_unique(hash, slot, Slot::hash).bucket_index()
+    }
+
+    /// Call it whenever the slots may have moved to other buckets.
+    #[cold]
+    fn reindex(&mut self) {
+        self.earliest = Earliest::new(self.slots.num_buckets());
+        for bucket in self.slots.iter_buckets() {
+            if let Some(due) = self.slots.get_bucket(bucket).and_then(|slot| slot.value.due()) {
+                self.earliest.note(bucket, due);
+            }
+        }
+    }
+
+    fn due(&mut self, now: Timestamp) -> Vec<Listed> {
+        let mut listed = Vec::new();
+        self.earliest.search(now, |bucket| {
+            let slot = self.slots.get_bucket(bucket)?;
+            let due = slot.value.due()?;
+            if due <= now {
+                listed.push(Listed { key: slot.key.clone(), deadline: Some(due) });
+            }
+            Some(due)
+        });
+        listed
+    }
+
     #[inline]
     fn find(&self, hash: u64, key: &Key) -> Option<&Slot> {
         self.slots.find(hash, |slot| slot.key.is(key))
@@ -53,7 +96,7 @@ pub(super) struct Table {
 impl Table {
     pub(super) fn new(bound: Option<u64>) -> Self {
         Self {
-            shards: Shards::new(|_, _| RwLock::default()),
+            shards: Shards::new(|_| RwLock::default()),
             bound,
             used: AtomicU64::new(0),
             tags: TagIndex::default(),
@@ -74,34 +117,35 @@ impl Table {
 
     #[inline]
     pub(super) fn get(&self, key: &Key) -> Option<Value> {
-        let hash = self.shards.hash(key);
+        let hash = key.hash_code();
         let shard = self.shards.staggered(hash).read();
         shard.find(hash, key).map(|slot| slot.value.clone())
     }
 
     #[inline]
     pub(super) fn set(&self, key: Key, value: Value, guard: &Guard) -> Result<Outcomes, Error> {
-        let hash = self.shards.hash(&key);
+        let (hash, due) = (key.hash_code(), value.due());
         let mut shard = self.shards.staggered(hash).write();
-        let slot = shard.slots.find_mut(hash, |slot| slot.key.is(&key));
-        let old = slot.as_ref().map(|slot| &slot.value);
+        let entry = shard.slots.find_entry(hash, |slot| slot.key.is(&key)).ok();
+        let old = entry.as_ref().map(|entry| &entry.get().value);
         if !guard.allows(old) {
             return Ok(Outcomes::single(false));
         }
         self.account(&key, old, Some(&value))?;
         self.tags.replace(&key, old, Some(&value));
-        let Some(slot) = slot else {
-            shard.order.add(&key);
-            shard
-                .slots
-                .insert_unique(hash, Slot { key, value }, |slot| self.shards.hash(&slot.key));
-            return Ok(Outcomes::single(true));
+        let (bucket, old) = match entry {
+            Some(mut entry) => {
+                (entry.bucket_index(), Some(mem::replace(&mut entry.get_mut().value, value)))
+            }
+            None => (shard.insert(hash, Slot { key, value }), None),
         };
-        let old = mem::replace(&mut slot.value, value);
+        if let Some(due) = due {
+            shard.earliest.note(bucket, due);
+        }
         // Freeing a large value takes a while, so readers do not wait for it.
         drop(shard);
         drop(old);
-        Ok(Outcomes::single(true))
+        Ok(if due.is_some() { Outcomes::indexed() } else { Outcomes::single(true) })
     }
 
     /// Gives the value, so that it is freed with no lock held.
@@ -111,7 +155,7 @@ impl Table {
         key: &Key,
         allows: impl FnOnce(&Value) -> bool,
     ) -> Option<Value> {
-        let hash = self.shards.hash(key);
+        let hash = key.hash_code();
         let mut shard = self.shards.staggered(hash).write();
         let entry = shard.slots.find_entry(hash, |slot| slot.key.is(key)).ok()?;
         if !allows(&entry.get().value) {
@@ -123,9 +167,17 @@ impl Table {
         self.tags.replace(key, Some(&old.value), None);
         let len = shard.slots.len();
         if shard.slots.num_buckets() > 8 * len + 64 {
-            shard.slots.shrink_to(2 * len, |slot| self.shards.hash(&slot.key));
+            shard.slots.shrink_to(2 * len, Slot::hash);
+            shard.reindex();
         }
         Some(old.value)
+    }
+
+    /// The entries of one shard that are due at `now`.
+    pub(super) fn due(&self, shard: usize, now: Timestamp) -> Option<Vec<Listed>> {
+        let shard = self.shards.nth(shard)?;
+        let may_be_due = shard.read().earliest.may_be_due(now);
+        Some(if may_be_due { shard.write().due(now) } else { Vec::new() })
     }
 
     pub(super) fn list(&self, shard: usize, prefix: &Key) -> Option<Vec<Listed>> {
@@ -134,11 +186,11 @@ impl Table {
             return Some(shard.read().scan(prefix));
         }
         let mut shard = shard.write();
-        let Shard { slots, order } = &mut *shard;
+        let Shard { slots, order, .. } = &mut *shard;
         order.demand(slots.iter().map(|slot| &slot.key));
         let shard = RwLockWriteGuard::downgrade(shard);
         let Some(keys) = shard.order.starting_with(prefix) else { return Some(shard.scan(prefix)) };
-        let slots = keys.filter_map(|key| shard.find(self.shards.hash(key), key));
+        let slots = keys.filter_map(|key| shard.find(key.hash_code(), key));
         Some(listed(slots.map(|slot| (&slot.key, &slot.value)), prefix))
     }
 

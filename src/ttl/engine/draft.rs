@@ -3,12 +3,15 @@
 use std::mem;
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
 use crate::protocol::{Attributes, Error, Found, Key, Timestamp, Value};
 
+pub(super) type Slots = SmallVec<[Slot; 1]>;
+
 pub(super) struct Draft {
     /// One for each key of the operation, in its order.
-    pub(super) slots: Vec<Slot>,
+    pub(super) slots: Slots,
     /// The one time at which the operation takes place.
     pub(super) now: Timestamp,
     /// Whether the caller's answer depends on the changes. It does not if they only remove expired

@@ -9,6 +9,7 @@
 //! | `plain`, `indexed`, `native` | How each kind of store is read, and how it takes a commit |
 //! | `sequence` | A commit as guarded writes of one key each, for a store that has no commit |
 //! | `unlocked` | Reads that need no lock |
+//! | `single` | A mutation that takes one `Get` and one guarded write |
 //! | `evicted` | Entries that the store dropped to make room |
 //! | `tag_lists` | The tag index of a plain store that has none |
 //! | `marks` | Expired entries that could not be removed |
@@ -25,6 +26,7 @@ mod plain;
 mod read;
 mod run;
 mod sequence;
+mod single;
 mod state;
 pub(super) mod tag_lists;
 mod unlocked;
@@ -33,5 +35,6 @@ pub(super) use self::{
     handle::outcomes_of,
     mutation::{Action, Mutation, Read, Write},
     run::Reclaimed,
+    single::Decision,
     state::Engine,
 };

@@ -2,6 +2,8 @@
 
 use std::slice;
 
+use bytes::Bytes;
+
 use super::{
     draft::{Change, Draft, Source, State, Stored},
     tag_lists,
@@ -82,7 +84,7 @@ pub(super) enum Need {
 
 impl Mutation {
     /// Its keys, each once. The draft has a slot for each, in this order.
-    pub(super) fn keys(&self) -> &[Key] {
+    pub(in crate::ttl) fn keys(&self) -> &[Key] {
         match self {
             Self::Read(key, _)
             | Self::Write(key, _)
@@ -186,7 +188,7 @@ fn increment(draft: &mut Draft, by: i64, expiry: &Staged) -> Result<Response, Er
         None => (Count::add(None, by)?, Attributes::new(expiry.lifespan(draft.now, None))),
     };
     let count = Count::new(value, Remaining::new(attributes.lifespan, draft.now));
-    let text = value.to_string().into_bytes().into_boxed_slice();
+    let text = Bytes::copy_from_slice(itoa::Buffer::new().format(value).as_bytes());
     draft.put(0, attributes, Source::New(text.into()));
     Ok(Response::Count(Box::new(count)))
 }

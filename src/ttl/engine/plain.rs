@@ -4,6 +4,7 @@ use super::{
     draft::{Draft, State, Stored},
     handle::StoreHandle,
     sequence::{Content, Expected, Step, StepWriter, as_move, write_all},
+    state::Engine,
 };
 use crate::{
     protocol::{Attributes, Error, Key, Label, Lifespan, Op, Timestamp, Value},
@@ -39,9 +40,10 @@ pub(super) fn open(index: &Index, key: &Key, raw: Value) -> Stored {
 /// Gives `false` if another service has changed an entry since it was read, or is moving it.
 pub(super) async fn commit(
     store: &mut StoreHandle,
-    index: &Index,
+    engine: &Engine,
     draft: &Draft,
 ) -> Result<bool, Error> {
+    let (index, writer) = (&engine.index, engine.writer(draft.slots.iter().map(|slot| &slot.key)));
     let mut changed = draft.changes().filter_map(|(slot, _)| slot.state.stored());
     if changed.any(|old| is_claimed_by_another(&old.attributes, index, draft.now)) {
         return Ok(false);
@@ -50,7 +52,7 @@ pub(super) async fn commit(
         if !attributes.labels.is_empty() {
             attributes.labels = attributes.labels.without(Label::MoveClaim);
         }
-        payload.written_by(index.writer, attributes)
+        payload.written_by(writer, attributes)
     };
     let mut writer = Writer { store, index };
     if let (1, Some(only)) = (draft.changes().count(), draft.changes().next()) {
@@ -70,6 +72,7 @@ pub(super) fn record_unchanged(index: &Index, draft: &Draft) {
     for slot in draft.slots.iter().filter(|slot| slot.change.is_none()) {
         let record = match &slot.state {
             State::Missing => None,
+            State::Live(live) if live.raw.as_ref().and_then(Value::due).is_some() => None,
             State::Live(live) => Some(Record {
                 lifespan: live.attributes.lifespan,
                 stream: live.payload.as_ref().and_then(Value::stream_id),

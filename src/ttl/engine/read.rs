@@ -1,7 +1,7 @@
 //! The first half of a mutation: making a draft from what is stored.
 
 use super::{
-    draft::{Draft, Slot, State},
+    draft::{Draft, Slot, Slots, State},
     handle::StoreHandle,
     indexed,
     mutation::{Mutation, Need},
@@ -47,9 +47,9 @@ impl Engine {
         &self,
         store: &mut StoreHandle,
         mutation: &Mutation,
-    ) -> Result<(Vec<Slot>, Option<Timestamp>), Error> {
+    ) -> Result<(Slots, Option<Timestamp>), Error> {
         let unread = |key: &Key| Slot { key: key.clone(), state: State::Unread, change: None };
-        let mut slots: Vec<Slot> = mutation.keys().iter().map(unread).collect();
+        let mut slots: Slots = mutation.keys().iter().map(unread).collect();
         let is_read = |index: usize, key: &Key| {
             mutation.need(index) > Need::Nothing
                 || self.must_read_first(key)

@@ -111,7 +111,7 @@ impl Engine {
         let committed = match self.capabilities.kind {
             _ if draft.changes().next().is_none() => Ok(true),
             Kind::Plain if self.keeps_tag_lists() => self.commit_with_tag_lists(store, draft).await,
-            Kind::Plain => plain::commit(store, &self.index, draft).await,
+            Kind::Plain => plain::commit(store, self, draft).await,
             Kind::Indexed { .. } => Box::pin(indexed::commit(store, draft, &self.log)).await,
             Kind::Native(_) => Box::pin(native::commit(store, draft)).await,
         };
@@ -153,7 +153,7 @@ impl Engine {
             for (membership, until) in &joining {
                 self.edit_tag_list(store, membership, Edit::Join(*until)).await?;
             }
-            let committed = plain::commit(store, &self.index, draft).await?;
+            let committed = plain::commit(store, self, draft).await?;
             let leaving = if committed {
                 for (membership, until) in &joining {
                     // The entry is stored by now, so the error must not say that nothing changed.

@@ -6,7 +6,7 @@ use std::sync::{
 use super::{handle::StoreHandle, marks::ExpiredMarks};
 use crate::{
     events::EventLog,
-    protocol::{BoxStore, Capabilities, Extensions, Key, Kind, Lifespan, Timestamp},
+    protocol::{BoxStore, Capabilities, Extensions, Key, Kind, Lifespan, Timestamp, WriterId},
     sync::{Progress, Throttle},
     ttl::{index::Index, layer::TtlLayer},
 };
@@ -96,6 +96,18 @@ impl Engine {
     #[inline]
     pub(in crate::ttl) fn must_read_first(&self, key: &Key) -> bool {
         self.log.covers(key) || self.has_used_tag_lists.load(Relaxed)
+    }
+
+    /// What to stamp on a value for `keys`. One that owes an event stays in this service's records, so
+    /// that no other service on the store reclaims it first.
+    #[inline]
+    pub(in crate::ttl) fn writer<'a>(&self, keys: impl IntoIterator<Item = &'a Key>) -> WriterId {
+        if self.capabilities.hints.due_index
+            && !keys.into_iter().any(|key| self.must_read_first(key))
+        {
+            return self.index.writer.leaving_it_to_the_store();
+        }
+        self.index.writer
     }
 
     /// Whether the layer keeps the store's tag index, as lists in the store.

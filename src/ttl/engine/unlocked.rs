@@ -37,7 +37,7 @@ impl Engine {
     ) -> Unlocked {
         let Some(raw) = found else { return Some(Ok(Response::Missing)) };
         let needs_record =
-            self.capabilities.kind == Kind::Plain && raw.writer() != self.index.writer;
+            self.capabilities.kind == Kind::Plain && !raw.is_written_by(self.index.writer);
         let stored = plain::open(&self.index, key, raw);
         let lifespan = stored.attributes.lifespan;
         let now = match read {

@@ -8,12 +8,11 @@ use std::ops::{Index, IndexMut};
 use hashbrown::HashTable;
 use slab::Slab;
 
-use crate::{protocol::Key, sync::KeyHasher};
+use crate::protocol::Key;
 
 pub(super) struct DenseMap<V> {
     entries: Slab<(Key, V)>,
     places: HashTable<u32>,
-    hasher: KeyHasher,
 }
 
 /// Keys come from `Memory` in the order of their hashes, and would pile up in a table that used the
@@ -30,9 +29,8 @@ pub(super) fn growth(len: usize) -> usize {
 }
 
 impl<V> DenseMap<V> {
-    /// Each `hash` that is passed in later must come from `hasher`.
-    pub(super) fn new(hasher: KeyHasher) -> Self {
-        Self { entries: Slab::new(), places: HashTable::new(), hasher }
+    pub(super) fn new() -> Self {
+        Self { entries: Slab::new(), places: HashTable::new() }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -64,7 +62,7 @@ impl<V> DenseMap<V> {
         }
         let place = self.entries.insert((key, value)) as u32;
         self.places.insert_unique(turned(hash), place, |&place| {
-            turned(self.hasher.hash(&self.entries[place as usize].0))
+            turned(self.entries[place as usize].0.hash_code())
         });
         place
     }
@@ -72,7 +70,7 @@ impl<V> DenseMap<V> {
     pub(super) fn remove(&mut self, place: u32) -> (Key, V) {
         let entry = self.entries.remove(place as usize);
         if let Ok(found) =
-            self.places.find_entry(turned(self.hasher.hash(&entry.0)), |&other| other == place)
+            self.places.find_entry(turned(entry.0.hash_code()), |&other| other == place)
         {
             found.remove();
         }
@@ -97,7 +95,7 @@ impl<V> DenseMap<V> {
     /// Goes through the entries in their order, where the table's own growth would jump about.
     #[cold]
     fn reindex(&mut self) {
-        let hash = |&place: &u32| turned(self.hasher.hash(&self.entries[place as usize].0));
+        let hash = |&place: &u32| turned(self.entries[place as usize].0.hash_code());
         self.places = HashTable::with_capacity(self.entries.len() * 3 / 2 + 16);
         for (place, _) in &self.entries {
             self.places.insert_unique(hash(&(place as u32)), place as u32, hash);

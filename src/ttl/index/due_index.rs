@@ -3,10 +3,7 @@
 use std::{cmp::Reverse, collections::BinaryHeap, mem, num::NonZeroU64};
 
 use super::dense::{DenseMap, growth};
-use crate::{
-    protocol::{Key, Timestamp},
-    sync::KeyHasher,
-};
+use crate::protocol::{Key, Timestamp};
 
 /// Each entry has a ticket in `queue` at or before its time. So moving a time later, which is what
 /// an overwrite usually does, leaves the queue alone: the entry is queued again when its old ticket
@@ -40,8 +37,8 @@ struct Ticket {
 }
 
 impl DueIndex {
-    pub(in crate::ttl) fn new(hasher: &KeyHasher) -> Self {
-        Self { entries: DenseMap::new(hasher.clone()), queue: BinaryHeap::new() }
+    pub(in crate::ttl) fn new() -> Self {
+        Self { entries: DenseMap::new(), queue: BinaryHeap::new() }
     }
 
     pub(in crate::ttl) fn len(&self) -> usize {
@@ -151,8 +148,7 @@ mod tests {
     #[test]
     fn gives_up_exactly_the_due_keys_and_stays_small() {
         let mut rng = fastrand::Rng::with_seed(7);
-        let hasher = KeyHasher::default();
-        let (mut index, mut model) = (DueIndex::new(&hasher), HashMap::new());
+        let (mut index, mut model) = (DueIndex::new(), HashMap::new());
         for step in 0..50_000 {
             let key = Key::new(rng.u8(..).to_string());
             let at = Timestamp::from_millis(step + rng.u64(..2000));
@@ -165,15 +161,15 @@ mod tests {
                     assert!(model.values().all(|&at| at > now));
                 }
                 1..5 => {
-                    index.remove(hasher.hash(&key), &key);
+                    index.remove(key.hash_code(), &key);
                     model.remove(&key);
                 }
                 5..10 => {
-                    index.set_no_later(hasher.hash(&key), &key, at);
+                    index.set_no_later(key.hash_code(), &key, at);
                     model.entry(key).and_modify(|old| *old = at.min(*old)).or_insert(at);
                 }
                 _ => {
-                    index.set(hasher.hash(&key), &key, at);
+                    index.set(key.hash_code(), &key, at);
                     model.insert(key, at);
                 }
             }
@@ -184,10 +180,9 @@ mod tests {
 
     #[test]
     fn a_million_overwrites_of_one_key_leave_one_record() {
-        let hasher = KeyHasher::default();
-        let (mut index, key) = (DueIndex::new(&hasher), Key::new("hot"));
+        let (mut index, key) = (DueIndex::new(), Key::new("hot"));
         for at in (0..1_000_000).rev() {
-            index.set(hasher.hash(&key), &key, Timestamp::from_millis(at));
+            index.set(key.hash_code(), &key, Timestamp::from_millis(at));
         }
         assert_eq!(index.len(), 1);
         assert!(index.queue.capacity() <= 64);
@@ -195,23 +190,21 @@ mod tests {
 
     #[test]
     fn finds_the_keys_that_are_left_once_it_has_shrunk() {
-        let hasher = KeyHasher::default();
-        let mut index = DueIndex::new(&hasher);
+        let mut index = DueIndex::new();
         let keys = Vec::from_iter((0..1000).map(|n| Key::new(n.to_string())));
-        keys.iter().for_each(|key| index.set(hasher.hash(key), key, Timestamp::EPOCH));
+        keys.iter().for_each(|key| index.set(key.hash_code(), key, Timestamp::EPOCH));
         for (gone, key) in keys.iter().enumerate() {
             assert_eq!(index.len(), keys.len() - gone);
-            index.remove(hasher.hash(key), key);
+            index.remove(key.hash_code(), key);
         }
         assert_eq!(index.pop_due(Timestamp::EPOCH), None);
     }
 
     #[test]
     fn gives_its_memory_back() {
-        let hasher = KeyHasher::default();
-        let mut index = DueIndex::new(&hasher);
+        let mut index = DueIndex::new();
         for key in (0..10_000).map(|n| Key::new(n.to_string())) {
-            index.set(hasher.hash(&key), &key, Timestamp::EPOCH);
+            index.set(key.hash_code(), &key, Timestamp::EPOCH);
         }
         while index.pop_due(Timestamp::EPOCH).is_some() {}
         assert!(!index.entries.is_sparse() && index.queue.capacity() <= 128);

@@ -17,7 +17,7 @@ pub(super) use self::{
     sequences::Sequences,
 };
 use crate::{
-    protocol::{Error, Key, Outcomes, Timestamp, Version, WriterId},
+    protocol::{Error, Key, Outcomes, Timestamp, Value, Version, WriterId},
     sync::KeyLocks,
 };
 
@@ -89,20 +89,27 @@ pub(super) struct PendingWrite {
 }
 
 impl PendingWrite {
+    /// A write of `value`, which lasts for the lifespan beside it, or else a delete.
+    #[inline]
+    pub(super) fn new(key: &Key, value: Option<&Value>) -> Self {
+        Self { hash: key.hash_code(), key: key.clone(), record: value.and_then(Record::of) }
+    }
+
     /// Changes the records to fit the store's answer.
     #[inline]
     pub(super) fn record_answer(&self, records: &mut Records, answer: Result<&Outcomes, &Error>) {
         match answer {
-            Ok(outcomes) if outcomes.is_committed() => self.record_commit(records),
+            Ok(outcomes) if outcomes.is_committed() => {
+                records.commit(
+                    self.hash,
+                    &self.key,
+                    self.record.filter(|_| !outcomes.is_indexed()),
+                );
+            }
             Ok(_) => {}
             Err(error) if error.changed_nothing() => {}
             Err(_) => self.record_unknown(records),
         }
-    }
-
-    #[inline]
-    pub(super) fn record_commit(&self, records: &mut Records) {
-        records.commit(self.hash, &self.key, self.record);
     }
 
     fn record_unknown(&self, records: &mut Records) {

@@ -3,10 +3,7 @@
 use ahash::HashMap;
 
 use super::due_index::DueIndex;
-use crate::{
-    protocol::{Key, Lifespan, Timestamp},
-    sync::KeyHasher,
-};
+use crate::protocol::{Key, Lifespan, Timestamp, Value};
 
 /// What a write stores, as far as the records care.
 #[derive(Clone, Copy)]
@@ -14,6 +11,14 @@ pub(in crate::ttl) struct Record {
     pub(in crate::ttl) lifespan: Lifespan,
     /// The id of the stream, if it is one.
     pub(in crate::ttl) stream: Option<u128>,
+}
+
+impl Record {
+    /// `None` if the value has no lifespan beside it.
+    #[inline]
+    pub(super) fn of(value: &Value) -> Option<Self> {
+        Some(Self { lifespan: value.lifespan()?, stream: value.stream_id() })
+    }
 }
 
 pub(in crate::ttl) struct Records {
@@ -37,8 +42,8 @@ struct Streams {
 }
 
 impl Records {
-    pub(in crate::ttl) fn new(hasher: &KeyHasher) -> Self {
-        let (deadlines, rechecks) = (DueIndex::new(hasher), DueIndex::new(hasher));
+    pub(in crate::ttl) fn new() -> Self {
+        let (deadlines, rechecks) = (DueIndex::new(), DueIndex::new());
         Self { deadlines, rechecks, streams: HashMap::default() }
     }
 
@@ -101,8 +106,8 @@ mod tests {
 
     #[test]
     fn a_key_remembers_only_its_latest_unknown_writes_and_none_once_it_is_written() {
-        let (hasher, key) = (KeyHasher::default(), Key::new("a"));
-        let (mut records, hash) = (Records::new(&hasher), hasher.hash(&key));
+        let key = Key::new("a");
+        let (mut records, hash) = (Records::new(), key.hash_code());
         records.note_unknown_write(hash, &key, stream(0, Lifespan::FOREVER));
         assert!(!records.has_stream(&key));
 

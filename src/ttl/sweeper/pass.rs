@@ -87,10 +87,22 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// Removes the keys of `together` in one call and the others one by one, and then pauses.
+    pub(super) async fn reclaim_sorted(
+        &mut self,
+        together: Vec<(Key, Timestamp)>,
+        singly: Vec<Key>,
+    ) -> Result<(), Error> {
+        let singly = self.backlog.batch(singly);
+        self.delete_in_bulk(together).await?;
+        self.reclaim(singly).await?;
+        self.pause().await
+    }
+
     /// Removes entries of a plain store in one call, and then reclaims those that it left one by one.
     ///
     /// This takes no lock. It is as if another process had swept, which every operation allows for.
-    pub(super) async fn delete_in_bulk(&mut self, due: Vec<(Key, Timestamp)>) -> Result<(), Error> {
+    async fn delete_in_bulk(&mut self, due: Vec<(Key, Timestamp)>) -> Result<(), Error> {
         let Some(oldest) = due.iter().map(|&(_, deadline)| deadline).min() else { return Ok(()) };
         let mut batch = self.backlog.batch(due.iter().map(|(key, _)| key.clone()));
         let store = self.engine.store();

@@ -148,6 +148,9 @@ impl Sweeper {
         match store.kind {
             Kind::Plain => {
                 self.drain(pass, |records| &mut records.deadlines, store.hints.bulk_delete).await?;
+                if store.hints.due_index {
+                    self.reclaim_listed_as_due(pass).await?;
+                }
             }
             Kind::Indexed { .. } => self.reclaim_listed_as_due(pass).await?,
             Kind::Native(_) => {}
@@ -157,15 +160,26 @@ impl Sweeper {
     }
 
     async fn reclaim_listed_as_due<'a>(&'a self, pass: &mut Pass<'a>) -> Result<(), Error> {
-        let due = send(self.engine.store(), Op::Due { now: self.engine.layer.clock.now() }).await?;
+        let engine = &*self.engine;
+        let due = send(engine.store(), Op::Due { now: engine.layer.clock.now() }).await?;
+        let in_bulk =
+            engine.capabilities.kind == Kind::Plain && engine.capabilities.hints.bulk_delete;
         let mut pages = due.into_listing()?.try_chunks(BATCH);
         while let Some(page) = pages.try_next().await.map_err(|failed| failed.1)? {
-            if !self.engine.log.is_on() {
+            if !engine.log.is_on() {
                 // Another service may have turned events on, and these entries then owe it theirs.
-                self.engine.log.status().await?;
+                engine.log.status().await?;
             }
-            pass.reclaim(self.backlog.batch(page.into_iter().map(|listed| listed.key))).await?;
-            pass.pause().await?;
+            // If the clock has stepped back, what was due is not any more.
+            let (now, mut together, mut singly) =
+                (engine.layer.clock.now(), Vec::new(), Vec::new());
+            for Listed { key, deadline } in page {
+                match deadline.filter(|&at| in_bulk && at <= now && !engine.must_read_first(&key)) {
+                    Some(deadline) => together.push((key, deadline)),
+                    None => singly.push(key),
+                }
+            }
+            pass.reclaim_sorted(together, singly).await?;
         }
         Ok(())
     }
@@ -200,10 +214,7 @@ impl Sweeper {
             if together.is_empty() && singly.is_empty() {
                 return Ok(());
             }
-            let singly = self.backlog.batch(singly);
-            pass.delete_in_bulk(together).await?;
-            pass.reclaim(singly).await?;
-            pass.pause().await?;
+            pass.reclaim_sorted(together, singly).await?;
             // If the clock has stepped back, what was due is not any more.
             now = now.min(layer.clock.now());
         }
