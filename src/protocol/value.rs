@@ -358,10 +358,25 @@ impl<T: Into<Bytes>> From<T> for Value {
 }
 
 impl PartialEq for Value {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
+        // A guard usually holds a clone of the stored value.
+        let is_clone = match (&self.0, &other.0) {
+            (Repr::Compact { bytes, stamp }, Repr::Compact { bytes: theirs, stamp: same }) => {
+                stamp == same && std::ptr::eq(&**bytes, &**theirs)
+            }
+            (Repr::Full(ours), Repr::Full(theirs)) => Arc::ptr_eq(ours, theirs),
+            _ => false,
+        };
+        is_clone || self.is_stored_like(other)
+    }
+}
+
+impl Value {
+    fn is_stored_like(&self, other: &Self) -> bool {
         let (ours, theirs) = (self.attributes(), other.attributes());
         match (self.body(), other.body()) {
-            (Ok(a), Ok(b)) if ours == theirs => std::ptr::eq(&**a, &**b) || a == b,
+            (Ok(a), Ok(b)) if ours == theirs => a == b,
             (Ok(_), Ok(_)) => self.flat().ok() == other.flat().ok(),
             // A store may have dropped the attributes of a stream.
             (Err(a), Err(b)) => a.id() == b.id() && ours.zip(theirs).is_none_or(|(a, b)| a == b),

@@ -13,7 +13,7 @@ use tower_ttl::{
 };
 
 use self::driver::{Targets, check};
-use crate::{indexed_store::indexed_store, tiny_store::tiny_store};
+use crate::{indexed_store::indexed_store, rig::with_memorys_hints, tiny_store::tiny_store};
 
 const SEEDS: u64 = 150;
 
@@ -37,6 +37,11 @@ fn tiers(targets: &mut Targets, back: impl Store) -> Fanout {
 #[tokio::test(start_paused = true)]
 async fn memory_follows_the_model() {
     check(SEEDS, async |targets| targets.add(Memory::new())).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn memory_follows_the_model_with_its_due_index_and_the_short_ways() {
+    check(SEEDS, async |targets| with_memorys_hints(targets.add(Memory::new()))).await;
 }
 
 #[tokio::test(start_paused = true)]

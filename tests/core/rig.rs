@@ -46,6 +46,16 @@ pub(crate) fn body(chunks: &[&'static str]) -> impl Stream<Item = Result<Bytes, 
     stream::iter(Vec::from_iter(chunks.iter().map(|&chunk| Ok(chunk.into()))))
 }
 
+/// Gives a `Faulty` over a `Memory` the hints back that it hides.
+pub(crate) fn with_memorys_hints(store: impl Store) -> impl Store {
+    store.map_response(|mut answer| {
+        if let Response::Capabilities(capabilities) = &mut answer {
+            (capabilities.hints.in_memory, capabilities.hints.due_index) = (true, true);
+        }
+        answer
+    })
+}
+
 pub(crate) fn any(_: &Op) -> bool {
     true
 }

@@ -4,6 +4,7 @@ use std::{iter, time::Duration};
 
 use bytes::Bytes;
 use fastrand::Rng;
+use serde::{Deserialize, Serialize};
 
 use super::Options;
 
@@ -14,7 +15,7 @@ pub const MIN_KEY_LEN: usize = 8;
 const TTL_MILLIS: std::ops::Range<u64> = 3_600_000..7_200_000;
 
 /// How the steps of a script fall on the keys.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub enum Spread {
     Uniform,
     Zipf,

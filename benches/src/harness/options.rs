@@ -7,7 +7,7 @@ use super::data::MIN_KEY_LEN;
 #[group(id = "common")]
 pub struct Options {
     /// Bytes in a key.
-    #[arg(long, default_value_t = 22, value_parser = at_least(MIN_KEY_LEN))]
+    #[arg(long, default_value_t = 36, value_parser = at_least(MIN_KEY_LEN))]
     pub key_len: usize,
     /// Bytes in a value.
     #[arg(long, default_value_t = 128)]

@@ -1,4 +1,5 @@
-//! The caches that are compared. All are unbounded, hash with ahash and start with no capacity.
+//! The caches that are compared. All are unbounded and start with no capacity. Those that let us
+//! choose hash with ahash.
 
 use std::{
     sync::Arc,
@@ -9,7 +10,7 @@ use ahash::RandomState;
 use bytes::Bytes;
 use dashmap::DashMap;
 use tower::{Layer, Service, ServiceExt};
-use tower_ttl::{Kv, Request, Response, TtlLayer, TtlService, store::Memory};
+use tower_ttl::{Kv, Request, Response, TtlLayer, TtlService, protocol::Store, store::Memory};
 
 /// A cache with a TTL for each entry. Each thread has a clone.
 ///
@@ -64,6 +65,55 @@ impl Contender for Kv {
 
     async fn set(&mut self, key: &str, value: Bytes, ttl: Duration) {
         Kv::set(self, key, value).ttl(ttl).await.expect("a write failed");
+    }
+}
+
+/// A `Memory` that hides its due index and its speed, as a plain store of a user's would lack them.
+pub fn plain_store() -> impl Store {
+    Memory::new().map_response(|mut answer| {
+        if let Response::Capabilities(capabilities) = &mut answer {
+            capabilities.hints = Default::default();
+        }
+        answer
+    })
+}
+
+/// `Kv` on a [`plain_store`], for which the layer keeps the records.
+#[derive(Clone)]
+pub struct Plain(Kv);
+
+impl Contender for Plain {
+    const NAME: &'static str = "plain";
+
+    fn empty() -> Self {
+        Self(Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(plain_store())))
+    }
+
+    async fn get(&mut self, key: &str) -> Option<Bytes> {
+        Contender::get(&mut self.0, key).await
+    }
+
+    async fn set(&mut self, key: &str, value: Bytes, ttl: Duration) {
+        Contender::set(&mut self.0, key, value, ttl).await;
+    }
+}
+
+pub type Amalgam = amalgam::Cache<Bytes>;
+
+impl Contender for Amalgam {
+    const NAME: &'static str = "amalgam";
+
+    fn empty() -> Self {
+        Self::new()
+    }
+
+    async fn get(&mut self, key: &str) -> Option<Bytes> {
+        self.try_get(key).await.expect("a read failed")
+    }
+
+    async fn set(&mut self, key: &str, value: Bytes, ttl: Duration) {
+        let set = Amalgam::set(self, key, value).options(|options| options.with_duration(ttl));
+        set.await.expect("a write failed");
     }
 }
 

@@ -1,22 +1,21 @@
-//! The layer over `Memory`, through `Service` and through `Kv`, beside moka, `cached` and the floor.
+//! The layer over `Memory`, through `Service` and through `Kv`, beside its peers and the floor.
 
 pub mod churn;
 pub mod contenders;
+mod process;
 mod runner;
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use tokio::runtime::{Builder, Runtime};
 use tower_ttl::Kv;
 
 use self::{
-    contenders::{Cached, Contender, Floor, Layered, Moka},
-    runner::{Runner, runner},
+    contenders::{Amalgam, Cached, Contender, Floor, Layered, Moka, Plain},
+    process::{Process, Task, Work},
+    runner::runner,
 };
-use crate::harness::{
-    self, Comparison, Dataset, Ratio, Script, Spread, at_least, interleaved_medians,
-};
+use crate::harness::{self, Comparison, Ratio, Spread, at_least, interleaved_medians};
 
 #[derive(Args)]
 #[group(id = "memory")]
@@ -65,32 +64,31 @@ const STEADY: [(Workload, &str, Spread, u8); 6] = [
 const SPEED_RATIOS: [Ratio; 4] = [
     Ratio { heading: "Service vs moka", of: Moka::NAME, over: Layered::NAME },
     Ratio { heading: "Kv vs moka", of: Moka::NAME, over: Kv::NAME },
-    Ratio { heading: "Service vs cached", of: Cached::NAME, over: Layered::NAME },
-    Ratio { heading: "Service vs floor", of: Floor::NAME, over: Layered::NAME },
+    Ratio { heading: "Kv vs amalgam", of: Amalgam::NAME, over: Kv::NAME },
+    Ratio { heading: "Kv vs floor", of: Floor::NAME, over: Kv::NAME },
 ];
 
-const SIZE_RATIOS: [Ratio; 2] = [
-    Ratio { heading: "Service / moka", of: Layered::NAME, over: Moka::NAME },
-    Ratio { heading: "Kv / moka", of: Kv::NAME, over: Moka::NAME },
-];
+const SIZE_RATIO: Ratio = Ratio { heading: "Kv / moka", of: Kv::NAME, over: Moka::NAME };
 
 pub fn run(common: &harness::Options, options: &Options) {
     let mut runners = vec![
         runner::<Layered>(),
         runner::<Kv>(),
+        runner::<Plain>(),
         runner::<Moka>(),
+        runner::<Amalgam>(),
         runner::<Cached>(),
         runner::<Floor>(),
     ];
-    runners.retain(|runner| common.includes(runner.name()));
-    assert!(!runners.is_empty(), "--only takes Service, Kv, moka, cached or floor");
-    // The timed threads are their own, so the one worker is left to the sweeper.
-    let runtime =
-        Builder::new_multi_thread().worker_threads(1).enable_time().build().expect("no runtime");
-    let mut suite = Suite { common, options, runners, runtime };
+    if let Some(contender) = process::contender() {
+        let (_, runner) = runners.into_iter().find(|(name, _)| *name == contender).expect("a name");
+        return process::serve(runner, common);
+    }
+    runners.retain(|(name, _)| common.includes(name));
+    assert!(!runners.is_empty(), "--only takes Service, Kv, plain, moka, amalgam, cached or floor");
+    let suite = Suite { common, options, names: runners.iter().map(|(name, _)| *name).collect() };
 
     println!("## Memory: {}-byte keys, {}-byte values\n", common.key_len, common.value_size);
-    // First, while no garbage of an earlier cache is waiting to be freed.
     if options.workloads.contains(&Workload::Footprint) {
         suite.print_footprint();
     }
@@ -102,53 +100,47 @@ pub fn run(common: &harness::Options, options: &Options) {
 struct Suite<'a> {
     common: &'a harness::Options,
     options: &'a Options,
-    runners: Vec<Box<dyn Runner>>,
-    runtime: Runtime,
+    names: Vec<&'static str>,
 }
 
 impl Suite<'_> {
-    fn table(&self, labels: &[&'static str], ratios: &[Ratio]) -> Comparison {
-        let names: Vec<_> = self.runners.iter().map(|runner| runner.name()).collect();
-        Comparison::new(labels, &names, ratios)
+    fn processes(&self) -> impl Iterator<Item = Process> {
+        self.names.iter().map(|name| Process::start(name, self.common))
     }
 
     fn print_footprint(&self) {
         let keys = *self.options.keys.iter().max().expect("at least one number of keys");
-        let data = Dataset::new(keys, self.common);
-        let (fill, gets) = (data.fill(1), data.uniform(1, self.options.ops, 0));
-        let (sizes, allocations) = (self.runners.iter())
-            .map(|runner| runner.footprint(&fill[0], &gets[0]))
-            .map(|footprint| (footprint.bytes_per_entry, footprint.allocations_per_get))
-            .unzip();
+        let task = Task { keys, threads: 1, ops: keys, work: Work::Footprint };
+        let footprints = self.processes().map(|mut process| process.run(task));
+        let (sizes, allocations) = footprints.map(|figures| (figures[0], figures[1])).unzip();
 
-        let mut table = self.table(&["keys"], &SIZE_RATIOS);
+        let mut table = Comparison::new(&["keys"], &self.names, &[SIZE_RATIO]);
         table.row(&[&keys], sizes);
         println!("Heap bytes per entry, with its key and without its payload.\n\n{table}");
-        let mut table = self.table(&["keys"], &[]);
+        let mut table = Comparison::new(&["keys"], &self.names, &[]);
         table.row(&[&keys], allocations);
-        println!("Allocations per get.\n\n{table}");
+        println!("Allocations in the first get of each entry.\n\n{table}");
     }
 
-    fn print_speed(&mut self) {
-        let Options { keys, threads, workloads, ops, .. } = self.options;
-        let mut table = self.table(&["workload", "keys", "threads"], &SPEED_RATIOS);
-        for keys in keys {
-            let data = Dataset::new(*keys, self.common);
-            for threads in threads {
-                // This also leaves the caches full for the other workloads.
-                let fill = data.fill(*threads);
-                if workloads.contains(&Workload::Insert) {
-                    table.row(&[&"first insert", keys, threads], self.time_inserts(&fill));
-                } else {
-                    for runner in &mut self.runners {
-                        refill(&mut **runner, &self.runtime, &fill);
-                    }
-                }
-                for (_, label, spread, writes) in
-                    STEADY.iter().filter(|row| workloads.contains(&row.0))
+    fn print_speed(&self) {
+        let &Options { ops, insert_rounds, ref workloads, .. } = self.options;
+        let insert = (Workload::Insert, "first insert", Work::Insert, insert_rounds);
+        let steady = STEADY.map(|(workload, label, spread, writes)| {
+            (workload, label, Work::Steady(spread, writes), self.common.rounds)
+        });
+        let rows = [&[insert][..], &steady].concat();
+        let mut table =
+            Comparison::new(&["workload", "keys", "threads"], &self.names, &SPEED_RATIOS);
+        for &keys in &self.options.keys {
+            let mut processes = Vec::from_iter(self.processes());
+            for &threads in &self.options.threads {
+                for &(_, label, work, rounds) in
+                    rows.iter().filter(|row| workloads.contains(&row.0))
                 {
-                    let scripts = data.picks(*spread, *threads, *ops, *writes);
-                    table.row(&[label, keys, threads], self.time_steady(&scripts));
+                    let task = Task { keys, threads, ops, work };
+                    let sample = |process: &mut Process| process.run(task)[0];
+                    let figures = interleaved_medians(rounds, &mut processes, sample);
+                    table.row(&[&label, &keys, &threads], figures);
                 }
             }
         }
@@ -160,31 +152,4 @@ impl Suite<'_> {
             });
         }
     }
-
-    fn time_inserts(&mut self, fill: &[Script]) -> Vec<f64> {
-        let fills = self.options.ops.div_ceil(steps(fill));
-        interleaved_medians(self.options.insert_rounds, &mut self.runners, |runner| {
-            let time = (0..fills).map(|_| refill(&mut **runner, &self.runtime, fill)).sum();
-            nanos_each(time, fills * steps(fill))
-        })
-    }
-
-    fn time_steady(&mut self, scripts: &[Script]) -> Vec<f64> {
-        interleaved_medians(self.common.rounds, &mut self.runners, |runner| {
-            nanos_each(runner.time(&self.runtime, scripts), steps(scripts))
-        })
-    }
-}
-
-fn refill(runner: &mut dyn Runner, runtime: &Runtime, fill: &[Script]) -> Duration {
-    runner.reset(runtime);
-    runner.time(runtime, fill)
-}
-
-fn steps(scripts: &[Script]) -> usize {
-    scripts.iter().map(Script::len).sum()
-}
-
-fn nanos_each(time: Duration, count: usize) -> f64 {
-    time.as_nanos() as f64 / count as f64
 }

@@ -58,7 +58,7 @@ impl Engine {
         if !attributes.labels.is_empty() {
             return None;
         }
-        let value = payload.written_by(self.writer([&key]), attributes);
+        let value = payload.written_by(self.writer(None), attributes);
         Some(Decision { answer, write: Some(Op::Set { key, value, guard }) })
     }
 }

@@ -98,7 +98,7 @@ impl Engine {
         self.log.covers(key) || self.has_used_tag_lists.load(Relaxed)
     }
 
-    /// What to stamp on a value for `keys`. One that owes an event stays in this service's records, so
+    /// What to stamp on the values of a write. If one of `keys` may owe an event, each stays in this service's records, so
     /// that no other service on the store reclaims it first.
     #[inline]
     pub(in crate::ttl) fn writer<'a>(&self, keys: impl IntoIterator<Item = &'a Key>) -> WriterId {

@@ -47,7 +47,7 @@ pub(in crate::ttl) fn lock_set<'a>(
     if lifespan.is_over(now) || !engine.throttle.admits() {
         return None;
     }
-    value.seal(engine.writer([&*key]), lifespan);
+    value.seal(engine.writer(None), lifespan);
     request.extensions.forget_expiry();
     Some(LockedWrite { lock, write: PendingWrite::new(key, Some(value)) })
 }

@@ -1,34 +1,24 @@
-//! Every operation, through each interface, on each store. One caller, so these are latencies.
+//! Times one operation through one interface.
 
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use clap::ValueEnum;
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all};
-use tokio::runtime::{Builder, Runtime};
 use tower::{Layer, Service, ServiceExt};
 use tower_ttl::{
     ByteStream, Error, Events, Expiry, Key, Keyspace, Kv, Request, Response, TtlLayer, TtlService,
     protocol::{Guard, Op, Store},
-    store::{Disk, Fanout, Memory, Redis},
     testing::ManualClock,
 };
 
-use crate::{
-    harness::{self, Comparison, Ratio, interleaved_medians},
-    servers::Server,
-};
+use crate::harness;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const PREFIX: &str = "b:";
-const INTERFACES: [&str; 3] = ["Service", "Kv", "keyspace"];
-const RATIOS: [Ratio; 2] = [
-    Ratio { heading: "Kv / Service", of: "Kv", over: "Service" },
-    Ratio { heading: "keyspace / Service", of: "keyspace", over: "Service" },
-];
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum Operation {
+pub enum Operation {
     Hit,
     Miss,
     ExpiredRead,
@@ -40,6 +30,12 @@ enum Operation {
     IdleRead,
     Copy,
     Move,
+    Increment,
+    Update,
+    TaggedWrite,
+    AtomicPair,
+    GetPair,
+    Lease,
     Keys,
     StreamUpAndDown,
     Sweep,
@@ -47,66 +43,7 @@ enum Operation {
 }
 use Operation::*;
 
-pub fn run(common: &harness::Options) {
-    let runtime = Builder::new_current_thread().enable_all().build().expect("no runtime");
-    let mut suite = Suite {
-        common,
-        runtime,
-        table: Comparison::new(&["store", "operation"], &INTERFACES, &RATIOS),
-    };
-    suite.time("Memory", 10_000, async || Memory::new());
-    suite.time("Fanout", 5000, async || {
-        Fanout::new().target("a", Memory::new()).target("b", Memory::new())
-    });
-    let dir = tempfile::tempdir().expect("no folder");
-    suite.time("Disk", 64, async || {
-        Disk::open(dir.path().join(fastrand::u64(..).to_string())).await.expect("no disk")
-    });
-    if common.includes("Redis") {
-        let server = Server::start(&[]);
-        suite.time("Redis", 300, async || {
-            server.run("FLUSHALL");
-            Redis::connect(&server.url()).await.expect("no Redis")
-        });
-    }
-    println!("## Operations: {}-byte keys, {}-byte values\n", common.key_len, common.value_size);
-    println!("Microseconds per entry, as medians of interleaved rounds. The ratios are of time.");
-    println!(
-        "A keyspace has no streams and no sweep of its own, so there it is `Kv` again.\n\n{}",
-        suite.table
-    );
-}
-
-struct Suite<'a> {
-    common: &'a harness::Options,
-    runtime: Runtime,
-    table: Comparison,
-}
-
-impl Suite<'_> {
-    fn time<S: Store>(&mut self, name: &'static str, count: usize, fresh: impl AsyncFn() -> S) {
-        let count = count.min((256 << 20) / self.common.value_size.max(1));
-        // Redis reclaims its own entries, on its own clock.
-        let remote = name == "Redis";
-        for operation in Operation::value_variants()
-            .iter()
-            .copied()
-            .filter(|&it| self.common.includes(name) && !(remote && it == Sweep))
-        {
-            let figures = interleaved_medians(3, &mut { INTERFACES }, |&mut interface| {
-                let sample = async {
-                    Rig::new(fresh().await, operation, remote, self.common)
-                        .sample(interface, count)
-                        .await
-                };
-                self.runtime.block_on(sample).expect("an operation failed")
-            });
-            self.table.row(&[&name, &format!("{operation:?}")], figures);
-        }
-    }
-}
-
-struct Rig<S: Store> {
+pub struct Rig<S: Store> {
     operation: Operation,
     service: TtlService<S>,
     kv: Kv,
@@ -119,7 +56,7 @@ struct Rig<S: Store> {
 }
 
 impl<S: Store> Rig<S> {
-    fn new(store: S, operation: Operation, remote: bool, common: &harness::Options) -> Self {
+    pub fn new(store: S, operation: Operation, remote: bool, common: &harness::Options) -> Self {
         let manual = !remote && matches!(operation, ExpiredRead | Sweep | Event);
         let clock = manual.then(|| ManualClock::new(SystemTime::now()));
         let layer = TtlLayer::new(HOUR).events(if operation == Event {
@@ -144,7 +81,7 @@ impl<S: Store> Rig<S> {
         }
     }
 
-    async fn sample(mut self, interface: &str, count: usize) -> Result<f64, Error> {
+    pub async fn sample(mut self, interface: &str, count: usize) -> Result<f64, Error> {
         let width = self.id_len;
         let keys: Vec<_> =
             (0..2 * count).map(|number| format!("{PREFIX}{number:0width$}")).collect();
@@ -189,7 +126,13 @@ impl<S: Store> Rig<S> {
         self.kv.set("warm", "").await?;
         let soon = SystemTime::now() + Duration::from_millis(60);
         let expiry = match self.operation {
-            Miss | FirstInsert | StreamUpAndDown => return Ok(()),
+            Miss | FirstInsert | StreamUpAndDown | Lease => return Ok(()),
+            Increment => {
+                for some in keys.chunks(64) {
+                    try_join_all(some.iter().map(|key| self.kv.increment(key, 1))).await?;
+                }
+                return Ok(());
+            }
             IdleRead => Expiry::Idle { idle: HOUR, max: None },
             ExpiredRead | Sweep | Event if self.clock.is_some() => (HOUR / 2).into(),
             ExpiredRead | Event => soon.into(),
@@ -214,6 +157,9 @@ impl<S: Store> Rig<S> {
 
     /// Each of these three gives whether it found or changed something.
     async fn by_service(&mut self, key: &str, target: &str) -> Result<bool, Error> {
+        if matches!(self.operation, Update | Lease) {
+            return self.by_kv(key, target).await;
+        }
         let (key, json) = (Key::new(key), self.json.clone());
         let op = match self.operation {
             FirstInsert | Overwrite => Request::set(key, json).op,
@@ -224,6 +170,16 @@ impl<S: Store> Rig<S> {
             Expire => Op::Expire { key, guard: Guard::Always },
             Copy => Op::Copy { from: key, to: target.into() },
             Move => Op::Move { from: key, to: target.into() },
+            Increment => Op::Increment { key, by: 1 },
+            AtomicPair => {
+                Op::Atomic(vec![Request::set(key, json.clone()), Request::set(target, json)])
+            }
+            GetPair => Op::GetMany { keys: vec![key, target.into()] },
+            TaggedWrite => {
+                let mut set = Request::set(key, json);
+                set.extensions.add_tag(target);
+                return self.call(set).await?.into_committed();
+            }
             StreamUpAndDown => {
                 let upload = self.call(Op::Upload { key: key.clone(), body: json.into() }).await?;
                 self.call(Request::set(key.clone(), upload.into_value()?.expect("an upload")))
@@ -235,6 +191,8 @@ impl<S: Store> Rig<S> {
         };
         match self.call(op).await? {
             Response::Written(outcomes) => outcomes.committed(),
+            Response::Count(count) => Ok(count.value() == 2),
+            Response::Values(values) => Ok(values[0].is_some()),
             found => Ok(found.into_value()?.is_some()),
         }
     }
@@ -248,6 +206,14 @@ impl<S: Store> Rig<S> {
             Expire => kv.expire(key, HOUR).await,
             Copy => kv.copy(key, target).await.map(|()| true),
             Move => kv.rename(key, target).await.map(|()| true),
+            Increment => Ok(kv.increment(key, 1).await?.value() == 2),
+            Update => kv.update(key, |_| json.clone()).await.map(|_| true),
+            TaggedWrite => kv.set(key, json).tag(target).await.map(|()| true),
+            AtomicPair => {
+                kv.atomic().with(kv.set(key, json.clone())).with(kv.set(target, json)).await
+            }
+            GetPair => Ok(kv.get_many([key, target]).await?[0].is_some()),
+            Lease => kv.lease(key, HOUR).await?.expect("it is free").release().await,
             StreamUpAndDown => {
                 kv.set_stream(key, ByteStream::from(json)).await?;
                 Ok(kv.stream(key).await?.expect("a stream").into_bytes().await?.len()
@@ -266,7 +232,14 @@ impl<S: Store> Rig<S> {
             Expire => keyspace.expire(id, HOUR).await,
             Copy => keyspace.copy(id, &target[PREFIX.len()..]).await.map(|()| true),
             Move => keyspace.rename(id, &target[PREFIX.len()..]).await.map(|()| true),
-            StreamUpAndDown => self.by_kv(key, target).await,
+            Update => keyspace.update(id, |_| text.clone()).await.map(|_| true),
+            TaggedWrite => keyspace.set(id, text).tag(target).await.map(|()| true),
+            AtomicPair => {
+                let sets = [id, &target[PREFIX.len()..]].map(|id| keyspace.set(id, text));
+                self.kv.atomic().with_all(sets).await
+            }
+            GetPair => Ok(keyspace.get_many([id, &target[PREFIX.len()..]]).await?[0].is_some()),
+            StreamUpAndDown | Increment | Lease => self.by_kv(key, target).await,
             _ => Ok(keyspace.get(id).await?.is_some()),
         }
     }
