@@ -18,6 +18,8 @@ async fn exactly_the_due_entries_go_with_no_record_while_the_tables_grow_and_shr
     let ((layer, clock), memory) = (layer(), Memory::new());
     let service = layer.layer(memory.clone());
     let (kv, mut rng) = (Kv::new(service.clone()), fastrand::Rng::with_seed(5));
+    // The first sweep records what it finds.
+    kv.sweep().await?;
     let mut deadlines = vec![0; 20_000];
     for _ in 0..30_000 {
         let (key, ttl) = (rng.usize(..deadlines.len()), rng.u64(1..=20));

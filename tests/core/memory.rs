@@ -114,9 +114,9 @@ async fn a_small_value_or_chunk_does_not_keep_its_buffer_alive() -> Checked {
 #[tokio::test(start_paused = true)]
 async fn a_value_keeps_its_own_allocation_only_if_it_fills_it() -> Checked {
     let rig = Rig::new().await;
-    for (capacity, kept) in [(20, true), (1 << 20, false)] {
+    for (capacity, kept) in [(2000, true), (1 << 20, false)] {
         let mut value = Vec::with_capacity(capacity);
-        value.extend([7; 20]);
+        value.extend([7; 2000]);
         let address = value.as_ptr();
         rig.raw.set("a", value).await?;
         assert_eq!(rig.raw.require("a").await?.as_ptr() == address, kept);

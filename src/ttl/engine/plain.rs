@@ -68,18 +68,23 @@ pub(super) async fn commit(
 }
 
 /// Makes the records of the keys that were read but not written say what was found.
-pub(super) fn record_unchanged(index: &Index, draft: &Draft) {
+pub(super) fn record_unchanged(engine: &Engine, draft: &Draft) {
+    let is_indexed = |live: &Stored| {
+        engine.capabilities.hints.due_index && live.raw.as_ref().and_then(Value::due).is_some()
+    };
     for slot in draft.slots.iter().filter(|slot| slot.change.is_none()) {
         let record = match &slot.state {
             State::Missing => None,
-            State::Live(live) if live.raw.as_ref().and_then(Value::due).is_some() => None,
+            State::Live(live) if is_indexed(live) => None,
             State::Live(live) => Some(Record {
                 lifespan: live.attributes.lifespan,
                 stream: live.payload.as_ref().and_then(Value::stream_id),
             }),
             State::Unread | State::Expired(_) | State::Damaged(_) => continue,
         };
-        index.with_records(&slot.key, |records, hash| records.observe(hash, &slot.key, record));
+        engine
+            .index
+            .with_records(&slot.key, |records, hash| records.observe(hash, &slot.key, record));
     }
 }
 

@@ -136,7 +136,7 @@ impl Engine {
             };
             draft.slots.iter().filter(is_known).for_each(|slot| self.marks.remove(&slot.key));
             if is_plain {
-                plain::record_unchanged(&self.index, draft);
+                plain::record_unchanged(self, draft);
             }
         }
         committed
