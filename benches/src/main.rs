@@ -46,15 +46,13 @@ struct Cli {
     disk: disk::Options,
     #[command(flatten, next_help_heading = "The events suite")]
     events: events::Options,
-    #[command(flatten, next_help_heading = "The postgres suite")]
-    postgres: postgres::Options,
     #[command(flatten, next_help_heading = "The redis suite")]
     redis: redis::Options,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
-    /// The layer over `Memory`, beside moka and a bare concurrent map.
+    /// The layer over `Memory`, beside moka, amalgam-cache and a bare concurrent map.
     Memory,
     /// `Memory` under churn, eviction and a million entries that expire at once.
     Churn,
@@ -64,7 +62,8 @@ enum Suite {
     Counters,
     /// `tagged` among few keys and among many.
     Tags,
-    /// Every operation, through each interface. `--only` takes `Memory`, `Fanout`, `Disk` and `Redis`.
+    /// Every operation, through each interface. `--only` takes `Memory`, `plain`, `Fanout`, `Disk`,
+    /// `Redis` and `Postgres`.
     Operations,
     /// The layer over `Disk`, beside the redb store of `cached`, SQLite and a plain file.
     Disk,
@@ -73,7 +72,7 @@ enum Suite {
     Events,
     /// Gets and sets on a Redis Cluster, beside redis-rs, and what idle polling for events costs.
     Cluster,
-    /// Hits of `get_or_load`, beside moka's `get_with`.
+    /// Hits of `get_or_load`, beside moka and amalgam-cache.
     Load,
     /// `Memory` in front of Redis, beside redis-rs's cache, and the lag of a write.
     Tiers,
@@ -111,7 +110,7 @@ fn main() {
             Suite::Revoke => revoke::run(&cli.common),
             Suite::RateLimit => rate_limit::run(&cli.common),
             Suite::Http => http::run(&cli.common),
-            Suite::Postgres => postgres::run(&cli.common, &cli.postgres),
+            Suite::Postgres => postgres::run(&cli.common),
             Suite::Redis => redis::run(&cli.common, &cli.redis),
         }
     }

@@ -3,7 +3,6 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use clap::Args;
 use futures_util::future::join_all;
 use tokio::{
     runtime::{Builder, Runtime},
@@ -32,15 +31,7 @@ const NAMES: [&str; 3] = ["ours", "peer", "peer, 64"];
 const CHURN_WRITES_PER_TICK: usize = 100;
 const CHURN_TICK: Duration = Duration::from_millis(100);
 
-#[derive(Args)]
-#[group(id = "postgres")]
-pub struct Options {
-    /// Seconds of churn.
-    #[arg(long, default_value_t = 600)]
-    churn_seconds: u32,
-}
-
-pub fn run(common: &harness::Options, options: &Options) {
+pub fn run(common: &harness::Options) {
     let server = Server::start(&[]);
     // One thread, which leaves a core for the server.
     let runtime = Builder::new_current_thread().enable_all().build().expect("no runtime");
@@ -48,7 +39,7 @@ pub fn run(common: &harness::Options, options: &Options) {
         sessions(&runtime, &server, common);
     }
     if common.includes("churn") {
-        runtime.block_on(churn(&server, common, options));
+        runtime.block_on(churn(&server, common));
     }
 }
 
@@ -100,7 +91,7 @@ fn sessions(runtime: &Runtime, server: &Server, common: &harness::Options) {
 }
 
 /// Writes 1,000 new keys a second, each with a tag, a TTL of five seconds and an event.
-async fn churn(server: &Server, common: &harness::Options, options: &Options) {
+async fn churn(server: &Server, common: &harness::Options) {
     let store = Postgres::builder().schema("churn").connect(&server.url()).await;
     let layer = TtlLayer::new(Duration::from_secs(5)).events(Events::on_startup());
     let (kv, value) =
@@ -119,7 +110,7 @@ async fn churn(server: &Server, common: &harness::Options, options: &Options) {
     });
     let figures = ["written", "entries, MiB", "all, MiB", "rows scanned"];
     let mut table = Comparison::new(&["second"], &figures, &[]);
-    let step = Duration::from_secs(options.churn_seconds.into()) / 10;
+    let step = Duration::from_secs(common.churn_seconds as u64) / 10;
     let start = Instant::now();
     for _ in 0..10 {
         sleep(step).await;

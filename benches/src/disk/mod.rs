@@ -23,9 +23,6 @@ pub struct Options {
     /// MiB in a stream.
     #[arg(long, default_value_t = 256, value_parser = at_least(1))]
     stream_mib: usize,
-    /// How long the part `churn` writes.
-    #[arg(long, default_value_t = 600, value_parser = at_least(10))]
-    churn_seconds: usize,
     /// Measures the opening of one folder, for the process that started this one.
     #[arg(long, hide = true)]
     probe: Option<PathBuf>,
@@ -56,7 +53,7 @@ pub fn run(common: &harness::Options, options: &Options) {
             Part::Writes => values::writes(&runtime, common),
             Part::Gets => values::gets(&runtime, common),
             Part::Streams => streams::run(&runtime, common, options.stream_mib),
-            Part::Churn => runtime.block_on(churn::run(common, options.churn_seconds)),
+            Part::Churn => runtime.block_on(churn::run(common, common.churn_seconds)),
             Part::Opening => opening::run(&runtime, common),
         }
     }

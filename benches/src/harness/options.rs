@@ -15,6 +15,9 @@ pub struct Options {
     /// Interleaved rounds for each row. The table shows their median.
     #[arg(long, default_value_t = 5, value_parser = at_least(1))]
     pub rounds: usize,
+    /// How long the churn on `Disk` or on `Postgres` lasts.
+    #[arg(long, default_value_t = 600, value_parser = at_least(10))]
+    pub churn_seconds: usize,
     /// Run only the contenders with these names, as when profiling.
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     only: Vec<String>,
