@@ -15,8 +15,8 @@ use axum::{
     body::Bytes,
     extract::{DefaultBodyLimit, Path, Query, State},
     handler::Handler,
-    http::{HeaderMap, StatusCode},
-    response::{IntoResponse, Sse, sse},
+    http::{HeaderMap, StatusCode, request::Parts},
+    response::{IntoResponse, Response, Sse, sse},
     routing::get,
     serve::ListenerExt,
 };
@@ -31,7 +31,7 @@ use tower_ttl::{
     ByteStream, Error, Events, Expired, Kv, TtlLayer,
     protocol::{MAX_VALUE_LEN, Store, Timestamp},
     store,
-    web::Ttl,
+    web::{self, Ttl},
 };
 
 /// A key-value server whose entries expire, after an hour unless the request says otherwise.
@@ -111,7 +111,8 @@ async fn put_value(
 }
 
 async fn get_value(kv: State<Kv>, Path(key): Path<String>) -> Result<impl IntoResponse, Error> {
-    let (value, remaining) = kv.get_with_ttl(&key).await?.ok_or_else(|| not_found(key))?;
+    let (value, remaining) =
+        kv.get_with_ttl(&key).await?.ok_or(Error::KeyNotFound { key: key.into() })?;
     // The remaining time becomes `Cache-Control` and `Expires`.
     Ok((remaining, value))
 }
@@ -122,16 +123,13 @@ async fn put_blob(
     Ttl(ttl): Ttl,
     body: ByteStream,
 ) -> Result<StatusCode, Error> {
-    kv.set_stream(key, body).maybe_ttl(ttl).await.map(|()| StatusCode::NO_CONTENT)
+    let content_type = body.content_type().map(str::to_owned);
+    kv.set_stream(key, body).maybe_ttl(ttl).maybe_content_type(content_type).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
-async fn get_blob(kv: State<Kv>, Path(key): Path<String>) -> Result<impl IntoResponse, Error> {
-    let (body, remaining) = kv.stream_with_ttl(&key).await?.ok_or_else(|| not_found(key))?;
-    Ok((remaining, body))
-}
-
-fn not_found(key: String) -> Error {
-    Error::KeyNotFound { key: key.into() }
+async fn get_blob(kv: State<Kv>, Path(key): Path<String>, parts: Parts) -> Result<Response, Error> {
+    web::serve(&kv, key, &parts).await
 }
 
 async fn delete(kv: State<Kv>, Path(key): Path<String>) -> Result<StatusCode, Error> {

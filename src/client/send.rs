@@ -19,6 +19,9 @@ use crate::{
     sync::{Progress, detach},
 };
 
+/// In the extensions of an upload: the condition of the write that commits it.
+pub(super) struct CommitGuard(pub(super) Guard);
+
 /// What the clones of a [`Kv`] have in common.
 pub(super) struct Stack<D: ?Sized> {
     capabilities: OnceLock<Capabilities>,
@@ -143,11 +146,13 @@ impl Kv {
             request.extensions.refuse_expiry()?;
             if request.extensions.labels().is_some() {
                 return Err(Error::unsupported(
-                    "tags that nothing would keep; wrap the store in a `TtlLayer`",
+                    "tags or a content type that nothing would keep; wrap the store in a `TtlLayer`",
                 ));
             }
         }
-        if !stack.guards && request.op.guard().is_some_and(|guard| !guard.is_always()) {
+        let commit_guard = request.extensions.get().map(|CommitGuard(guard)| guard);
+        let guard = request.op.guard().or(commit_guard);
+        if !stack.guards && guard.is_some_and(|guard| !guard.is_always()) {
             return Err(Error::unsupported(
                 "a condition that nothing would check; wrap the store in a `TtlLayer`",
             ));
@@ -171,7 +176,8 @@ impl Kv {
         } else {
             body.into_bytes().await?.into()
         };
-        self.send(Request { op: Request::set(key, value).op, extensions }).await
+        let guard = extensions.get().map_or(Guard::Always, |CommitGuard(guard)| guard.clone());
+        self.send(Request { op: Op::Set { key, value, guard }, extensions }).await
     }
 
     /// What the stack says of itself. It is asked once.

@@ -39,6 +39,17 @@ impl<T> Set<'_, T> {
         Self(self.0.edit(|request| request.extensions.add_tag(tag)))
     }
 
+    /// Stores a content type, such as `image/png`, with the value. A [stream](Kv::stream) of the value
+    /// tells it. A malformed one fails the call with [`Error::InvalidContentType`].
+    pub fn content_type(self, content_type: impl AsRef<str>) -> Self {
+        Self(self.0.edit(|request| request.extensions.set_content_type(content_type.as_ref())))
+    }
+
+    /// As [`content_type`](Self::content_type) with `Some`. With `None`, it changes nothing.
+    pub fn maybe_content_type(self, content_type: Option<impl AsRef<str>>) -> Self {
+        content_type.into_iter().fold(self, Self::content_type)
+    }
+
     /// Takes the expiry from untyped input, such as `{"ttl": 60}` or `{"expiresAt": 1800000000000}`.
     /// [`ttl`](Self::ttl) wins over it.
     pub fn vars(self, vars: serde_json::Value) -> Self {
@@ -106,40 +117,4 @@ impl Future for Change<'_> {
 
 fn guarded<T>(call: Call<'_, T>, condition: Guard) -> Call<'_, bool> {
     call.finishing(Response::into_committed).edit(|request| set_guard(request, condition))
-}
-
-/// The future of [`Kv::set_stream`].
-#[derive(Debug)]
-#[must_use = "a call does nothing until it is awaited"]
-pub struct SetStream<'a>(pub(super) Call<'a, ()>);
-
-impl SetStream<'_> {
-    /// Sets the expiry, in place of the layer's default. A relative one counts from the moment
-    /// that the last byte is stored.
-    pub fn ttl(self, expiry: impl Into<Expiry>) -> Self {
-        Self(Set(self.0).ttl(expiry).0)
-    }
-
-    /// As [`Set::maybe_ttl`].
-    pub fn maybe_ttl(self, expiry: Option<Expiry>) -> Self {
-        Self(Set(self.0).maybe_ttl(expiry).0)
-    }
-
-    /// As [`Set::tag`].
-    pub fn tag(self, tag: impl AsRef<[u8]>) -> Self {
-        Self(Set(self.0).tag(tag).0)
-    }
-
-    /// As [`Set::vars`].
-    pub fn vars(self, vars: serde_json::Value) -> Self {
-        Self(Set(self.0).vars(vars).0)
-    }
-}
-
-impl Future for SetStream<'_> {
-    type Output = Result<(), Error>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll_unpin(cx)
-    }
 }

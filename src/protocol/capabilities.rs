@@ -89,7 +89,8 @@ pub enum Kind {
     /// They must include [`OpSet::NATIVE_MINIMUM`]. The layer stages the expiry, passes these
     /// operations on, and builds the others, except `Atomic`, `Tagged` and those for events. A store
     /// that answers `Tagged` keeps each write's [labels](super::Extensions::labels), and answers `Copy`
-    /// and `Move` too, since the layer cannot see labels to carry them.
+    /// and `Move` too, since the layer cannot see labels to carry them. It answers a read
+    /// [with the content type](super::Value::with_content_type) among them.
     Native(OpSet),
 }
 

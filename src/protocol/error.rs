@@ -2,7 +2,7 @@ use std::{borrow::Cow, error::Error as StdError, fmt, ops::Deref, sync::Arc};
 
 use tower::{BoxError, load_shed::error::Overloaded, timeout::error::Elapsed};
 
-use super::{Key, Limit};
+use super::{Key, Limit, MAX_CONTENT_TYPE_LEN};
 
 /// Everything that can go wrong. No message holds a key or a value.
 ///
@@ -38,6 +38,18 @@ pub enum Error {
     InvalidCall {
         /// What is wrong with it.
         what: Cow<'static, str>,
+    },
+    /// A write's content type is malformed. Nothing was changed.
+    #[error(
+        "invalid content type: it must be `type/subtype` with any parameters, in at most \
+         {MAX_CONTENT_TYPE_LEN} printable ASCII characters"
+    )]
+    InvalidContentType,
+    /// A range reaches past the end of the value, or ends before it starts.
+    #[error("the range is not within the value, which has {size} bytes")]
+    InvalidRange {
+        /// The size of the whole value.
+        size: u64,
     },
     /// The value to increment is not a 64-bit integer in decimal text. Nothing was changed.
     #[error("the value to increment is not an integer")]
@@ -170,6 +182,7 @@ impl Error {
             self,
             Self::TooLarge { .. }
                 | Self::InvalidCall { .. }
+                | Self::InvalidContentType
                 | Self::NotAnInteger
                 | Self::Overflow
                 | Self::Full

@@ -139,6 +139,12 @@ impl Extensions {
         }
     }
 
+    /// Sets the content type among the [labels](Self::labels).
+    pub fn set_content_type(&mut self, content_type: &str) {
+        let labels = &mut self.rare().labels;
+        *labels = labels.with_content_type(content_type);
+    }
+
     /// Asks that a `Set` takes over the labels of the live value that it replaces. If there is no
     /// such value, it has the request's own.
     pub fn keep_labels(&mut self) {

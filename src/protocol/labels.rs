@@ -10,9 +10,10 @@ pub(crate) enum Label {
     Tag = 1,
     /// A rename in some service is about to remove the entry.
     MoveClaim = 2,
+    ContentType = 3,
 }
 
-/// The attributes of an entry that have nothing to do with time, such as its tags.
+/// The attributes of an entry that have nothing to do with time, such as its tags and its content type.
 ///
 /// A store keeps them as opaque bytes, so a new kind of label needs no change to any store.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -60,6 +61,17 @@ impl Labels {
     pub fn map_tags(&self, map: impl Fn(Key) -> Option<Key>) -> Self {
         let tags = self.tags().filter_map(|tag| map(Key::new(tag)));
         tags.fold(self.without(Label::Tag), |labels, tag| labels.with_tag(&tag))
+    }
+
+    /// The content type, if there is one.
+    pub fn content_type(&self) -> Option<&str> {
+        str::from_utf8(self.all(Label::ContentType).next()?).ok()
+    }
+
+    /// The same labels, with this content type in place of any other.
+    #[must_use]
+    pub fn with_content_type(&self, content_type: &str) -> Self {
+        self.without(Label::ContentType).with(Label::ContentType, content_type.trim().as_bytes())
     }
 
     pub(crate) fn all(&self, kind: Label) -> impl Iterator<Item = &[u8]> {

@@ -12,6 +12,9 @@ pub const MAX_TAG_LEN: u64 = 1 << 10;
 /// The most tags that one value can carry.
 pub const MAX_TAGS: usize = 32;
 
+/// The longest content type: 255 bytes.
+pub const MAX_CONTENT_TYPE_LEN: usize = 255;
+
 /// The most calls in one [`atomic`](crate::Kv::atomic). Their values may add up to [`MAX_VALUE_LEN`].
 pub const MAX_ATOMIC_CALLS: usize = 1000;
 

@@ -17,11 +17,14 @@
 //! ```
 
 mod attributes;
+mod blob;
 mod capabilities;
 mod changes;
 mod commit;
+mod content;
 mod count;
 mod description;
+mod download;
 mod envelope;
 mod error;
 mod events;
@@ -47,9 +50,11 @@ mod validate;
 mod value;
 
 pub use attributes::{Attributes, Version};
+pub use blob::Blob;
 pub use capabilities::{Capabilities, Hello, Hints, Kind, StoreContext};
 pub use changes::{Change, Changes};
 pub use commit::{Check, Commit, Entry, Found, NewEvent, Payload, Put, Snapshot};
+pub use content::ContentTag;
 pub use count::Count;
 pub use description::{Description, Writes};
 pub use error::{Cause, Error, Outcome, TargetOutcome};
@@ -59,7 +64,10 @@ pub use extensions::Extensions;
 pub use guard::Guard;
 pub use key::{Key, RESERVED_PREFIX};
 pub use labels::Labels;
-pub use limits::{Limit, MAX_ATOMIC_CALLS, MAX_KEY_LEN, MAX_TAG_LEN, MAX_TAGS, MAX_VALUE_LEN};
+pub use limits::{
+    Limit, MAX_ATOMIC_CALLS, MAX_CONTENT_TYPE_LEN, MAX_KEY_LEN, MAX_TAG_LEN, MAX_TAGS,
+    MAX_VALUE_LEN,
+};
 pub use log::{
     GroupStatus, LeaseRequest, Leased, LogOp, LogReply, LogSize, LogStatus, Logged, Page, Trim,
 };
@@ -69,7 +77,7 @@ pub use request::{Op, Request};
 pub use response::{Listed, Listing, Response};
 pub use stats::Stats;
 pub use store::{BoxStore, Store, get_each, handshake, send};
-pub use stream::{Blob, ByteStream};
+pub use stream::ByteStream;
 pub use value::Value;
 
 pub use crate::time::{Expiry, Lifespan, Remaining, SharedClock, Staged, Terms, Timestamp};

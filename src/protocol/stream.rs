@@ -1,8 +1,7 @@
 use std::{
-    any::Any,
     fmt,
+    ops::Range,
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -12,22 +11,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tower::BoxError;
 
-use super::{Cause, Error, Limit, MAX_VALUE_LEN};
-
-/// A stream's bytes, at rest in a store.
-///
-/// A store answers [`Op::Upload`](super::Op::Upload) with one, and is handed it again by the
-/// [`Op::Set`](super::Op::Set) that commits it. If it is dropped before that, it removes its bytes.
-pub trait Blob: Any + Send + Sync {
-    /// Tells this stream from every other one that the store has held.
-    fn id(&self) -> u128;
-
-    /// The length in bytes. A download of any other length ends in an error.
-    fn size(&self) -> u64;
-
-    /// Starts a download.
-    fn open(self: Arc<Self>) -> ByteStream;
-}
+use super::{Cause, ContentTag, Error, Limit, MAX_VALUE_LEN, content::Content};
 
 /// A body of any length. It ends cleanly only if it is whole, and yields nothing after an error.
 pub struct ByteStream(Box<Body>);
@@ -40,6 +24,8 @@ struct Body {
     max: u64,
     limit: Limit,
     size: Option<u64>,
+    content: Option<Content>,
+    content_type: Option<Box<str>>,
 }
 
 impl ByteStream {
@@ -59,12 +45,47 @@ impl ByteStream {
             max: u64::MAX,
             limit: Limit::Stream,
             size: None,
+            content: None,
+            content_type: None,
         }))
     }
 
-    /// The length of the whole body, if it is known.
+    /// The length of the body, if it is known. For a range, that is the length of the range.
     pub fn size(&self) -> Option<u64> {
         self.0.size
+    }
+
+    /// The size of the whole value, if this was read from a store.
+    pub fn total_size(&self) -> Option<u64> {
+        self.0.content.as_ref().map(Content::size)
+    }
+
+    /// The content type that was stored with the value, or that of the request that this is the body of.
+    pub fn content_type(&self) -> Option<&str> {
+        self.0.content_type.as_deref()
+    }
+
+    /// The tag of the whole value, if this was read from a store. Ranges with equal tags fit together.
+    pub fn content_tag(&self) -> Option<ContentTag> {
+        self.0.content.as_ref().map(|content| content.tag(self.content_type()))
+    }
+
+    /// Drops the bytes before `range`, and stops at its end. It is for a [`Blob`](super::Blob) that reads whole chunks.
+    #[must_use]
+    pub fn cut(self, range: Range<u64>) -> Self {
+        Self::new(stream::try_unfold((self, range), |(mut body, mut range)| async move {
+            while !range.is_empty()
+                && let Some(chunk) = body.try_next().await?
+            {
+                let len = chunk.len() as u64;
+                let part = chunk.slice(range.start.min(len) as usize..range.end.min(len) as usize);
+                range = range.start.saturating_sub(len)..range.end.saturating_sub(len);
+                if !part.is_empty() {
+                    return Ok(Some((part, (body, range))));
+                }
+            }
+            Ok::<_, Error>(None)
+        }))
     }
 
     /// Reads the whole body into memory, up to [`MAX_VALUE_LEN`].
@@ -92,6 +113,16 @@ impl ByteStream {
 
     pub(super) fn exactly(mut self, size: u64) -> Self {
         self.0.size = Some(size);
+        self
+    }
+
+    pub(super) fn described(mut self, content: Content, content_type: Option<&str>) -> Self {
+        self.0.content = Some(content);
+        self.with_content_type(content_type)
+    }
+
+    pub(crate) fn with_content_type(mut self, content_type: Option<&str>) -> Self {
+        self.0.content_type = content_type.map(Box::from);
         self
     }
 

@@ -1,8 +1,8 @@
 //! What every request must keep to, whichever store it is for.
 
 use super::{
-    Description, Error, Key, Labels, Limit, MAX_ATOMIC_CALLS, MAX_KEY_LEN, MAX_TAG_LEN, MAX_TAGS,
-    MAX_VALUE_LEN, Op, OpKind, Request, Value,
+    Description, Error, Key, Labels, Limit, MAX_ATOMIC_CALLS, MAX_CONTENT_TYPE_LEN, MAX_KEY_LEN,
+    MAX_TAG_LEN, MAX_TAGS, MAX_VALUE_LEN, Op, OpKind, Request, Value,
 };
 
 impl Op {
@@ -23,11 +23,11 @@ impl Op {
 }
 
 impl Request {
-    /// As [`Op::check_limits`], and checks its tags.
+    /// As [`Op::check_limits`], and checks its labels.
     ///
     /// # Errors
     ///
-    /// [`Error::TooLarge`] and [`Error::InvalidCall`].
+    /// [`Error::TooLarge`], [`Error::InvalidCall`] and [`Error::InvalidContentType`].
     pub fn check_limits(&self) -> Result<(), Error> {
         self.extensions.labels().map_or(Ok(()), Labels::check_limits)?;
         self.op.check_limits()
@@ -35,17 +35,34 @@ impl Request {
 }
 
 impl Labels {
-    /// Checks the number of the tags, and the length of each.
+    /// Checks the number of the tags, the length of each, and the content type.
     ///
     /// # Errors
     ///
-    /// [`Error::TooLarge`] and [`Error::InvalidCall`].
+    /// [`Error::TooLarge`], [`Error::InvalidCall`] and [`Error::InvalidContentType`].
     pub fn check_limits(&self) -> Result<(), Error> {
+        if self.content_type().is_some_and(|text| !is_content_type(text)) {
+            return Err(Error::InvalidContentType);
+        }
         if self.tags().count() > MAX_TAGS {
             return Err(Error::invalid_call(format!("a value takes at most {MAX_TAGS} tags")));
         }
         self.tags().try_for_each(|tag| Limit::Tag.check(tag.len() as u64, MAX_TAG_LEN))
     }
+}
+
+/// Whether `text` is `type/subtype` with any parameters, and fit for a header.
+fn is_content_type(text: &str) -> bool {
+    let is_token = |name: &str| {
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+        !name.is_empty() && name.chars().all(is_allowed)
+    };
+    let essence = text.split(';').next().unwrap_or_default().trim_end();
+    text.len() <= MAX_CONTENT_TYPE_LEN
+        && text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\t'))
+        && essence
+            .split_once('/')
+            .is_some_and(|(kind, subtype)| is_token(kind) && is_token(subtype))
 }
 
 fn check_calls(calls: &[Request], mut keys: Vec<&Key>) -> Result<(), Error> {

@@ -9,7 +9,7 @@ use std::{
 
 use bytes::Bytes;
 
-use super::{Attributes, Blob, ByteStream, Error, Labels, Limit, MAX_VALUE_LEN, envelope};
+use super::{Attributes, Blob, Error, Labels, envelope};
 use crate::time::{Lifespan, Timestamp};
 
 /// What a store holds under a key: bytes or a stored stream, with its [`Attributes`].
@@ -34,6 +34,7 @@ struct Full {
     body: Body,
     attributes: Option<Attributes>,
     writer: WriterId,
+    content_type: Option<Box<str>>,
 }
 
 #[derive(Clone)]
@@ -130,12 +131,12 @@ impl Value {
         match self.0 {
             Repr::Compact { bytes, stamp } => Self(Repr::Compact { bytes: map(bytes), stamp }),
             Repr::Full(full) => {
-                let Full { body, attributes, writer } = Arc::unwrap_or_clone(full);
-                let body = match body {
+                let mut full = Arc::unwrap_or_clone(full);
+                full.body = match full.body {
                     Body::Bytes(bytes) => Body::Bytes(map(bytes)),
                     stream @ Body::Blob(_) => stream,
                 };
-                Self::full(body, attributes, writer)
+                Self(Repr::Full(Arc::new(full)))
             }
         }
     }
@@ -230,7 +231,7 @@ impl Value {
     }
 
     /// The bytes inside their envelope, or else the stream.
-    fn flat(&self) -> Result<Bytes, &Arc<dyn Blob>> {
+    pub(super) fn flat(&self) -> Result<Bytes, &Arc<dyn Blob>> {
         let bytes = self.body()?.clone();
         Ok(match self.attributes() {
             Some(attributes) => envelope::flatten(bytes, &attributes),
@@ -238,21 +239,23 @@ impl Value {
         })
     }
 
-    /// As [`into_bytes`](Self::into_bytes), but also reads a stream, up to [`MAX_VALUE_LEN`].
-    pub async fn read(self) -> Result<Bytes, Error> {
-        if !self.is_stream() {
-            return self.into_bytes();
+    /// The content type, in a layer's or a native store's answer to a read.
+    pub fn content_type(&self) -> Option<&str> {
+        match &self.0 {
+            Repr::Compact { .. } => None,
+            Repr::Full(full) => full.content_type.as_deref(),
         }
-        Limit::Value.check(self.size(), MAX_VALUE_LEN)?;
-        self.into_stream().into_bytes().await
     }
 
-    /// The chunks of a stream, or what [`into_bytes`](Self::into_bytes) gives as one chunk.
-    pub fn into_stream(self) -> ByteStream {
-        match self.flat() {
-            Ok(bytes) => bytes.into(),
-            Err(blob) => Arc::clone(blob).open().exactly(blob.size()),
-        }
+    /// This value as the answer to a read of an entry with `content_type`. A write takes its content
+    /// type from the [labels](super::Extensions::labels), not from here.
+    #[inline]
+    #[must_use]
+    pub fn with_content_type(self, content_type: Option<&str>) -> Self {
+        let Some(content_type) = content_type else { return self };
+        let (attributes, writer) = (self.attributes(), self.writer());
+        let (body, content_type) = (self.into_body(), Some(content_type.into()));
+        Self(Repr::Full(Arc::new(Full { body, attributes, writer, content_type })))
     }
 
     /// The [id](Blob::id) of the stored stream, if this is one.
@@ -327,11 +330,11 @@ impl Value {
     }
 
     fn full(body: Body, attributes: Option<Attributes>, writer: WriterId) -> Self {
-        Self(Repr::Full(Arc::new(Full { body, attributes, writer })))
+        Self(Repr::Full(Arc::new(Full { body, attributes, writer, content_type: None })))
     }
 
     #[inline]
-    fn body(&self) -> Result<&Bytes, &Arc<dyn Blob>> {
+    pub(super) fn body(&self) -> Result<&Bytes, &Arc<dyn Blob>> {
         match &self.0 {
             Repr::Compact { bytes, .. } => Ok(bytes),
             Repr::Full(full) => match &full.body {

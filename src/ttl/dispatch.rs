@@ -171,7 +171,7 @@ pub(super) fn prepare_for_native(parts: &Parts, request: &mut Request) -> Result
     let keeps_tags =
         matches!(parts.engine.capabilities.kind, Kind::Native(ops) if ops.contains(OpKind::Tagged));
     if !keeps_tags && request.extensions.labels().is_some() {
-        return Err(Error::unsupported("tags, on this store"));
+        return Err(Error::unsupported("tags and content types, on this store"));
     }
     if let Op::Atomic(calls) = &mut request.op {
         calls.iter_mut().try_for_each(|call| prepare_for_native(parts, call))?;

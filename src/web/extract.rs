@@ -4,7 +4,7 @@ use std::{
 };
 
 use axum_core::extract::{FromRequest, FromRequestParts, Request};
-use http::request::Parts;
+use http::{header::CONTENT_TYPE, request::Parts};
 use serde_json::{Map, Number, Value as Json};
 
 use crate::protocol::{ByteStream, Error, Expiry};
@@ -70,13 +70,16 @@ impl<S: Sync> FromRequestParts<S> for Ttl {
     }
 }
 
-/// The request's body, for [`Kv::set_stream`](crate::Kv::set_stream).
+/// The request's body and its content type, for [`Kv::set_stream`](crate::Kv::set_stream).
 ///
 /// axum's default body limit does not apply: set [`TtlLayer::max_stream_len`](crate::TtlLayer::max_stream_len).
 impl<S: Sync> FromRequest<S> for ByteStream {
     type Rejection = Infallible;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Infallible> {
-        Ok(Self::new(request.into_body().into_data_stream()))
+        let (parts, body) = request.into_parts();
+        let header = parts.headers.get(CONTENT_TYPE).filter(|header| !header.is_empty());
+        let content_type = header.map(|header| String::from_utf8_lossy(header.as_bytes()));
+        Ok(Self::new(body.into_data_stream()).with_content_type(content_type.as_deref()))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `axum` | A handler can return an [`Error`](crate::Error), take and return a [`ByteStream`](crate::ByteStream), and add the headers of a [`Remaining`](crate::Remaining). |
+//! | `axum` | A handler can return an [`Error`](crate::Error), take and return a [`ByteStream`](crate::ByteStream), and add the headers of a [`Remaining`](crate::Remaining). `serve` answers a download. |
 //! | `rate-limit` | `RateLimitLayer` |
 //! | `idempotency` | `IdempotencyLayer` |
 //! | `sessions` | `KvSessionStore`, a store for tower-sessions |
@@ -25,6 +25,8 @@ mod problem;
 pub mod rate_limit;
 #[cfg(feature = "axum")]
 mod respond;
+#[cfg(feature = "axum")]
+mod serve;
 #[cfg(feature = "sessions")]
 mod sessions;
 
@@ -39,5 +41,7 @@ pub use idempotency::IdempotencyLayer;
 #[cfg(feature = "rate-limit")]
 #[doc(inline)]
 pub use rate_limit::RateLimitLayer;
+#[cfg(feature = "axum")]
+pub use serve::{Serve, serve};
 #[cfg(feature = "sessions")]
 pub use sessions::{KvSessionStore, SessionInfo};

@@ -4,6 +4,7 @@ use axum_core::{
     body::Body,
     response::{IntoResponse, IntoResponseParts, Response, ResponseParts},
 };
+use headers::{ContentRange, HeaderMapExt};
 use http::{HeaderValue, StatusCode, header};
 use http_body_util::LengthLimitError;
 
@@ -12,8 +13,9 @@ use crate::protocol::{ByteStream, Error, Remaining};
 /// | Status | For |
 /// |---|---|
 /// | 404 | `KeyNotFound`, also from a loader |
-/// | 400 | `InvalidTtl`, with the reason; `Body` |
+/// | 400 | `InvalidTtl` and `InvalidContentType`, with the reason; `Body` |
 /// | 413 | `TooLarge`, with the limit |
+/// | 416 | `InvalidRange`, with the size |
 /// | 503 | `Full`, `Busy`, `Overloaded`, `Unavailable`, `Closed` |
 /// | 504 | `Timeout`, `OutcomeUnknown` |
 /// | 500 | the rest |
@@ -22,11 +24,17 @@ use crate::protocol::{ByteStream, Error, Remaining};
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let status = match &self {
-            Self::InvalidTtl { .. } => {
+            Self::InvalidTtl { .. } | Self::InvalidContentType => {
                 return (StatusCode::BAD_REQUEST, self.to_string()).into_response();
             }
             Self::TooLarge { .. } => {
                 return (StatusCode::PAYLOAD_TOO_LARGE, self.to_string()).into_response();
+            }
+            Self::InvalidRange { size } => {
+                let mut response =
+                    (StatusCode::RANGE_NOT_SATISFIABLE, self.to_string()).into_response();
+                response.headers_mut().typed_insert(ContentRange::unsatisfied_bytes(*size));
+                return response;
             }
             error if is_not_found(error) => StatusCode::NOT_FOUND,
             Self::Body(_) if is_over_limit(&self) => StatusCode::PAYLOAD_TOO_LARGE,

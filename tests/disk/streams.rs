@@ -1,13 +1,15 @@
 //! The files of streams.
 
-use std::{fs, io, time::Duration};
+use std::{fs, io, ops::Range, path::Path, time::Duration};
 
+use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use tower_ttl::{Error, Kv};
 
 use crate::{
     eventually::eventually,
-    rig::{Rig, SECOND, TTL, body, files_in, left, noise},
+    rig::{Rig, SECOND, TTL, assert_damaged, body, files_in, left, noise},
+    version_1::version_1,
 };
 
 async fn with_a_stream() -> (Rig, Kv) {
@@ -145,4 +147,35 @@ async fn a_read_has_closed_its_file_by_the_time_it_returns() {
             write.await.unwrap();
         }
     }
+}
+
+async fn read(kv: &Kv, key: &str, range: Range<u64>) -> Result<Bytes, Error> {
+    kv.stream(key).range(range).await?.unwrap().into_bytes().await
+}
+
+fn flip(file: &Path, at: usize) {
+    let mut bytes = fs::read(file).unwrap();
+    bytes[at] ^= 1;
+    fs::write(file, bytes).unwrap();
+}
+
+#[tokio::test]
+async fn a_range_reads_and_checks_only_its_blocks() {
+    let (rig, whole) = (Rig::new(), noise(1, 200_000));
+    let kv = rig.open().await;
+    kv.set_stream("key", body(whole.clone())).await.unwrap();
+    flip(&rig.stream_files()[0], 100_000);
+    assert_damaged(read(&kv, "key", 99_990..100_010).await);
+    assert!(read(&kv, "key", 10..65_536).await.unwrap() == whole[10..65_536]);
+    assert!(read(&kv, "key", 131_072..199_999).await.unwrap() == whole[131_072..199_999]);
+}
+
+#[tokio::test]
+async fn a_range_of_a_file_from_version_1_is_checked_with_the_whole() {
+    let rig = version_1();
+    let kv = rig.open().await;
+    assert_eq!(read(&kv, "copy", 2..5).await.unwrap(), "str");
+    rig.stream_files().iter().for_each(|file| flip(file, 3));
+    let mut part = kv.stream("copy").range(2..5).await.unwrap().unwrap();
+    assert_damaged(part.try_next().await);
 }

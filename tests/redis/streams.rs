@@ -1,11 +1,13 @@
-use std::{io, pin::Pin, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use tower_ttl::{Error, Kv};
 
 use crate::{
-    rig::{HOUR, assert_about, body, eventually, pttl, start, stored_keys},
+    rig::{
+        HOUR, IDLE, MINUTE, assert_about, body, eventually, pttl, start, stored_keys, tagged_keys,
+    },
     support::Server,
 };
 
@@ -96,21 +98,83 @@ async fn an_upload_that_lost_chunks_is_not_committed() {
 }
 
 #[tokio::test]
-async fn a_long_download_fails_if_its_value_is_replaced_or_expires() {
+async fn a_long_download_outlives_its_value_and_its_chunks_then_go() {
     let (server, kv) = start().await;
     let overwrite = async { kv.set_stream("key", body(2, 2)).await.unwrap() };
-    let replace = async { kv.set("key", "plain").await.unwrap() };
+    let replace = async { server.run(("SET", "ttl:key", "by another program")) };
     let expire = async {
         server.run(("PEXPIRE", "ttl:key", 1));
-        expect_only(&server, &[]).await;
+        eventually("the value has gone", async || !kv.has("key").await.unwrap()).await;
     };
-    let interruptions: [Pin<Box<dyn Future<Output = ()>>>; 3] =
-        [Box::pin(overwrite), Box::pin(replace), Box::pin(expire)];
-    for interrupt in interruptions {
+    let interruptions = [
+        (overwrite.boxed_local(), &["ttl:key"][..]),
+        (replace.boxed_local(), &["ttl:key"]),
+        (expire.boxed_local(), &[]),
+    ];
+    for (interrupt, left) in interruptions {
         kv.set_stream("key", body(1, 2)).await.unwrap();
-        let error = download(&kv, interrupt).await.unwrap_err();
-        assert!(error.to_string().contains("while it was being read"), "{error}");
+        assert_eq!(download(&kv, interrupt).await.unwrap(), 2 << 20);
+        expect_only(&server, left).await;
     }
+}
+
+#[tokio::test]
+async fn a_stream_that_is_being_downloaded_takes_every_operation() {
+    let (server, kv) = start().await;
+    kv.set_stream("key", body(1, 2)).ttl(IDLE).tag("t").content_type("a/b").await.unwrap();
+    let meanwhile = async {
+        kv.copy("key", "copy").await.unwrap();
+        kv.copy("key", "taken").await.unwrap();
+        kv.rename("key", "moved").await.unwrap();
+        assert!(kv.expire("moved", 2 * HOUR).if_equals(vec![1; 2 << 20]).await.unwrap());
+        // This is what removes the chunks if the app crashes.
+        assert_about(pttl(&server, &stored_keys(&server)[0]), 2 * HOUR);
+        let download = kv.stream("taken").await.unwrap();
+        assert_eq!(kv.take("taken").await.unwrap().unwrap().len(), 2 << 20);
+        drop(download);
+    };
+    assert_eq!(download(&kv, meanwhile).await.unwrap(), 2 << 20);
+
+    expect_only(&server, &["ttl#ttl:tag:t", "ttl:copy", "ttl:moved"]).await;
+    for (key, due) in [("copy", MINUTE), ("moved", 2 * HOUR)] {
+        assert_about(pttl(&server, &format!("ttl:{key}")), due);
+        let body = kv.stream(key).await.unwrap().unwrap();
+        assert_eq!(body.content_type(), Some("a/b"));
+        assert!(body.into_bytes().await.unwrap() == vec![1; 2 << 20]);
+    }
+    assert_eq!(tagged_keys(&kv, "t").await, ["copy", "moved"]);
+}
+
+#[tokio::test]
+async fn the_chunks_stay_until_the_last_download_has_ended_or_stalled() {
+    let (server, kv) = start().await;
+    kv.set_stream("key", body(1, 2)).await.unwrap();
+    let holds = || server.query::<Vec<String>>(("ZRANGE", "ttl#ttl:holds", 0, -1));
+    let open = async || kv.stream("key").await.unwrap().unwrap();
+    let (dropped, finished, stalled) = (open().await, open().await, open().await);
+    kv.delete("key").await.unwrap();
+    drop(dropped);
+    eventually("a hold has ended", async || holds().len() == 2).await;
+    assert_eq!(finished.into_bytes().await.unwrap().len(), 2 << 20);
+    eventually("another hold has ended", async || holds().len() == 1).await;
+
+    server.run(("ZADD", "ttl#ttl:holds", 0, &holds()[0]));
+    kv.sweep().await.unwrap();
+    assert_eq!(stored_keys(&server), [""; 0]);
+    let error = stalled.into_bytes().await.unwrap_err();
+    assert!(error.to_string().contains("stalled"), "{error}");
+}
+
+#[tokio::test]
+async fn a_range_reads_only_its_chunks() {
+    let (server, kv) = start().await;
+    kv.set_stream("key", body(1, 8)).await.unwrap();
+    server.run(("CONFIG", "RESETSTAT"));
+    let tail = kv.stream("key").last(16).await.unwrap().unwrap();
+    assert_eq!(tail.into_bytes().await.unwrap(), [1; 16][..]);
+    let stats: String = server.query(("INFO", "stats"));
+    let sent = stats.lines().find_map(|line| line.strip_prefix("total_net_output_bytes:"));
+    assert!(sent.unwrap().parse::<u64>().unwrap() < 300_000);
 }
 
 #[tokio::test]

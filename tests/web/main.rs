@@ -10,6 +10,7 @@ mod racing_examples;
 mod rate_limit;
 mod responses;
 mod rig;
+mod serve;
 mod server;
 mod server_events;
 mod session_index;

@@ -93,6 +93,9 @@ impl Branch {
         own_default: bool,
     ) -> Committed {
         let mut extensions = extensions.clone().without_expiry();
+        if let Some(content_type) = value.content_type() {
+            extensions.set_content_type(content_type);
+        }
         let mut value = value.clone();
         if value.is_stream() {
             let upload = Op::Upload { key: key.clone(), body: value.into_stream() };

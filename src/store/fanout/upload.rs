@@ -1,6 +1,6 @@
 //! One body, uploaded to every target at the pace of the slowest.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::{
@@ -31,6 +31,11 @@ impl Blob for Parts {
 
     fn open(self: Arc<Self>) -> ByteStream {
         self.any.clone().into_stream()
+    }
+
+    fn open_range(self: Arc<Self>, range: Range<u64>) -> ByteStream {
+        let part = self.any.clone().into_range(range);
+        part.unwrap_or_else(|error| ByteStream::new(stream::iter([Err(error)])))
     }
 }
 

@@ -1,18 +1,12 @@
 //! Streams in memory.
 
-use std::{
-    mem,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-};
+use std::{mem, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
 
 use super::compact::compact;
-use crate::protocol::{Blob, ByteStream, Error, Response, Value};
+use crate::protocol::{Blob, ByteStream, Error, Response, Value, Version};
 
 /// Smaller chunks are joined, since the cost of keeping each one apart would escape the bound.
 const MIN_CHUNK: usize = 16 << 10;
@@ -20,7 +14,8 @@ const MIN_CHUNK: usize = 16 << 10;
 struct Chunks {
     id: u64,
     size: u64,
-    chunks: Box<[Bytes]>,
+    /// Each with its offset.
+    chunks: Box<[(u64, Bytes)]>,
 }
 
 impl Blob for Chunks {
@@ -33,14 +28,26 @@ impl Blob for Chunks {
     }
 
     fn open(self: Arc<Self>) -> ByteStream {
-        let chunks = (0..self.chunks.len()).map(move |n| Ok::<_, Error>(self.chunks[n].clone()));
-        ByteStream::new(stream::iter(chunks))
+        self.chunks_from(0)
+    }
+
+    fn open_range(self: Arc<Self>, range: Range<u64>) -> ByteStream {
+        let first =
+            self.chunks.partition_point(|(start, _)| *start <= range.start).saturating_sub(1);
+        let skipped = self.chunks.get(first).map_or(0, |(start, _)| *start);
+        self.chunks_from(first).cut(range.start - skipped..range.end - skipped)
+    }
+}
+
+impl Chunks {
+    fn chunks_from(self: Arc<Self>, first: usize) -> ByteStream {
+        let chunks = (first..self.chunks.len()).map(move |n| self.chunks[n].1.clone());
+        ByteStream::new(stream::iter(chunks.map(Ok::<_, Error>)))
     }
 }
 
 /// Gives up as soon as the body could never fit within `bound`.
 pub(super) async fn upload(mut body: ByteStream, bound: Option<u64>) -> Result<Response, Error> {
-    static NEXT_ID: AtomicU64 = AtomicU64::new(0);
     let (mut size, mut joiner) = (0, Joiner::default());
     while let Some(chunk) = body.try_next().await? {
         size += chunk.len() as u64;
@@ -50,8 +57,11 @@ pub(super) async fn upload(mut body: ByteStream, bound: Option<u64>) -> Result<R
         joiner.push(chunk);
     }
     joiner.flush();
-    let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-    let blob = Chunks { id, size, chunks: joiner.chunks.into() };
+    let placed = joiner
+        .chunks
+        .into_iter()
+        .scan(0, |offset, chunk| Some((mem::replace(offset, *offset + chunk.len() as u64), chunk)));
+    let blob = Chunks { id: Version::fresh().0, size, chunks: placed.collect() };
     Ok(Response::Value(Value::stream(Arc::new(blob), None)))
 }
 

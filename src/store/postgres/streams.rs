@@ -2,6 +2,7 @@
 //! lapsed. An upload, a download and the removal of an entry each add a hold for the grace.
 
 use std::{
+    ops::Range,
     sync::{
         Arc, Weak,
         atomic::{AtomicBool, Ordering},
@@ -21,6 +22,7 @@ use super::{
 };
 use crate::protocol::{Blob, ByteStream, Error, Value, Version};
 
+/// The size of every chunk but the last.
 const CHUNK_LEN: usize = 512 << 10;
 const MAX_RECLAIM_PAUSE: Duration = Duration::from_secs(2);
 
@@ -106,14 +108,18 @@ impl Blob for Stream {
     }
 
     fn open(self: Arc<Self>) -> ByteStream {
-        ByteStream::new(stream::try_unfold((self, 0), |(stream, start)| async move {
-            if start >= stream.size {
-                return Ok::<_, Error>(None);
-            }
+        let size = self.size;
+        self.open_range(0..size)
+    }
+
+    fn open_range(self: Arc<Self>, range: Range<u64>) -> ByteStream {
+        let first = range.start - range.start % CHUNK_LEN as u64;
+        let chunks = stream::try_unfold((self, first), |(stream, start)| async move {
             let chunk = stream.chunk(start).await?;
             let next = start + chunk.len() as u64;
-            Ok(Some((chunk, (stream, next))))
-        }))
+            Ok::<_, Error>(Some((chunk, (stream, next))))
+        });
+        ByteStream::new(chunks).cut(range.start - first..range.end - first)
     }
 }
 

@@ -126,7 +126,10 @@ impl Parts {
             Op::Clear { prefix } => {
                 commands.clear(prefix).await.map(|()| Response::written(true))?
             }
-            Op::Sweep => Response::Swept(claimer.sweep().await?),
+            Op::Sweep => {
+                commands.end_lapsed_holds().await?;
+                Response::Swept(claimer.sweep().await?)
+            }
             Op::StartEvents(settings) => claimer.start(*settings).await.map(|()| Response::Done)?,
             Op::Subscribe(subscription) => {
                 Response::Events(subscribe(claimer, *subscription).await?)

@@ -22,10 +22,12 @@ mod bare_log;
 mod combined;
 mod commits;
 mod conditions;
+mod content_types;
 mod counters;
 mod event_log;
 mod events;
 mod expiries;
+mod files;
 mod groups;
 mod indexes;
 mod leases;
@@ -127,6 +129,7 @@ impl<F: AsyncFn(Time) -> S, S: Store> Suite<F> {
             conditions::CASES,
             transfers::CASES,
             streams::CASES,
+            files::CASES,
             counters::CASES,
             leases::CASES,
         ];
@@ -157,6 +160,7 @@ async fn optional_cases(Rig { kv, claims, .. }: Rig) -> Vec<&'static [Case]> {
     let all = [
         (atomic, atomics::CASES),
         (tags, tags::CASES),
+        (tags, content_types::CASES),
         (groups, groups::CASES),
         (atomic && tags && groups, combined::CASES),
     ];

@@ -21,7 +21,7 @@ cases![
     a_streams_ttl_counts_from_its_commit,
     a_failed_or_overlong_upload_leaves_the_old_value,
     a_stalled_upload_blocks_nothing_and_changes_nothing_when_dropped,
-    a_stalled_download_blocks_nothing_and_is_whole_or_fails,
+    a_stalled_download_blocks_nothing_and_finishes,
     every_value_operation_works_on_a_stream,
     reads_renew_an_idle_stream,
 ];
@@ -34,7 +34,7 @@ async fn download(kv: &Kv, key: &str) -> Result<Option<Bytes>, Error> {
 }
 
 /// Uploads 1.3 MB in uneven chunks, and gives it.
-async fn upload_large(kv: &Kv, key: &str, expiry: Expiry) -> Result<Bytes, Error> {
+pub(super) async fn upload_large(kv: &Kv, key: &str, expiry: Expiry) -> Result<Bytes, Error> {
     let block: Vec<u8> = (0..251).collect();
     let whole = Bytes::from(block.repeat(5200));
     let chunks: Vec<_> =
@@ -114,16 +114,14 @@ async fn a_stalled_upload_blocks_nothing_and_changes_nothing_when_dropped(rig: R
     rig.expect("a", "meanwhile").await
 }
 
-async fn a_stalled_download_blocks_nothing_and_is_whole_or_fails(rig: Rig) -> Checked {
+async fn a_stalled_download_blocks_nothing_and_finishes(rig: Rig) -> Checked {
     let whole = upload_large(&rig.kv, "a", Expiry::Never).await?;
     let mut download = rig.kv.stream("a").await?.expect("the stream was stored");
     let first = download.next().await.expect("the stream is not empty")?;
     rig.kv.set_stream("a", body(&["new"])).await?;
     rig.expect("a", "new").await?;
     assert!(rig.kv.delete("a").await?);
-    if let Ok(rest) = download.into_bytes().await {
-        assert!([first, rest].concat() == whole);
-    }
+    assert!([first, download.into_bytes().await?].concat() == whole);
     Ok(())
 }
 

@@ -145,4 +145,9 @@ impl Stored {
         let value = self.downloaded.clone().map(Value::from).or_else(|| self.payload.clone());
         value.ok_or_else(|| Error::store("it left out a payload that was asked for"))
     }
+
+    /// The [`value`](Self::value) with its content type, as a read gives it.
+    pub(super) fn typed_value(&self) -> Result<Value, Error> {
+        Ok(self.value()?.with_content_type(self.attributes.labels.content_type()))
+    }
 }

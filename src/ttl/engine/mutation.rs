@@ -209,10 +209,10 @@ impl Read {
     /// The answer for a live entry.
     pub(super) fn answer(self, live: &Stored, remaining: Remaining) -> Result<Response, Error> {
         Ok(match self {
-            Self::Get => Response::Value(live.value()?),
+            Self::Get => Response::Value(live.typed_value()?),
             Self::Has => Response::Present,
             Self::Ttl => Response::Remaining(remaining),
-            Self::Load { .. } => Response::Entry(Box::new((live.value()?, remaining))),
+            Self::Load { .. } => Response::Entry(Box::new((live.typed_value()?, remaining))),
         })
     }
 

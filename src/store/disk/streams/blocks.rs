@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, ErrorKind, Read, Seek, SeekFrom, Write},
+    ops::Range,
 };
 
 use bytes::Bytes;
@@ -64,39 +65,64 @@ impl BlockWriter {
     }
 }
 
-/// Reads a file from its start, and checks what it reads.
+/// Reads a range of a file's payload, and checks what it reads.
 pub(super) struct BlockReader {
     file_ref: FileRef,
-    offset: u64,
-    /// The checksum so far of a file from format 1.
-    whole: Hasher,
+    /// What is still to be read.
+    range: Range<u64>,
+    /// The checksum so far of a file from format 1, and how many bytes it covers.
+    whole: (Hasher, u64),
 }
 
 impl BlockReader {
     /// What a download reads at a time.
     pub(super) const CHUNK: u64 = 8 * BLOCK as u64;
 
-    pub(super) fn new(file_ref: FileRef) -> Self {
-        Self { file_ref, offset: 0, whole: Hasher::new() }
+    pub(super) fn new(file_ref: FileRef, range: Range<u64>) -> Self {
+        Self { file_ref, range, whole: (Hasher::new(), 0) }
     }
 
     pub(super) fn is_at_end(&self) -> bool {
-        self.offset == self.file_ref.size
+        self.range.is_empty()
     }
 
-    /// Reads the next `max` bytes, a whole number of blocks, or else all that are left.
+    /// Reads on, from blocks of at most `max` bytes in all. That is a whole number of blocks.
     pub(super) fn read(&mut self, file: &mut File, max: u64) -> io::Result<Bytes> {
-        let (start, len) = (self.offset, max.min(self.file_ref.size - self.offset) as usize);
-        self.offset += len as u64;
-        let Some(expected) = self.file_ref.whole_checksum else {
-            return read_blocks(file, self.file_ref.id, start / BLOCK as u64, len);
-        };
-        let part = read_at(file, start, len)?;
-        self.whole.update(&part);
-        if self.is_at_end() && self.whole.clone().finalize() != expected {
-            return Err(damaged());
+        let (start, first) = (self.range.start, self.range.start / BLOCK as u64);
+        let aligned = first * BLOCK as u64;
+        let end = aligned.saturating_add(max).min(self.range.end);
+        self.range.start = end;
+        if let Some(expected) = self.file_ref.whole_checksum {
+            return self.read_unblocked(file, start..end, expected);
         }
-        Ok(part.into())
+        let len = end.next_multiple_of(BLOCK as u64).min(self.file_ref.size) - aligned;
+        let blocks = read_blocks(file, self.file_ref.id, first, len as usize)?;
+        Ok(blocks.slice((start - aligned) as usize..(end - aligned) as usize))
+    }
+
+    /// A file from format 1 has one checksum, so the last part of any range waits for all the file.
+    fn read_unblocked(&mut self, file: &mut File, part: Range<u64>, sum: u32) -> io::Result<Bytes> {
+        self.hash_up_to(file, part.start)?;
+        let bytes = read_at(file, part.start, (part.end - part.start) as usize)?;
+        self.whole.0.update(&bytes);
+        self.whole.1 = part.end;
+        if self.is_at_end() {
+            self.hash_up_to(file, self.file_ref.size)?;
+            if self.whole.0.clone().finalize() != sum {
+                return Err(damaged());
+            }
+        }
+        Ok(bytes.into())
+    }
+
+    fn hash_up_to(&mut self, file: &mut File, end: u64) -> io::Result<()> {
+        let (checksum, hashed) = &mut self.whole;
+        while *hashed < end {
+            let len = Self::CHUNK.min(end - *hashed);
+            checksum.update(&read_at(file, *hashed, len as usize)?);
+            *hashed += len;
+        }
+        Ok(())
     }
 }
 

@@ -1,6 +1,6 @@
 //! A stream's file, and reading it.
 
-use std::{fs::File, io, sync::Arc};
+use std::{fs::File, io, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::stream;
@@ -93,7 +93,8 @@ impl StreamFile {
         if !self.file_ref.is_plain_value {
             return Ok(self.into_stream());
         }
-        self.read(&mut BlockReader::new(self.file_ref), u64::MAX).map(Value::from)
+        self.read(&mut BlockReader::new(self.file_ref, 0..self.file_ref.size), u64::MAX)
+            .map(Value::from)
     }
 
     pub(in crate::store::disk) fn into_stream(self) -> Value {
@@ -111,7 +112,7 @@ pub(in crate::store::disk) fn read_whole(
     file_ref: FileRef,
 ) -> Result<Bytes, Error> {
     let mut file = if_present(File::open(folder.stream(file_ref.id)))?.ok_or_else(missing)?;
-    BlockReader::new(file_ref).read(&mut file, u64::MAX).map_err(io_error)
+    BlockReader::new(file_ref, 0..file_ref.size).read(&mut file, u64::MAX).map_err(io_error)
 }
 
 fn missing() -> Error {
@@ -128,7 +129,12 @@ impl Blob for StreamFile {
     }
 
     fn open(self: Arc<Self>) -> ByteStream {
-        let reader = BlockReader::new(self.file_ref);
+        let size = self.size();
+        self.open_range(0..size)
+    }
+
+    fn open_range(self: Arc<Self>, range: Range<u64>) -> ByteStream {
+        let reader = BlockReader::new(self.file_ref, range);
         ByteStream::new(stream::try_unfold((self, reader), |(this, mut reader)| async move {
             if reader.is_at_end() {
                 return Ok(None);

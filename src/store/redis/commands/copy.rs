@@ -5,12 +5,12 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 
 use super::{
+    downloads::{HoldToken, WHOLE_STREAM},
     executor::Commands,
     expiry_args::ExpiryArgs,
     move_ticket::{Ticket, TicketState},
     reply::{Reply, Status},
     script::{self, Invocation},
-    streams::WHOLE_STREAM,
     write_args::Write,
 };
 use crate::protocol::{Error, Guard, Key};
@@ -31,7 +31,10 @@ impl Commands {
             return Ok(self.on_keys(&script::COPY, &[from, to], args).await?.status == Status::Yes);
         }
         if !remove_source {
-            return self.transfer(from, self.read(from, false).await?, to, None).await;
+            let token = HoldToken::new();
+            return self
+                .transfer(from, (self.read(from, false, token).await?, token), to, None)
+                .await;
         }
         for _ in 0..MOVE_ATTEMPTS {
             let ticket = Ticket::new(self, to);
@@ -47,12 +50,12 @@ impl Commands {
     async fn transfer(
         self: &Arc<Self>,
         from: &Key,
-        read: Reply,
+        (read, token): (Reply, HoldToken),
         to: &Key,
         ticket: Option<&Ticket>,
     ) -> Result<bool, Error> {
         let labels = read.labels.clone();
-        let Some((value, remaining)) = self.entry_of(from, read)? else { return Ok(false) };
+        let Some((value, remaining)) = self.entry_of(from, read, token)? else { return Ok(false) };
         let expiry = ExpiryArgs::exactly(remaining.lifespan());
         let mut write = Write::new(&Guard::Always, self.storing(to, value).await?, expiry)?;
         write.labels = labels;
@@ -98,9 +101,10 @@ impl Move<'_> {
 
     async fn mark_and_write(&self) -> Result<bool, Error> {
         let Self { commands, from, to, ticket, .. } = self;
-        let args = |call: Invocation| call.arg(WHOLE_STREAM).arg(ticket.to_string());
+        let token = HoldToken::new();
+        let args = |call: Invocation| call.arg((WHOLE_STREAM, ticket.to_string(), token.0));
         let reply = commands.on_keys(&script::MARK, &[from], args).await?;
-        commands.transfer(from, reply, to, Some(ticket)).await
+        commands.transfer(from, (reply, token), to, Some(ticket)).await
     }
 
     async fn clean_up(&self, done: bool) -> Result<(), Error> {

@@ -1,6 +1,7 @@
 //! The operations on entries, as native commands and as scripts.
 
 mod copy;
+mod downloads;
 mod entry_scripts;
 mod executor;
 mod expiry_args;

@@ -34,14 +34,27 @@ impl FromRedisValue for Status {
     }
 }
 
+pub(crate) struct StoredStream {
+    pub(crate) id: String,
+    pub(crate) size: u64,
+    /// The name of its chunks, while downloads hold them.
+    pub(crate) held: Option<String>,
+}
+
+impl StoredStream {
+    fn new(names: &str, size: u64) -> Self {
+        let (id, held) = names.split_once(' ').unwrap_or((names, ""));
+        Self { id: id.into(), size, held: (!held.is_empty()).then(|| held.into()) }
+    }
+}
+
 /// What `reply` in `entry.lua` gives.
 pub(crate) struct Reply {
     pub(crate) status: Status,
     pub(crate) tracked: TrackedKeys,
     pub(crate) remaining: Remaining,
     pub(crate) value: Option<Bytes>,
-    /// The id and the size of a stream.
-    pub(crate) stream: Option<(String, u64)>,
+    pub(crate) stream: Option<StoredStream>,
     /// The id of the move across slots that has marked the entry.
     pub(crate) mark: Option<String>,
     pub(crate) labels: Labels,
@@ -63,7 +76,7 @@ impl FromRedisValue for Reply {
             // Another program may have moved the deadline past the cap.
             remaining: Remaining::new(Lifespan::new(deadline, idle, cap.max(deadline)), now),
             value,
-            stream: id.map(|id| (id, size)),
+            stream: id.map(|names| StoredStream::new(&names, size)),
             mark,
             labels: labels.map(Labels::from_bytes).unwrap_or_default(),
             number,

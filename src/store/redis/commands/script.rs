@@ -18,8 +18,8 @@ macro_rules! lua {
 
 /// A script with the parts that change entries.
 macro_rules! changing {
-    ($last:literal) => {
-        lua!("bucket", "entry", "log", "due", "tags", "change", $last)
+    ($($last:literal),+) => {
+        lua!("bucket", "entry", "log", "due", "tags", "change", $($last),+)
     };
 }
 
@@ -35,15 +35,15 @@ macro_rules! scripts {
 }
 
 scripts! {
-    LOAD: Repeatable, " flags=allow-oom", changing!("load");
+    LOAD: Repeatable, " flags=allow-oom", changing!("holds", "load");
     PEEK: Repeatable, " flags=no-writes", lua!("bucket", "entry", "no_change", "load");
     WRITE: Write, "", changing!("write");
     CONVERT: Repeatable, " flags=allow-oom", changing!("write");
     WRITE_NO_VALUE: Write, " flags=allow-oom", changing!("write");
     INCREMENT: Write, "", changing!("increment");
     TAKE: Write, " flags=allow-oom", changing!("take");
-    COPY: Write, "", changing!("copy");
-    MARK: Repeatable, "", changing!("mark");
+    COPY: Write, "", changing!("holds", "copy");
+    MARK: Repeatable, "", changing!("holds", "mark");
     UNMARK: Repeatable, " flags=allow-oom", changing!("unmark");
     CANCEL: Repeatable, " flags=allow-oom", lua!("cancel");
     LIST: Repeatable, " flags=no-writes", lua!("bucket", "entry", "list");
@@ -58,6 +58,7 @@ scripts! {
     GROUPS: Repeatable, " flags=no-writes", lua!("bucket", "log", "groups");
     DELETE_GROUP: Write, " flags=allow-oom", lua!("bucket", "log", "release", "delete_group");
     PROBE: Repeatable, " flags=no-writes", lua!("bucket", "probe");
+    HOLD: Repeatable, " flags=allow-oom", changing!("holds", "hold");
     UPLOAD: Repeatable, "", lua!("upload");
 }
 

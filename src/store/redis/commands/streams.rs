@@ -1,7 +1,7 @@
-//! Streams. The chunks are the fields of a hash, which is built under a key of our own and then
+//! Uploads. The chunks are the fields of a hash, which is built under a key of our own and then
 //! renamed onto the value key. So the server expires, replaces and moves them as one.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 use uuid::Uuid;
 
 use super::{
+    downloads::{CHUNK, CHUNKS_IN_FLIGHT, ChunkHash},
     executor::Commands,
     script::{self, Invocation},
 };
@@ -17,39 +18,20 @@ use crate::{
     store::redis::transport::Effect,
 };
 
-/// The size of every chunk but the last. It leaves room for the server's header within 256 KiB.
-const CHUNK: usize = (256 << 10) - 64;
-/// A stream up to this size is read in one step, so an overwrite cannot fail its download.
-pub(crate) const WHOLE_STREAM: u64 = 1 << 20;
 /// How long an upload may go without a chunk. This also ends one that a crash left behind.
 const STALL_MILLIS: u64 = 3_600_000;
-const CHUNKS_IN_FLIGHT: usize = 4;
 
-/// A hash of chunks on the server.
-pub(crate) struct Chunks {
-    commands: Arc<Commands>,
-    bucket: usize,
-    key: Vec<u8>,
-    id: u128,
-    size: u64,
-    source: Source,
-}
-
-enum Source {
-    /// An upload that is not committed. Its hash is deleted when the `Chunks` is dropped.
-    Upload,
-    /// A stream under a value key, with its bytes if it is small enough to have been read whole.
-    Stored(Option<Bytes>),
-}
+/// An upload that is not committed. Its hash is deleted when this is dropped.
+pub(crate) struct Chunks(ChunkHash);
 
 impl Chunks {
     pub(crate) fn key(&self) -> &[u8] {
-        &self.key
+        &self.0.key
     }
 
     /// How many fields the hash has: the chunks, and the format, the id and the size.
     pub(crate) fn fields(&self) -> u64 {
-        self.size.div_ceil(CHUNK as u64) + 3
+        self.0.size.div_ceil(CHUNK as u64) + 3
     }
 
     pub(crate) fn into_value(self) -> Value {
@@ -57,43 +39,37 @@ impl Chunks {
     }
 
     fn add_fields(&self) -> Invocation {
-        Invocation::new(&script::UPLOAD, self.bucket, 1).arg(&self.key).arg(STALL_MILLIS)
-    }
-
-    async fn read(self: Arc<Self>, index: u64) -> Result<Bytes, Error> {
-        let read = self.commands.router.read(self.bucket, ("HMGET", &self.key, "id", index));
-        let fields: Option<(Option<String>, Option<Bytes>)> = read.await?;
-        match fields {
-            Some((Some(id), Some(chunk))) if id == format!("{:032x}", self.id) => Ok(chunk),
-            _ => Err(Error::store("the stream was replaced, or ended, while it was being read")),
-        }
+        Invocation::new(&script::UPLOAD, self.0.bucket, 1).arg(self.key()).arg(STALL_MILLIS)
     }
 }
 
 impl Blob for Chunks {
     fn id(&self) -> u128 {
-        self.id
+        self.0.id
     }
 
     fn size(&self) -> u64 {
-        self.size
+        self.0.size
     }
 
     fn open(self: Arc<Self>) -> ByteStream {
-        if let Source::Stored(Some(whole)) = &self.source {
-            return whole.clone().into();
-        }
-        let reads =
-            (0..self.size.div_ceil(CHUNK as u64)).map(move |index| Arc::clone(&self).read(index));
-        ByteStream::new(stream::iter(reads).buffered(CHUNKS_IN_FLIGHT))
+        let size = self.size();
+        self.open_range(0..size)
+    }
+
+    fn open_range(self: Arc<Self>, range: Range<u64>) -> ByteStream {
+        ChunkHash::stream(range, move |index| {
+            let upload = Arc::clone(&self);
+            async move { upload.0.read(index).await }
+        })
     }
 }
 
 impl Drop for Chunks {
     fn drop(&mut self) {
-        if let (Source::Upload, Ok(runtime)) = (&self.source, Handle::try_current()) {
-            let (commands, bucket) = (Arc::clone(&self.commands), self.bucket);
-            let unlink = ("UNLINK", std::mem::take(&mut self.key));
+        if let Ok(runtime) = Handle::try_current() {
+            let (commands, bucket) = (Arc::clone(&self.0.commands), self.0.bucket);
+            let unlink = ("UNLINK", std::mem::take(&mut self.0.key));
             runtime.spawn(async move {
                 drop(commands.router.send(bucket, &unlink, Effect::Repeatable).await)
             });
@@ -110,8 +86,7 @@ impl Commands {
         let (bucket, id) = (self.layout.bucket(key), Uuid::new_v4().as_u128());
         let name = format!("{id:032x}");
         let key = self.layout.own_key(bucket, "upload:", name.as_bytes()).to_vec();
-        let mut upload =
-            Chunks { commands: Arc::clone(self), bucket, key, id, size: 0, source: Source::Upload };
+        let mut upload = Chunks(ChunkHash { commands: Arc::clone(self), bucket, key, id, size: 0 });
 
         let writes = rechunked(body).enumerate().map(|(index, chunk)| {
             let write = chunk
@@ -122,8 +97,8 @@ impl Commands {
             }
         });
         let add = |size, len| std::future::ready(Ok(size + len));
-        upload.size = writes.buffer_unordered(CHUNKS_IN_FLIGHT).try_fold(0, add).await?;
-        self.run::<()>(upload.add_fields().arg(("format", 1, "id", name, "size", upload.size)))
+        upload.0.size = writes.buffer_unordered(CHUNKS_IN_FLIGHT).try_fold(0, add).await?;
+        self.run::<()>(upload.add_fields().arg(("format", 1, "id", name, "size", upload.0.size)))
             .await?;
         Ok(upload)
     }
@@ -135,35 +110,12 @@ impl Commands {
         stream: Value,
     ) -> Result<Arc<Chunks>, Error> {
         let fits = |chunks: &Arc<Chunks>| {
-            matches!(chunks.source, Source::Upload)
-                && Arc::ptr_eq(&chunks.commands, self)
-                && chunks.bucket == self.layout.bucket(key)
+            Arc::ptr_eq(&chunks.0.commands, self) && chunks.0.bucket == self.layout.bucket(key)
         };
         match stream.blob::<Chunks>().filter(fits) {
             Some(upload) => Ok(upload),
             None => self.upload(key, stream.into_stream()).await.map(Arc::new),
         }
-    }
-
-    pub(crate) fn download(
-        self: &Arc<Self>,
-        key: &Key,
-        id: &str,
-        size: u64,
-        whole: Option<Bytes>,
-    ) -> Result<Value, Error> {
-        let id = u128::from_str_radix(id, 16).map_err(|_| Error::damaged("a stream's id"))?;
-        let bucket = self.layout.bucket(key);
-        let key = self.layout.value_key(bucket, key).to_vec();
-        Ok(Chunks {
-            commands: Arc::clone(self),
-            bucket,
-            key,
-            id,
-            size,
-            source: Source::Stored(whole),
-        }
-        .into_value())
     }
 }
 

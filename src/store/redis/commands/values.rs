@@ -6,11 +6,11 @@ use bytes::Bytes;
 use redis::{RedisWrite, ToRedisArgs};
 
 use super::{
+    downloads::{HoldToken, WHOLE_STREAM},
     executor::Commands,
     expiry_args::ExpiryArgs,
     reply::{Reply, Status},
     script::{self, Invocation},
-    streams::WHOLE_STREAM,
     write_args::GuardArgs,
 };
 use crate::{
@@ -55,12 +55,13 @@ impl Commands {
                 None => {}
             }
         }
-        let reply = Box::pin(self.read(&key, true)).await?;
+        let token = HoldToken::new();
+        let reply = Box::pin(self.read(&key, true, token)).await?;
         if reply.status == Status::Yes {
             let is_hash = reply.remaining.lifespan().is_idle() || !reply.labels.is_empty();
             self.fast_paths.note_hash(is_hash);
         }
-        Ok(self.entry_of(&key, reply)?.map(|(value, _)| value))
+        Ok(self.entry_of(&key, reply, token)?.map(|(value, _)| value))
     }
 
     /// A plain `GET`. `None` if the key is of another type.
@@ -104,25 +105,33 @@ impl Commands {
         key: &Key,
         renew: bool,
     ) -> Result<Option<(Value, Remaining)>, Error> {
-        self.entry_of(key, self.read(key, renew).await?)
+        let token = HoldToken::new();
+        self.entry_of(key, self.read(key, renew, token).await?, token)
     }
 
-    pub(super) async fn read(&self, key: &Key, renew: bool) -> Result<Reply, Error> {
-        self.on_keys(&script::LOAD, &[key], |call| call.arg(WHOLE_STREAM).arg(renew)).await
+    /// It holds a large stream with `token`, so pass the reply to [`entry_of`](Self::entry_of).
+    pub(super) async fn read(
+        &self,
+        key: &Key,
+        renew: bool,
+        token: HoldToken,
+    ) -> Result<Reply, Error> {
+        self.on_keys(&script::LOAD, &[key], |call| call.arg((WHOLE_STREAM, renew, token.0))).await
     }
 
-    /// The value in a script's `reply`, which for a large stream is a download from `key`.
+    /// The value in a script's `reply`, which for a large stream is a download.
     pub(super) fn entry_of(
         self: &Arc<Self>,
         key: &Key,
         reply: Reply,
+        token: HoldToken,
     ) -> Result<Option<(Value, Remaining)>, Error> {
         let value = match (reply.value, reply.stream) {
-            (whole, Some((id, size))) => self.download(key, &id, size, whole)?,
+            (whole, Some(stream)) => self.download(key, stream, whole, token)?,
             (Some(bytes), None) => bytes.into(),
             (None, None) => return Ok(None),
         };
-        Ok(Some((value, reply.remaining)))
+        Ok(Some((value.with_content_type(reply.labels.content_type()), reply.remaining)))
     }
 
     pub(crate) async fn take(&self, key: &Key) -> Result<Option<Bytes>, Error> {

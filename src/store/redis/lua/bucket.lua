@@ -8,6 +8,8 @@
 local OWN, SETTINGS, PREFIX = KEYS[1], KEYS[2], ARGV[1]
 local DUE, LOG = OWN .. 'due', OWN .. 'log'
 local NEVER = 253402300800000
+-- For how long a hold keeps the chunks of a stream. `holds.lua` describes holds.
+local HOLD = 660000
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)

@@ -31,6 +31,11 @@ local function staged(index, entry)
   return lifespan
 end
 
+-- Makes chunks that downloads hold last as long as their entry, and as long as any hold.
+local function keep_chunks(held, deadline)
+  if held then expire_at(OWN .. 'held:' .. held, math.max(deadline, now + HOLD)) end
+end
+
 -- The key's expiry is set last: on Redis 7.0 time passes in a script, so the key may go at once.
 local function set_lifespan(entry, lifespan, value)
   entry.deadline, entry.idle, entry.cap = lifespan.deadline, lifespan.idle, lifespan.cap
@@ -41,6 +46,7 @@ local function set_lifespan(entry, lifespan, value)
   end
   track(entry, value)
   label(entry)
+  keep_chunks(entry.held, lifespan.deadline)
   expire_at(entry.key, lifespan.deadline)
 end
 
@@ -51,6 +57,7 @@ local function renew(entry)
   entry.deadline = renewed
   track(entry)
   label(entry)
+  keep_chunks(entry.held, renewed)
   expire_at(entry.key, renewed)
 end
 
@@ -58,8 +65,9 @@ end
 -- has labels and is no counter. In a hash, a plain SET removes the labels with the value.
 local function put(entry, value, boxed, lifespan, labels)
   unlabel(entry)
-  entry.id, entry.foreign, entry.labels = nil, false, labels
-  local counter = is_counter(value)
+  entry.id, entry.held, entry.foreign, entry.labels = nil, nil, false, labels
+  -- A plain GET would miss the content type of a counter.
+  local counter = is_counter(value) and not (labels and next(labels_of(labels, 3)))
   if boxed or lifespan.idle > 0 or labels and not counter then
     entry.type = 'hash'
     redis.call('UNLINK', entry.key)

@@ -11,10 +11,12 @@ reclaim(target)
 remove(target)
 if ARGV[3] == '1' then
   redis.call('RENAME', source.key, target.key)
+  if source.held then redis.call('HSET', OWN .. 'held:' .. source.held, 'owner', target.name) end
   untrack(source)
   unlabel(source)
 else
   redis.call('COPY', source.key, target.key)
+  if source.held then rejoin(target.key, source.held, 'COPY') end
 end
 redis.call('UNLINK', OWN .. 'labels:' .. target.name)
 target = inspect(entry_at(2))

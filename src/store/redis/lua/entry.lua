@@ -32,12 +32,12 @@ local function inspect(entry)
   if not entry.live then return entry end
   entry.type = redis.call('TYPE', entry.key).ok
   if entry.type == 'hash' then
-    local format, idle, cap, id, size, boxed, move, labels = unpack(redis.call('HMGET', entry.key,
-      'format', 'idle', 'cap', 'id', 'size', 'boxed', 'move', 'labels'))
+    local format, idle, cap, id, size, boxed, move, labels, held = unpack(redis.call('HMGET', entry.key,
+      'format', 'idle', 'cap', 'id', 'size', 'boxed', 'move', 'labels', 'held'))
     entry.foreign = format ~= '1' or not (idle and cap or id and size or boxed or labels)
     if not entry.foreign then
       entry.id, entry.size, entry.boxed, entry.move = id, tonumber(size), boxed, move
-      entry.labels, entry.indexed = labels, labels
+      entry.labels, entry.indexed, entry.held = labels, labels, held
       -- Another program's PERSIST ends the renewals too.
       if idle and entry.deadline < NEVER then entry.idle, entry.cap = tonumber(idle), tonumber(cap) end
     end
@@ -54,15 +54,19 @@ local function inspect(entry)
   return entry
 end
 
--- The tags among `labels`, as a set. Each label is its kind, its length and its content.
-local function tags_of(labels)
-  local tags, at = {}, 1
+-- The contents of the `labels` of one kind, as a set. Each label is its kind, its length and its content.
+local function labels_of(labels, wanted)
+  local found, at = {}, 1
   while labels and at + 4 <= #labels do
     local kind, length = struct.unpack('>BI4', labels, at)
-    if kind == 1 then tags[labels:sub(at + 5, at + 4 + length)] = true end
+    if kind == wanted then found[labels:sub(at + 5, at + 4 + length)] = true end
     at = at + 5 + length
   end
-  return tags
+  return found
+end
+
+local function tags_of(labels)
+  return labels_of(labels, 1)
 end
 
 local function index_of(tag)
@@ -73,9 +77,9 @@ local function payload(entry)
   if entry.foreign then error({ err = 'FOREIGN' }) end
   if entry.type == 'string' then return redis.call('GET', entry.key) end
   if not entry.id then return redis.call('HGET', entry.key, 'value') end
-  local chunks, size = {}, 0
+  local chunks, size, key = {}, 0, entry.held and OWN .. 'held:' .. entry.held or entry.key
   while size < entry.size do
-    chunks[#chunks + 1] = redis.call('HGET', entry.key, #chunks)
+    chunks[#chunks + 1] = redis.call('HGET', key, #chunks)
     size = size + #chunks[#chunks]
   end
   return table.concat(chunks)
@@ -84,8 +88,9 @@ end
 -- What `Reply` in `commands/reply.rs` parses.
 local function reply(status, entry, value)
   local live = entry and entry.live and entry or { deadline = 0, idle = 0, cap = 0 }
+  local stream = live.id and live.id .. ' ' .. (live.held or '')
   return { status, only, now, live.deadline, live.idle, live.cap, value or false,
-    live.id or false, live.size or 0, live.move or false, live.labels or false, live.number or 0 }
+    stream or false, live.size or 0, live.move or false, live.labels or false, live.number or 0 }
 end
 
 -- The bytes of a string that another program may have stored with its deadline inside.

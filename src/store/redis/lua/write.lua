@@ -54,7 +54,7 @@ local function commit_upload(entry, upload, lifespan, labels)
   redis.call('UNLINK', entry.key)
   redis.call('RENAME', upload, entry.key)
   if labels then redis.call('HSET', entry.key, 'labels', labels) end
-  entry.type, entry.id, entry.foreign, entry.labels = 'hash', true, false, labels
+  entry.type, entry.id, entry.held, entry.foreign, entry.labels = 'hash', true, nil, false, labels
   set_lifespan(entry, lifespan)
 end
 

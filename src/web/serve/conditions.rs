@@ -1,0 +1,55 @@
+//! What a request's preconditions and `Range` select, in the order of RFC 9110, section 13.2.2.
+
+use std::ops::{Bound, Range};
+
+use headers::{ETag, Header, HeaderMapExt, IfMatch, IfNoneMatch, IfRange};
+use http::{HeaderValue, Method, header::IF_RANGE, request::Parts};
+
+pub(super) enum Selection {
+    Whole,
+    Part(Range<u64>),
+    NotModified,
+    PreconditionFailed,
+    PastTheEnd,
+}
+
+pub(super) fn select(request: &Parts, etag: &ETag, size: u64) -> Selection {
+    if tags::<IfMatch>(request).is_some_and(|tags| !tags.precondition_passes(etag)) {
+        return Selection::PreconditionFailed;
+    }
+    if tags::<IfNoneMatch>(request).is_some_and(|tags| !tags.precondition_passes(etag)) {
+        return Selection::NotModified;
+    }
+    let may_resume = !request.headers.contains_key(IF_RANGE)
+        || tags::<IfRange>(request).is_some_and(|tag| !tag.is_modified(Some(etag), None));
+    let range = request.headers.typed_get().filter(|_| may_resume && request.method == Method::GET);
+    range.and_then(|range| part(&range, size)).unwrap_or(Selection::Whole)
+}
+
+/// `None` for a header to ignore: a malformed one, or one with several ranges.
+fn part(range: &headers::Range, size: u64) -> Option<Selection> {
+    if range.satisfiable_ranges(u64::MAX).count() != 1 {
+        return None;
+    }
+    // The parser leaves out a suffix that is longer than the value, which means all of it.
+    let (start, end) = match range.satisfiable_ranges(size).next() {
+        None if size > 0 => (0, size),
+        Some((Bound::Included(first), Bound::Unbounded)) => (first, size),
+        Some((Bound::Included(first), Bound::Included(last))) if first <= last => {
+            (first, last.saturating_add(1).min(size))
+        }
+        _ => return None,
+    };
+    Some(if start < size { Selection::Part(start..end) } else { Selection::PastTheEnd })
+}
+
+/// Reads a header of entity tags without its blanks. In a debug build, the parser panics on one in a tag.
+fn tags<H: Header>(request: &Parts) -> Option<H> {
+    let without_blanks = |line: &HeaderValue| {
+        let kept = line.as_bytes().iter().copied().filter(|byte| !byte.is_ascii_whitespace());
+        HeaderValue::from_bytes(&Vec::from_iter(kept)).ok()
+    };
+    let lines =
+        Vec::from_iter(request.headers.get_all(H::name()).iter().filter_map(without_blanks));
+    if lines.is_empty() { None } else { H::decode(&mut lines.iter()).ok() }
+}
