@@ -305,6 +305,7 @@ impl Kv {
     /// # Errors
     ///
     /// - [`Error::Body`] if `body` gives an error.
+    /// - [`Error::InvalidContentType`] for a malformed [`content_type`](SetStream::content_type).
     /// - [`Error::TooLarge`] past the layer's [`max_stream_len`](crate::TtlLayer::max_stream_len). On a
     ///   store that keeps no streams, the limit is 256 MiB.
     /// - [`Error::InvalidTtl`] if the [`vars`](Set::vars) hold a bad TTL.
@@ -319,8 +320,8 @@ impl Kv {
         SetStream(Call::new(self, upload, written))
     }
 
-    /// Gives the live value as a stream of chunks, or `None`. A download that began in time can go on
-    /// after the deadline.
+    /// Gives the live value as a stream of chunks, or `None`. A download that began in time finishes,
+    /// even after the deadline. Add a [`range`](Call::range) to read a part of it.
     ///
     /// ```
     /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};

@@ -25,6 +25,7 @@ pages! {
     coordination = "docs/coordination.md",
     disk = "docs/disk.md",
     events = "docs/events.md",
+    files = "docs/files.md",
     formats = "docs/formats.md",
     keyspaces = "docs/keyspaces.md",
     migrating = "docs/migrating.md",

@@ -41,7 +41,7 @@ mod transfers;
 mod values;
 mod waiting;
 
-use std::{fmt, panic::AssertUnwindSafe};
+use std::{fmt, panic::AssertUnwindSafe, time::Duration};
 
 use futures_core::future::LocalBoxFuture;
 use futures_util::{FutureExt, future::join_all};
@@ -51,6 +51,9 @@ pub use self::time::Time;
 use crate::protocol::{BoxStore, Error, Kind, OpKind, Store};
 
 type Checked = Result<(), Error>;
+
+/// In real time the cases start this far apart. All at once, they would use up each other's slack.
+const STAGGER: Duration = Duration::from_millis(40);
 
 struct Case {
     name: &'static str,
@@ -75,7 +78,7 @@ impl<F: AsyncFn(Time) -> S, S: Store> Suite<F> {
         Self { fresh_store, time: Time::manual, lists_keys: true }
     }
 
-    /// Lets time pass by sleeping, for a store whose clock cannot be the [`Time`]. It takes about ten
+    /// Lets time pass by sleeping, for a store whose clock cannot be the [`Time`]. It takes about fifteen
     /// seconds.
     #[must_use]
     pub fn real_time(self) -> Self {
@@ -104,7 +107,11 @@ impl<F: AsyncFn(Time) -> S, S: Store> Suite<F> {
         let mut runs = Vec::new();
         for case in self.cases(claims.kind).into_iter().chain(optional).flatten() {
             let (store, time) = self.fresh().await;
+            let delay = STAGGER * runs.len() as u32;
             runs.push(async move {
+                if time.as_manual().is_none() {
+                    time.pass(delay).await;
+                }
                 let rig = Rig::new(store, time, claims);
                 match AssertUnwindSafe((case.run)(rig)).catch_unwind().await {
                     Ok(Ok(())) => None,
