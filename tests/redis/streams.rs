@@ -12,7 +12,12 @@ use crate::{
 };
 
 async fn expect_only(server: &Server, keys: &[&str]) {
-    eventually("no other key is left", async || stored_keys(server) == keys).await;
+    let is_clean = async || {
+        let stored = stored_keys(server);
+        println!("the server has {stored:?}");
+        stored == keys
+    };
+    eventually("no other key is left", is_clean).await;
 }
 
 /// Downloads `key`, all of whose bytes are 1, with `interrupt` after the first chunk. Gives the size.
