@@ -18,6 +18,7 @@ mod postgres;
 mod pressure;
 mod rate_limit;
 mod redis;
+mod redis_calls;
 mod revoke;
 #[path = "../../tests/support/redis/mod.rs"]
 mod servers;
@@ -56,11 +57,12 @@ enum Suite {
     Memory,
     /// `Memory` under churn, eviction and a million entries that expire at once.
     Churn,
-    /// Whether reclaiming and events keep up with many writers, and with handlers that fail.
+    /// Whether reclaiming and events keep up with many writers, and with handlers that fail. What a
+    /// stalled server costs, and the longest script. `--only` takes the name of a store.
     Pressure,
     /// `increment` on `Memory`, beside moka's `and_compute_with`.
     Counters,
-    /// `tagged` among few keys and among many.
+    /// `tagged` among few keys and among many. `--only` takes the name of a store.
     Tags,
     /// Every operation, through each interface. `--only` takes `Memory`, `plain`, `Fanout`, `Disk`,
     /// `Redis` and `Postgres`.
@@ -89,6 +91,8 @@ enum Suite {
     Postgres,
     /// `Redis` beside bare redis-rs.
     Redis,
+    /// `increment` and `get_many` on Redis, beside a bare script and `MGET`.
+    RedisCalls,
 }
 
 fn main() {
@@ -112,6 +116,7 @@ fn main() {
             Suite::Http => http::run(&cli.common),
             Suite::Postgres => postgres::run(&cli.common),
             Suite::Redis => redis::run(&cli.common, &cli.redis),
+            Suite::RedisCalls => redis_calls::run(&cli.common),
         }
     }
 }

@@ -34,6 +34,14 @@ pub struct Options {
     round_millis: u64,
 }
 
+/// A connection like the store's: with Nagle's algorithm off, and the same time-out.
+pub async fn bare_connection(url: &str) -> MultiplexedConnection {
+    let info = url.into_connection_info().unwrap();
+    let client = Client::open(info.set_tcp_settings(TcpSettings::default().set_nodelay(true)));
+    let config = AsyncConnectionConfig::new().set_response_timeout(Some(Duration::from_secs(5)));
+    client.unwrap().get_multiplexed_async_connection_with_config(&config).await.unwrap()
+}
+
 #[derive(Clone)]
 enum Contender {
     Kv(Kv),
@@ -41,15 +49,10 @@ enum Contender {
 }
 
 impl Contender {
-    /// Both have one connection, with Nagle's algorithm off and the same time-out.
     async fn both(url: &str) -> Vec<Self> {
         let store = Redis::connect(url).await.unwrap();
-        let info = url.into_connection_info().unwrap();
-        let client = Client::open(info.set_tcp_settings(TcpSettings::default().set_nodelay(true)));
-        let config =
-            AsyncConnectionConfig::new().set_response_timeout(Some(Duration::from_secs(5)));
-        let bare = client.unwrap().get_multiplexed_async_connection_with_config(&config).await;
-        vec![Self::Kv(Kv::new(TtlLayer::new(TTL).layer(store))), Self::Bare(bare.unwrap())]
+        let kv = Kv::new(TtlLayer::new(TTL).layer(store));
+        vec![Self::Kv(kv), Self::Bare(bare_connection(url).await)]
     }
 
     fn name(&self) -> &'static str {

@@ -12,11 +12,12 @@ use tower_sessions_core::{
 use tower_ttl::{
     Expiry, Kv, TtlLayer,
     protocol::Store,
-    store::{Memory, Redis},
+    store::{Memory, Postgres, Redis},
     web::KvSessionStore,
 };
 
 use crate::{
+    clusters,
     harness::{Comparison, Options, Ratio, interleaved_medians},
     servers::Server,
 };
@@ -72,6 +73,13 @@ pub fn run(options: &Options) {
         let connect = |server: &Server| runtime.block_on(Redis::connect(&server.url()));
         let stores = servers.each_ref().map(|server| connect(server).expect("no Redis"));
         table.row(&[&"Redis"], times(&runtime, options, stores));
+    }
+    if options.includes("Postgres") {
+        let server = clusters::Server::start(&[]);
+        let connect =
+            |schema| runtime.block_on(Postgres::builder().schema(schema).connect(&server.url()));
+        let stores = ["few", "many"].map(|schema| connect(schema).expect("no Postgres"));
+        table.row(&[&"Postgres"], times(&runtime, options, stores));
     }
     println!(
         "Microseconds per revoke_all of five sessions, by the sessions in the store\n\n{table}"

@@ -8,10 +8,14 @@ use tower::Layer;
 use tower_ttl::{
     Kv, TtlLayer,
     protocol::Store,
-    store::{Disk, Memory},
+    store::{Disk, Memory, Postgres, Redis},
 };
 
-use crate::harness::{Comparison, Options, Ratio, interleaved_medians};
+use crate::{
+    clusters,
+    harness::{Comparison, Options, Ratio, interleaved_medians},
+    servers,
+};
 
 const KEYS_PER_TAG: usize = 4;
 const CALLS: usize = 2000;
@@ -38,15 +42,27 @@ pub fn run(options: &Options) {
     let runtime = Runtime::new().expect("no runtime");
     let cost = Ratio { heading: "ratio", of: "among 1,000,000", over: "among 10,000" };
     let mut table = Comparison::new(&["store"], &["among 10,000", "among 1,000,000"], &[cost]);
-    for name in ["Memory", "Disk"].into_iter().filter(|name| options.includes(name)) {
-        let dir = tempfile::tempdir().unwrap();
+    for name in
+        ["Memory", "Disk", "Redis", "Postgres"].into_iter().filter(|it| options.includes(it))
+    {
+        let (dir, mut redis, mut postgres) = (tempfile::tempdir().unwrap(), vec![], vec![]);
         let mut stores = [10_000_usize, 1_000_000].map(|keys| {
             runtime.block_on(async {
-                if name == "Memory" {
-                    return filled(Memory::new(), keys, options).await;
+                match name {
+                    "Memory" => filled(Memory::new(), keys, options).await,
+                    "Disk" => {
+                        let disk = Disk::open(dir.path().join(keys.to_string())).await;
+                        filled(disk.unwrap(), keys, options).await
+                    }
+                    "Redis" => {
+                        let url = redis.push_mut(servers::Server::start(&[])).url();
+                        filled(Redis::connect(&url).await.unwrap(), keys, options).await
+                    }
+                    _ => {
+                        let url = postgres.push_mut(clusters::Server::start(&[])).url();
+                        filled(Postgres::connect(&url).await.unwrap(), keys, options).await
+                    }
                 }
-                let disk = Disk::open(dir.path().join(keys.to_string())).await.unwrap();
-                filled(disk, keys, options).await
             })
         });
         let sample = |kv: &mut Kv| runtime.block_on(time_per_call(kv));

@@ -121,7 +121,8 @@ impl Op {
 
 impl Response {
     /// Undoes [`Op::map_keys`]. Where `map` gives `None`, the key is not the caller's, and its
-    /// listed key, eviction, event, tag or group is left out.
+    /// listed key, eviction, event, tag or group is left out. Such an event is acknowledged, since the
+    /// caller's group would get it again and again.
     ///
     /// It sees only the tags in attributes that are beside their payload: see [`Value::unpack`].
     ///
@@ -166,10 +167,12 @@ impl Response {
             }
             Self::Events(events) => {
                 Self::Events(Expirations::new(events.try_filter_map(move |mut event: Expired| {
-                    ready(Ok(map(event.key.clone()).map(|key| {
+                    let key = map(event.key.clone());
+                    async move {
+                        let Some(key) = key else { return event.ack().await.map(|()| None) };
                         event.key = key;
-                        event
-                    })))
+                        Ok(Some(event))
+                    }
                 })))
             }
             Self::Changes(changes) => Self::Changes(changes.map_keys(map)),

@@ -30,10 +30,17 @@ impl Service<Request> for AnyStore {
     /// `Memory`'s future is either ready or boxed, so it can hold those of the other stores too.
     type Future = <Memory as Service<Request>>::Future;
 
-    /// Each of these stores is always ready.
     #[inline]
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        Poll::Ready(Ok(()))
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        match self {
+            Self::Memory(store) => store.poll_ready(cx),
+            #[cfg(feature = "disk")]
+            Self::Disk(store) => store.poll_ready(cx),
+            #[cfg(feature = "redis")]
+            Self::Redis(store) => store.poll_ready(cx),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(store) => store.poll_ready(cx),
+        }
     }
 
     #[inline]

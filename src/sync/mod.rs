@@ -2,6 +2,8 @@
 
 #[cfg(any(feature = "postgres", feature = "redis"))]
 mod background;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+mod backlog;
 mod detach;
 mod eager;
 mod locks;
@@ -12,6 +14,8 @@ mod throttle;
 pub(crate) use background::portable_sleep;
 #[cfg(any(feature = "postgres", feature = "redis"))]
 pub(crate) use background::{Background, Supervisor};
+#[cfg(any(feature = "postgres", feature = "redis"))]
+pub(crate) use backlog::{Backlog, Share};
 pub(crate) use detach::{Detached, Progress, catch_panic, detach};
 pub(crate) use eager::{Eager, Started};
 pub(crate) use locks::{KeyLock, KeyLocks};

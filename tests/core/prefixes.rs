@@ -6,7 +6,8 @@ use tower::{Layer, ServiceExt};
 use tower_ttl::{
     Error, Events, Expirations, Expiry, Key, Kv, Request, TtlLayer,
     protocol::{
-        Attributes, Guard, Labels, Lifespan, Limit, LogOp, MAX_KEY_LEN, Op, Store, Value, send,
+        Attributes, Guard, Labels, Lifespan, Limit, LogOp, MAX_KEY_LEN, Op, RESERVED_PREFIX, Store,
+        Value, send,
     },
     store::{Memory, PrefixLayer, WhenFull},
     testing::{Faulty, ManualClock},
@@ -174,5 +175,24 @@ async fn a_key_that_leaves_no_room_for_the_prefix_is_refused() -> Checked {
         matches!(refused, Err(Error::TooLarge { limit: Limit::Key, max }) if max == MAX_KEY_LEN - 2)
     );
     assert!(keys(&kv).await?.is_empty());
+    Ok(())
+}
+
+/// A native store does not know a reserved key behind a prefix, and logs its event.
+#[tokio::test(start_paused = true)]
+async fn the_event_of_a_reserved_key_does_not_stay_in_a_groups_backlog() -> Checked {
+    let clock = ManualClock::new(at(0));
+    let native = TtlLayer::new(Expiry::Never).clock(clock.clone()).layer(Memory::new());
+    let kv = tenant(&native, "shop:", &clock, Events::on_startup());
+    let mut member = kv.expirations().group("workers").await?;
+    for key in [&[RESERVED_PREFIX, b"own"].concat()[..], b"plain"] {
+        kv.set(key, "x").await?;
+        clock.advance(secs(10));
+        kv.sweep().await?;
+    }
+    let event = member.next().await.expect("the stream is open")?;
+    assert_eq!(*event.key(), "plain");
+    event.ack().await?;
+    assert_eq!(kv.groups().await?[0].backlog, 0);
     Ok(())
 }

@@ -17,6 +17,7 @@ async fn the_usual_urls_reach_the_same_store() {
         format!("postgresql://postgres:pass?word@127.0.0.1:{port}/postgres?sslmode=disable"),
         format!("postgres://postgres@127.0.0.1:{port}?application_name=shop&sslmode=allow"),
         format!("postgresql:///postgres?host={dir}&port={port}&user=postgres"),
+        format!("postgres://127.0.0.1:{port}/postgres?user=postgres&password=p@127.0.0.1:1"),
         format!("postgres://postgres@{}:{port}/postgres", dir.replace('/', "%2F")),
     ] {
         let kv = layered(schema.builder().connect(&url).await.expect(&url));

@@ -1,6 +1,7 @@
 //! The tests of `store::Postgres`, on real clusters that they start and stop.
 
 mod access;
+mod backpressure;
 mod clock;
 mod commits;
 mod conformance;
@@ -8,6 +9,9 @@ mod events;
 #[path = "../support/eventually.rs"]
 mod eventually;
 mod format;
+#[path = "../support/tiers.rs"]
+mod instance;
+mod instances;
 mod listings;
 mod model;
 mod operating;
@@ -18,6 +22,8 @@ mod proxy;
 #[path = "../support/events.rs"]
 mod reading;
 mod rig;
+#[path = "../support/shared.rs"]
+mod shared;
 mod streams;
 #[path = "../support/postgres/mod.rs"]
 mod support;

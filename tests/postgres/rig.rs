@@ -10,6 +10,7 @@ use tower_ttl::{
     store::{Postgres, PostgresBuilder},
 };
 
+pub(crate) use crate::eventually::eventually;
 use crate::{
     proxy::Proxy,
     support::{Server, fresh_name},

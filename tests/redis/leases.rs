@@ -4,36 +4,21 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::{runtime::Builder, time::sleep};
-use tower_ttl::{Events, Kv, Lease};
+use tower_ttl::Events;
 
 use crate::{
     events::{expect_all, watch},
-    rig::{MINUTE, connect, eventually, start},
+    rig::{MINUTE, connect, start},
+    shared::{a_holder_learns_of_its_loss_first, await_lease},
     support::{Proxy, Server},
 };
-
-const LENGTH: Duration = Duration::from_secs(2);
-
-async fn await_lease(kv: &Kv) -> Lease {
-    let mut lease = None;
-    eventually("the lease is free", async || {
-        lease = kv.lease("job", LENGTH).await.unwrap();
-        lease.is_some()
-    })
-    .await;
-    lease.unwrap()
-}
 
 #[tokio::test]
 async fn a_holder_that_is_cut_off_learns_of_its_loss_first() {
     let (server, rival) = start().await;
     let proxy = Proxy::start(&server).await;
-    let first = await_lease(&connect(&proxy.url()).await).await;
-    assert!(rival.lease("job", LENGTH).await.unwrap().is_none());
-    proxy.black_hole();
-    let second = await_lease(&rival).await;
-    assert!(first.lost().now_or_never().is_some());
-    assert!(second.fence() > first.fence());
+    let holder = connect(&proxy.url()).await;
+    a_holder_learns_of_its_loss_first(&holder, || proxy.black_hole(), &rival).await;
 }
 
 #[test]

@@ -31,6 +31,8 @@ mod races;
 mod rig;
 mod runtimes;
 mod servers;
+#[path = "../support/shared.rs"]
+mod shared;
 mod streams;
 #[path = "../support/redis/mod.rs"]
 mod support;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use tower_ttl::Expiry;
 
 use crate::rig::{
@@ -58,12 +58,13 @@ async fn nothing_of_the_index_is_left_after_its_entries_have_expired() {
     let (server, kv) = start().await;
     kv.set("permanent", "x").tag("all").ttl(Expiry::Never).await.unwrap();
     let brief = Duration::from_millis(300);
-    let sets = (0..2000).map(|number| {
+    let count = std::env::var("TAGGED_ENTRIES").map_or(2000, |count| count.parse().unwrap());
+    let sets = stream::iter(0..count).map(|number| {
         let idle = Expiry::Idle { idle: brief, max: None };
         let (value, expiry) = [("x", brief.into()), ("5", brief.into()), ("x", idle)][number % 3];
         kv.set(number.to_string(), value).tag("all").tag((number / 2).to_string()).ttl(expiry)
     });
-    try_join_all(sets).await.unwrap();
+    sets.buffer_unordered(2000).try_collect::<()>().await.unwrap();
     assert!(kv.delete("permanent").await.unwrap());
     eventually("the server is empty", async || stored_keys(&server).is_empty()).await;
 }

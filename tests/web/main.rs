@@ -6,8 +6,14 @@ mod idempotency;
 mod idempotency_failures;
 mod instances;
 mod plain_hyper;
+#[cfg(feature = "postgres")]
+#[path = "../support/postgres/mod.rs"]
+mod postgres_servers;
 mod racing_examples;
 mod rate_limit;
+#[cfg(feature = "redis")]
+#[path = "../support/redis/mod.rs"]
+mod redis_servers;
 mod responses;
 mod rig;
 mod serve;

@@ -6,7 +6,10 @@ use futures_util::{StreamExt, future::try_join_all};
 use tokio::time::{interval, sleep};
 use tower_ttl::{Events, Kv};
 
-use super::{Subject, TTL, runtime};
+use super::{
+    runtime,
+    subject::{Subject, TTL},
+};
 use crate::harness::Comparison;
 
 const MEMBERS: usize = 8;

@@ -1,23 +1,18 @@
-//! Whether reclaiming and events keep up with writers, and with handlers that fail.
+//! Whether reclaiming and events keep up with writers, and with handlers that fail. What a
+//! stalled server costs, and for how long a script holds Redis.
 
 mod failing;
+mod scripts;
+mod stalled;
+mod subject;
 mod writers;
 
 use std::time::Duration;
 
 use clap::Args;
-use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
-use tower::Layer;
-use tower_ttl::{
-    Events, Kv, TtlLayer,
-    protocol::BoxStore,
-    store::{Disk, Memory},
-};
 
 use crate::harness;
-
-const TTL: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
 #[group(id = "pressure")]
@@ -31,48 +26,21 @@ pub struct Options {
 }
 
 pub fn run(common: &harness::Options, options: &Options) {
-    let stores =
-        Vec::from_iter(["Memory", "Disk"].into_iter().filter(|name| common.includes(name)));
+    let stores = Vec::from_iter(
+        ["Memory", "Disk", "Redis", "Postgres"].into_iter().filter(|name| common.includes(name)),
+    );
     let length = Duration::from_secs(options.case_seconds);
+    // This comes first, as memory that other cases have freed would hide what it takes.
+    stalled::run(&stores, length);
     writers::run(common, &stores, &options.writers, length);
     failing::run(&stores, length);
+    if stores.contains(&"Redis") {
+        scripts::run();
+    }
 }
 
 fn runtime(threads: usize) -> Runtime {
     let mut builder =
         if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     builder.worker_threads(threads).enable_all().build().expect("no runtime")
-}
-
-/// An empty store, behind a layer.
-struct Subject {
-    kv: Kv,
-    /// The store with no layer, which also lists what has expired.
-    raw: Kv,
-    memory: Option<Memory>,
-    _dir: TempDir,
-}
-
-impl Subject {
-    async fn new(name: &str, events: Events) -> Self {
-        let (dir, memory) = (TempDir::new().unwrap(), (name == "Memory").then(Memory::new));
-        let store = match &memory {
-            Some(memory) => BoxStore::new(memory.clone()),
-            None => BoxStore::new(Disk::open(&dir).await.unwrap()),
-        };
-        let layer = TtlLayer::new(TTL).events(events);
-        // A box around `Memory` would slow its writers, and so flatter the sweeper.
-        let kv = match &memory {
-            Some(memory) => Kv::new(layer.layer(memory.clone())),
-            None => Kv::new(layer.layer(store.clone())),
-        };
-        Self { kv, raw: Kv::new(store), memory, _dir: dir }
-    }
-
-    async fn stored(&self) -> usize {
-        match &self.memory {
-            Some(memory) => memory.len(),
-            None => futures_util::StreamExt::count(self.raw.keys("").await.unwrap()).await,
-        }
-    }
 }

@@ -13,7 +13,10 @@ use futures_util::StreamExt;
 use tokio::{task::JoinSet, time::sleep};
 use tower_ttl::{Events, Expirations};
 
-use super::{Subject, TTL, runtime};
+use super::{
+    runtime,
+    subject::{Subject, TTL},
+};
 use crate::harness::{Comparison, Options};
 
 const STEP: Duration = Duration::from_millis(50);

@@ -11,9 +11,12 @@ use super::{
     failure::Failure,
     streams::{Stream, stream_gone},
 };
-use crate::protocol::{
-    Attributes, Commit, Error, Key, Limit, MAX_VALUE_LEN, NewEvent, Payload, Put, Timestamp,
-    Version,
+use crate::{
+    protocol::{
+        Attributes, Commit, Error, Key, Limit, MAX_VALUE_LEN, NewEvent, Payload, Put, Timestamp,
+        Version,
+    },
+    sync::{Backlog, Share},
 };
 
 /// A commit, by the ids of its rows.
@@ -22,6 +25,7 @@ pub(super) struct Write {
     events: Vec<NewEvent>,
     made_at: Timestamp,
     valid_until: Timestamp,
+    share: Option<Share>,
 }
 
 /// What a commit has to do with one key.
@@ -70,7 +74,11 @@ impl NewRow {
 }
 
 impl Write {
-    pub(super) fn new(commit: Commit, envelope: Option<Bytes>) -> Result<Self, Error> {
+    pub(super) fn new(
+        commit: Commit,
+        envelope: Option<Bytes>,
+        backlog: &Arc<Backlog>,
+    ) -> Result<Self, Error> {
         let mut slots = BTreeMap::<Key, Slot>::new();
         for check in commit.checks {
             slots.entry(row_id(&check.key)).or_default().check = Some(check.version);
@@ -84,7 +92,8 @@ impl Write {
         }
         let by_id = |event: NewEvent| NewEvent { key: row_id(&event.key), ..event };
         let events = commit.events.into_iter().map(by_id).collect();
-        let write = Self { slots, events, made_at: commit.now, valid_until: commit.valid_until };
+        let (made_at, valid_until) = (commit.now, commit.valid_until);
+        let mut write = Self { slots, events, made_at, valid_until, share: None };
 
         let check = |id: &Key| write.slots.get(id).and_then(|slot| slot.check);
         if !write
@@ -99,6 +108,7 @@ impl Write {
         Limit::Value.check(write.bytes(), 3 * MAX_VALUE_LEN)?;
         // Even if the commit fails, an entry may name its streams from here on.
         write.rows().filter_map(|row| row.stream.as_ref()).for_each(|stream| stream.keep());
+        write.share = Some(backlog.add(write.bytes() as usize));
         Ok(write)
     }
 

@@ -11,18 +11,23 @@ use super::{
     database::Database,
     read::{Read, Rows},
 };
-use crate::protocol::{Commit, Error, Key};
+use crate::{
+    protocol::{Commit, Error, Key},
+    sync::Backlog,
+};
 
 pub(super) struct Entries {
     database: Arc<Database>,
     reads: Arc<Batcher<Read>>,
     writes: Arc<Batcher<Write>>,
+    /// The commits that are queued or under way.
+    pub(super) backlog: Arc<Backlog>,
 }
 
 impl Entries {
     pub(super) fn new(database: &Arc<Database>) -> Self {
         let (reads, writes) = (Batcher::new(database), Batcher::new(database));
-        Self { database: Arc::clone(database), reads, writes }
+        Self { database: Arc::clone(database), reads, writes, backlog: Arc::default() }
     }
 
     pub(super) async fn read(&self, keys: &[Key], payloads: bool) -> Result<Rows, Error> {
@@ -41,6 +46,9 @@ impl Entries {
         commit: Commit,
         envelope: Option<Bytes>,
     ) -> Result<bool, Error> {
-        self.writes.submit(Write::new(commit, envelope)?).await?
+        if self.backlog.has_stalled() {
+            return Err(Error::Overloaded);
+        }
+        self.writes.submit(Write::new(commit, envelope, &self.backlog)?).await?
     }
 }

@@ -3,11 +3,11 @@
 use std::{
     fmt,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use futures_core::future::BoxFuture;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::Shared};
 use tower_service::Service;
 
 use super::{
@@ -41,7 +41,11 @@ use crate::{
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Postgres(Arc<Parts>);
+pub struct Postgres {
+    parts: Arc<Parts>,
+    /// The wait for room in the backlog, while this clone is not ready.
+    room: Option<Shared<BoxFuture<'static, ()>>>,
+}
 
 /// What the clones of a store share.
 struct Parts {
@@ -58,7 +62,8 @@ impl Postgres {
         let (supervisor, reclaimer) = (Supervisor::default(), Background::default());
         let weak = Arc::downgrade(&database);
         reclaimer.start(&supervisor, move || streams::keep_reclaiming(weak.clone(), grace));
-        Self(Arc::new(Parts { entries: Entries::new(&database), database, supervisor, reclaimer }))
+        let parts = Parts { entries: Entries::new(&database), database, supervisor, reclaimer };
+        Self { parts: Arc::new(parts), room: None }
     }
 }
 
@@ -118,18 +123,29 @@ impl Service<Request> for Postgres {
     type Error = Error;
     type Future = BoxFuture<'static, Result<Response, Error>>;
 
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+    /// A caller that gives up here leaves nothing in the queue. If the server has stalled, the store
+    /// is ready again, so that reads go on and writes fail quickly.
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let backlog = &self.parts.entries.backlog;
+        if backlog.is_full() {
+            let room = self.room.get_or_insert_with(|| {
+                let backlog = Arc::clone(backlog);
+                async move { backlog.room().await.unwrap_or(()) }.boxed().shared()
+            });
+            ready!(room.poll_unpin(cx));
+        }
+        self.room = None;
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        Arc::clone(&self.0).serve(request).boxed()
+        Arc::clone(&self.parts).serve(request).boxed()
     }
 }
 
 impl fmt::Debug for Postgres {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let schema = format_args!("{}", self.0.database.schema);
+        let schema = format_args!("{}", self.parts.database.schema);
         f.debug_struct("Postgres").field("schema", &schema).finish_non_exhaustive()
     }
 }

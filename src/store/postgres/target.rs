@@ -47,10 +47,7 @@ impl Target {
                 "the URL must start with `postgres://` or `postgresql://`",
             ));
         }
-        // A password may hold a question mark.
-        let host = url.find('@').unwrap_or(0);
-        let (address, query) =
-            url.split_at(url[host..].find('?').map_or(url.len(), |mark| host + mark));
+        let (address, query) = url.split_at(query_start(url).unwrap_or(url.len()));
         let mut trust = Trust { root_pem, ..Trust::default() };
         let (mut mode, mut has_roots, mut others) = (None, trust.root_pem.is_some(), Vec::new());
         for parameter in query.trim_start_matches('?').split('&').filter(|text| !text.is_empty()) {
@@ -66,8 +63,9 @@ impl Target {
                 _ => others.push(parameter),
             }
         }
-        let mut config: Config =
-            format!("{address}?{}", others.join("&")).parse().map_err(invalid_url)?;
+        // The driver takes all before the first `@` for the user, also in the query.
+        let others = others.join("&").replace('@', "%40");
+        let mut config: Config = format!("{address}?{others}").parse().map_err(invalid_url)?;
         let ssl_mode;
         (ssl_mode, trust.verify) = read_mode(mode, has_roots, &trust)?;
         // A standby would serve values that were deleted on the primary.
@@ -83,6 +81,14 @@ impl Target {
         }
         Ok(Self { config, trust })
     }
+}
+
+/// A password may hold a question mark, and a parameter after the path an `@`.
+fn query_start(url: &str) -> Option<usize> {
+    let after = |start: usize, wanted| Some(start + url[start..].find(wanted)?);
+    let authority = url.find("://")? + 3;
+    let after_path = after(authority, '/').and_then(|path| after(path, '?'));
+    after_path.or_else(|| after(after(authority, '@').unwrap_or(authority), '?'))
 }
 
 fn read_mode(

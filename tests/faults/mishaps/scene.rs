@@ -16,7 +16,7 @@ use tower_ttl::{
 };
 
 use crate::{
-    call::{Answer, Call, Condition, Ttl},
+    call::{Answer, Call, Condition, TAGS, Ttl},
     unruly::one_turn,
 };
 
@@ -63,6 +63,14 @@ fn calls() -> Vec<Call> {
         Call::Expire("a", Expiry::After(2 * MINUTE), None),
         Call::Copy("a", "b"),
         Call::Rename("a", "b"),
+        Call::Increment("a", 1, None),
+        Call::Update("a", None),
+        Call::SetTagged("a", "new".into(), Ttl::Default, TAGS[0]),
+        Call::DeleteTagged(TAGS[0]),
+        Call::Atomic(vec![
+            set(Ttl::Default, Condition::Always),
+            Call::Set("b", "new".into(), Ttl::Default, Condition::Absent),
+        ]),
         Call::Keys(""),
         Call::Clear,
         Call::Sweep,
@@ -179,6 +187,9 @@ impl Scene {
             Before::Nothing => Call::Has("a"),
             Before::Idle => set(Ttl::Typed(Expiry::Idle { idle: MINUTE, max: None })),
             Before::Stream => Call::SetStream("a", "old".into(), Ttl::Default),
+            _ if matches!(self.call, Some(Call::DeleteTagged(_))) => {
+                Call::SetTagged("a", "old".into(), Ttl::Default, TAGS[0])
+            }
             Before::Live | Before::Expired | Before::Inherited => set(Ttl::Default),
         };
         write.make(kv).await.unwrap();

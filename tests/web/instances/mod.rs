@@ -41,3 +41,42 @@ mod memory {
 
     scenarios!(start);
 }
+
+#[cfg(feature = "redis")]
+mod redis {
+    use tower_ttl::store::Redis;
+
+    use super::fleet::Connect;
+    use crate::redis_servers::Server;
+
+    fn start() -> (Server, Connect) {
+        let server = Server::start(&[]);
+        let url = server.url();
+        let connect = move || {
+            let url = url.clone();
+            async move { Redis::connect(&url).await.unwrap() }
+        };
+        (server, Connect::new(connect))
+    }
+
+    scenarios!(start);
+}
+
+#[cfg(feature = "postgres")]
+mod postgres {
+    use tower_ttl::store::Postgres;
+
+    use super::fleet::Connect;
+    use crate::postgres_servers::{Server, fresh_name};
+
+    fn start() -> ((), Connect) {
+        let (builder, url) = (Postgres::builder().schema(fresh_name()), Server::shared().url());
+        let connect = move || {
+            let (builder, url) = (builder.clone(), url.clone());
+            async move { builder.connect(&url).await.unwrap() }
+        };
+        ((), Connect::new(connect))
+    }
+
+    scenarios!(start);
+}

@@ -15,10 +15,10 @@ use redis::{Arg, Cmd, Pipeline, RedisResult, Value, aio::MultiplexedConnection};
 use tokio::{sync::oneshot, task::coop::unconstrained};
 
 use super::{
-    backlog::Share,
     failure::{CommandResult, Failure},
     role::{is_replica, role_query},
 };
+use crate::sync::Share;
 
 /// A batch is copied into one buffer, and its replies are held until the last has come. So it ends
 /// once either comes to about this much.

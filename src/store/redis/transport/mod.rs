@@ -1,6 +1,5 @@
 //! Connections, and routing a command to the server that has its keys.
 
-mod backlog;
 mod batch;
 #[cfg(feature = "redis-cluster")]
 mod cluster;

@@ -20,13 +20,13 @@ use tokio::sync::{
 };
 
 use super::{
-    backlog::Backlog,
     batch::{Job, command_bytes},
     connection_config::ConnectionConfig,
     failure::{CommandResult, Failure},
     outage::Outage,
     pipeline,
 };
+use crate::sync::Backlog;
 
 pub(crate) struct Node {
     pub(crate) config: ConnectionConfig,

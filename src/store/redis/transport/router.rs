@@ -153,7 +153,7 @@ impl Router {
             _ => node,
         };
         if node.backlog.is_full() {
-            Box::pin(node.backlog.room()).await?;
+            Box::pin(node.backlog.room()).await.map_err(|_| Failure::Overloaded)?;
         }
         let answer = node.send(args, false).await;
         match answer {
@@ -198,7 +198,7 @@ impl Router {
             }
             self.supervisor.resume();
             node = redirect.or_else(|| bucket.map(|bucket| self.node(bucket))).unwrap_or(node);
-            node.backlog.room().await?;
+            node.backlog.room().await.map_err(|_| Failure::Overloaded)?;
             failure = match node.send(args, failure.code() == Some("ASK")).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
