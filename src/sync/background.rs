@@ -103,7 +103,6 @@ impl Background {
 /// Sleeps, in a future that may be polled on another runtime later, as a subscription's is.
 ///
 /// tokio's own timer panics once its runtime has shut down. This one then ends early.
-#[cfg(feature = "redis")]
 pub(crate) async fn portable_sleep(duration: Duration) {
     let mut timer = tokio::task::JoinSet::new();
     timer.spawn(tokio::time::sleep(duration));

@@ -16,6 +16,9 @@ mod listings;
 mod model;
 mod operating;
 mod outages;
+#[path = "../support/pressure.rs"]
+#[allow(dead_code, reason = "the rest needs the layer's clock")]
+mod pressure;
 #[path = "../support/redis/proxy.rs"]
 #[allow(dead_code, reason = "the Redis tests use the rest")]
 mod proxy;

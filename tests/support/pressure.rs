@@ -41,7 +41,7 @@ pub(crate) fn reclaiming_keeps_up<S: Store>(
     stored: impl AsyncFn(&S) -> usize,
 ) {
     for mut runtime in [Builder::new_current_thread(), Builder::new_multi_thread()] {
-        runtime.worker_threads(2).enable_time().build().unwrap().block_on(async {
+        runtime.worker_threads(2).enable_all().build().unwrap().block_on(async {
             let store = fresh().await;
             let kv = Kv::new(TtlLayer::new(TTL).layer(store.clone()));
             let (began, by_ttl) = (Instant::now(), Arc::new([const { AtomicUsize::new(0) }; RUN]));
