@@ -40,6 +40,27 @@ async fn a_get_or_a_set_is_one_command() {
 }
 
 #[tokio::test]
+async fn reads_of_tagged_values_run_no_script_and_still_tell_every_other_kind_apart() {
+    let (server, kv) = start().await;
+    kv.set("tagged", "a").tag("t").await.unwrap();
+    kv.set("idle", "b").tag("t").ttl(IDLE).await.unwrap();
+    kv.set("counter", "7").tag("t").await.unwrap();
+    kv.set("plain", "c").await.unwrap();
+    kv.require("tagged").await.unwrap();
+    let scripts = calls(&server, "evalsha");
+    assert_eq!(kv.require("tagged").await.unwrap(), "a");
+    assert_eq!(kv.get("missing").await.unwrap(), None);
+    assert_eq!(calls(&server, "evalsha"), scripts);
+
+    for (key, value, scripts) in [("idle", "b", 1), ("counter", "7", 0), ("plain", "c", 0)] {
+        kv.require("tagged").await.unwrap();
+        let before = calls(&server, "evalsha");
+        assert_eq!(kv.require(key).await.unwrap(), value);
+        assert_eq!(calls(&server, "evalsha") - before, scripts);
+    }
+}
+
+#[tokio::test]
 async fn ttl_follows_another_programs_expire_and_persist() {
     let (server, kv) = start().await;
     kv.set("plain", "value").await.unwrap();

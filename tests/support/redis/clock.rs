@@ -1,6 +1,6 @@
 //! A proxy that makes a real server run on a test's clock.
 //!
-//! It puts that time in place of each script's `TIME`, and applies it to a plain `GET`, `MGET` and `SET`.
+//! It puts that time in place of each script's `TIME`, and applies it to a plain read or `SET`.
 //! The clock must be far in the future, so that the server itself expires nothing.
 
 use std::{io, sync::Arc};
@@ -21,7 +21,9 @@ const READ: &str = "for _, key in ipairs(KEYS) do
   local deadline = redis.call('PEXPIRETIME', key)
   if deadline >= 0 and deadline <= tonumber(ARGV[1]) then redis.call('DEL', key) end
 end
-return redis.pcall(ARGV[2], unpack(KEYS))";
+local args = { unpack(KEYS) }
+for at = 3, #ARGV do args[#args + 1] = ARGV[at] end
+return redis.pcall(ARGV[2], unpack(args))";
 
 type Command = Vec<Vec<u8>>;
 
@@ -91,9 +93,10 @@ fn at_time(mut command: Command, now: u64) -> Command {
             let time = format!("{{ {}, {} }}", now / 1000, now % 1000 * 1000);
             *source = text(source).replace("redis.call('TIME')", &time).into();
         }
-        [name, keys @ ..] if name == b"GET" || name == b"MGET" => {
+        [name, args @ ..] if name == b"GET" || name == b"MGET" || name == b"HMGET" => {
+            let (keys, fields) = args.split_at(if name == b"HMGET" { 1 } else { args.len() });
             let eval = ["EVAL".into(), READ.into(), keys.len().to_string().into()];
-            return [&eval[..], keys, &[now.to_string().into(), name.clone()]].concat();
+            return [&eval[..], keys, &[now.to_string().into(), name.clone()], fields].concat();
         }
         [name, _, _, options @ ..] if name == b"SET" => {
             if let Some(at) = options.iter().position(|option| option == b"PX") {

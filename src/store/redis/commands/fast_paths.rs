@@ -1,20 +1,28 @@
 //! Whether the next get or set should be a native command or a script, going by recent replies.
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering},
-    time::Instant,
-};
+use std::time::Instant;
 
+use crossbeam_utils::atomic::AtomicCell;
 use parking_lot::RwLock;
 
 use super::tracked_keys::TrackedKeys;
+
+/// The cheapest way to read a value. A `GET` of a hash is a wasted round trip.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ReadBy {
+    Get,
+    /// For a hash that only adds labels to its value.
+    Fields,
+    /// For an idle value, which the read renews.
+    Script,
+}
 
 pub(crate) struct FastPaths {
     start: Instant,
     /// Until when, in milliseconds from `start`, only these keys are taken to make events.
     tracked: RwLock<(u64, TrackedKeys)>,
-    /// Whether the last value read was idle or tagged. A plain `GET` of a hash is a wasted round trip.
-    hash_values: AtomicBool,
+    /// The way that suited the last value that was read.
+    pub(crate) read_by: AtomicCell<ReadBy>,
 }
 
 impl FastPaths {
@@ -25,7 +33,7 @@ impl FastPaths {
         Self {
             start: Instant::now(),
             tracked: RwLock::default(),
-            hash_values: AtomicBool::new(false),
+            read_by: AtomicCell::new(ReadBy::Get),
         }
     }
 
@@ -45,13 +53,5 @@ impl FastPaths {
     pub(crate) fn makes_no_event(&self, key: &[u8]) -> bool {
         let tracked = self.tracked.read();
         self.now() < tracked.0 && !tracked.1.contains(key)
-    }
-
-    pub(crate) fn note_hash(&self, is_hash: bool) {
-        self.hash_values.store(is_hash, Ordering::Relaxed);
-    }
-
-    pub(crate) fn values_are_hashes(&self) -> bool {
-        self.hash_values.load(Ordering::Relaxed)
     }
 }

@@ -9,12 +9,13 @@ use super::{
     downloads::{HoldToken, WHOLE_STREAM},
     executor::Commands,
     expiry_args::ExpiryArgs,
+    fast_paths::ReadBy,
     reply::{Reply, Status},
     script::{self, Invocation},
     write_args::GuardArgs,
 };
 use crate::{
-    protocol::{Error, Extensions, Guard, Key, Limit, MAX_VALUE_LEN, Remaining, Value},
+    protocol::{Error, Extensions, Guard, Key, Labels, Limit, MAX_VALUE_LEN, Remaining, Value},
     store::redis::transport::Effect,
 };
 
@@ -48,20 +49,48 @@ fn may_be_counter(bytes: &[u8]) -> bool {
 
 impl Commands {
     pub(crate) async fn get(self: Arc<Self>, key: Key) -> Result<Option<Value>, Error> {
-        if !self.fast_paths.values_are_hashes() {
+        let read_by = self.fast_paths.read_by.load();
+        if read_by == ReadBy::Fields
+            && let Some(value) = Box::pin(self.get_labelled(&key)).await?
+        {
+            return Ok(Some(value));
+        }
+        if read_by != ReadBy::Script {
             match self.get_string(&key).await? {
                 Some(Some(bytes)) if Value::is_envelope(&bytes) => {}
-                Some(found) => return Ok(found.map(Value::from)),
+                Some(None) => return Ok(None),
+                Some(Some(bytes)) => {
+                    self.fast_paths.read_by.store(ReadBy::Get);
+                    return Ok(Some(bytes.into()));
+                }
                 None => {}
             }
         }
         let token = HoldToken::new();
         let reply = Box::pin(self.read(&key, true, token)).await?;
         if reply.status == Status::Yes {
-            let is_hash = reply.remaining.lifespan().is_idle() || !reply.labels.is_empty();
-            self.fast_paths.note_hash(is_hash);
+            self.fast_paths.read_by.store(match reply.remaining.lifespan().is_idle() {
+                true => ReadBy::Script,
+                false if reply.labels.is_empty() => ReadBy::Get,
+                false if reply.stream.is_some() => ReadBy::Script,
+                false => ReadBy::Fields,
+            });
         }
         Ok(self.entry_of(&key, reply, token)?.map(|(value, _)| value))
+    }
+
+    /// A plain `HMGET`. `None` unless the key has labels, and is not idle, a stream or on the move.
+    async fn get_labelled(&self, key: &Key) -> Result<Option<Value>, Error> {
+        let bucket = self.layout.bucket(key);
+        let fields = ("format", "value", "labels", "idle", "id", "move");
+        let read = self.router.read(bucket, ("HMGET", self.layout.value_key(bucket, key), fields));
+        let found: [Option<Bytes>; 6] = read.await?.unwrap_or_default();
+        Ok(match found {
+            [Some(format), Some(value), Some(labels), None, None, None] if format == "1" => Some(
+                Value::from(value).with_content_type(Labels::from_bytes(labels).content_type()),
+            ),
+            _ => None,
+        })
     }
 
     /// A plain `GET`. `None` if the key is of another type.
