@@ -19,7 +19,7 @@ use tower_ttl::{
         Attributes, Capabilities, Check, Commit, Entry, Kind, Listed, LogOp, LogReply, Op, Payload,
         SharedClock, Snapshot, Store, Timestamp, Value,
     },
-    store::MemoryLog,
+    store::event_log::MemoryLog,
 };
 
 #[derive(Default)]

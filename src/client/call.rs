@@ -8,11 +8,21 @@ use futures_core::future::BoxFuture;
 use futures_util::FutureExt;
 use tokio::task::coop;
 
-use super::{Kv, dispatch::Answer, prepared::AtomicCall};
-use crate::protocol::{Error, Request, Response};
+use super::{
+    Kv,
+    dispatch::Answer,
+    prepared::{AtomicCall, set_guard},
+};
+use crate::protocol::{Error, Guard, Request, Response};
 
 /// Turns a response into what the caller asked for.
 pub(super) type Finish<T> = fn(Response) -> Result<T, Error>;
+
+/// The [`Finish`] of a write with no condition.
+#[inline]
+pub(super) fn written(answer: Response) -> Result<(), Error> {
+    answer.into_committed().map(drop)
+}
 
 /// The future of a [`Kv`] call.
 #[must_use = "a call does nothing until it is awaited"]
@@ -38,6 +48,11 @@ impl<'a, T> Call<'a, T> {
             None => self.waiting = None,
         }
         self
+    }
+
+    /// Makes a write conditional. The call then gives whether it wrote.
+    pub(super) fn guarded(self, condition: Guard) -> Call<'a, bool> {
+        self.finishing(Response::into_committed).edit(|request| set_guard(request, condition))
     }
 
     pub(super) fn into_atomic_call(self) -> AtomicCall<'a> {

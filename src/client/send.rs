@@ -1,53 +1,25 @@
 //! The way from a call to the service. On it, a request waits for any loaded value that it must
 //! not overtake, and is refused if the stack would ignore a part of it.
 
-use std::sync::OnceLock;
-
 use futures_util::FutureExt;
 use tokio::sync::Mutex;
 
 use super::{
     Kv,
-    dispatch::{Answer, PerThread},
+    dispatch::Answer,
     load::{Breaker, Flights, Records, Refreshes},
+    stack::Stack,
 };
 use crate::{
     protocol::{
         ByteStream, Capabilities, Error, Extensions, Guard, Hello, Key, Op, Request, Response,
-        Store, Value,
+        Value,
     },
     sync::{Progress, detach},
 };
 
 /// In the extensions of an upload: the condition of the write that commits it.
 pub(super) struct CommitGuard(pub(super) Guard);
-
-/// What the clones of a [`Kv`] have in common.
-pub(super) struct Stack<D: ?Sized> {
-    capabilities: OnceLock<Capabilities>,
-    flights: Flights,
-    breaker: Breaker,
-    records: Records,
-    refreshes: Refreshes,
-    /// Updates that have lost a race take turns on one of these.
-    update_turns: [Mutex<()>; 32],
-    service: D,
-}
-
-impl<S: Store> Stack<PerThread<S>> {
-    pub(super) fn new(service: S) -> Self {
-        let service = PerThread::new(service);
-        Self {
-            capabilities: OnceLock::new(),
-            flights: Flights::default(),
-            breaker: Breaker::default(),
-            records: Records::default(),
-            refreshes: Refreshes::default(),
-            update_turns: Default::default(),
-            service,
-        }
-    }
-}
 
 impl Kv {
     pub(super) fn flights(&self) -> &Flights {
@@ -92,7 +64,7 @@ impl Kv {
         {
             return self.0.service.dispatch(request);
         }
-        self.dispatch_carefully(request)
+        self.dispatch_with_checks(request)
     }
 
     /// Sends a request that none of the other calls builds, with the same checks as theirs.
@@ -105,15 +77,15 @@ impl Kv {
         self.dispatch(request).wait().await
     }
 
-    fn dispatch_carefully(&self, request: Request) -> Answer {
+    fn dispatch_with_checks(&self, request: Request) -> Answer {
         let flights = &self.0.flights;
         let storing = if flights.any() { flights.overrule(&request.op) } else { Vec::new() };
         let ends_records = self.0.records.are_ended_by(&request);
-        let is_vetted = self.0.capabilities.get().is_some_and(Capabilities::enforces_expiry)
+        let needs_no_check = self.0.capabilities.get().is_some_and(Capabilities::enforces_expiry)
             || request.op.guard().is_none_or(Guard::is_always)
                 && !request.extensions.has_expiry()
                 && request.extensions.labels().is_none();
-        let is_simple = is_vetted && !ends_records && !matches!(request.op, Op::Upload { .. });
+        let is_simple = needs_no_check && !ends_records && !matches!(request.op, Op::Upload { .. });
         if is_simple && storing.is_empty() && request.check_limits().is_ok() {
             return self.0.service.dispatch(request);
         }
@@ -123,7 +95,7 @@ impl Kv {
             if ends_records {
                 return kv.send_and_end_records(request).await;
             }
-            kv.vet_and_send(request).await
+            kv.check_and_send(request).await
         };
         Answer::Later(work.boxed())
     }
@@ -138,7 +110,7 @@ impl Kv {
         Ok(())
     }
 
-    pub(super) async fn vet_and_send(&self, request: Request) -> Result<Response, Error> {
+    pub(super) async fn check_and_send(&self, request: Request) -> Result<Response, Error> {
         request.check_limits()?;
         request.extensions.expiry()?;
         let stack = self.capabilities().await?;
@@ -159,7 +131,7 @@ impl Kv {
         }
         match request.op {
             Op::Upload { key, body } => self.upload_and_set(key, body, request.extensions).await,
-            _ => self.send_unvetted(request).await,
+            _ => self.send_unchecked(request).await,
         }
     }
 
@@ -172,7 +144,7 @@ impl Kv {
         let value: Value = if self.capabilities().await?.streams {
             let op = Op::Upload { key: key.clone(), body };
             let upload = Request { op, extensions: extensions.clone() };
-            self.send_unvetted(upload).await?.into_required()?
+            self.send_unchecked(upload).await?.into_required()?
         } else {
             body.into_bytes().await?.into()
         };
@@ -190,12 +162,12 @@ impl Kv {
         if let Some(known) = self.0.capabilities.get() {
             return Ok(known);
         }
-        let answer = self.send_unvetted(Op::Hello(Hello::default()).into()).await;
+        let answer = self.send_unchecked(Op::Hello(Hello::default()).into()).await;
         let answer = Response::read_capabilities(answer)?;
         Ok(self.0.capabilities.get_or_init(|| answer))
     }
 
-    async fn send_unvetted(&self, request: Request) -> Result<Response, Error> {
+    async fn send_unchecked(&self, request: Request) -> Result<Response, Error> {
         self.0.service.dispatch(request).wait().await
     }
 }

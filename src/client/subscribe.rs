@@ -9,6 +9,37 @@ use futures_util::FutureExt;
 use super::{Call, Kv};
 use crate::protocol::{Error, Expirations, Expired, Key, Op, Response, Subscription};
 
+impl Kv {
+    /// Subscribes to the events that entries make when they expire. Turn events on with
+    /// [`TtlLayer::events`](crate::TtlLayer::events). The [manual](crate::manual::events) has the
+    /// rules.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Events, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let layer = TtlLayer::new(Duration::from_secs(60)).events(Events::on_startup());
+    /// # let kv = Kv::new(layer.layer(Memory::new()));
+    /// use futures_util::StreamExt;
+    ///
+    /// let mut events = kv.expirations().group("release-seats").await?;
+    /// kv.set("seat:14C", "ada").ttl(Duration::from_millis(20)).await?;
+    /// let event = events.next().await.unwrap()?;
+    /// assert_eq!(event.key(), "seat:14C");
+    /// event.ack().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::EventsOff`] if events are off.
+    /// - [`Error::EventsLost`] from the stream, if the subscriber has missed events. The stream goes
+    ///   on.
+    /// - The [common errors](crate::Kv#common-errors).
+    pub fn expirations(&self) -> Subscribe<'_> {
+        Subscribe::new(self, Key::default(), Response::into_events)
+    }
+}
+
 /// The future of [`Kv::expirations`]. The subscription exists once it has been awaited.
 #[derive(Debug)]
 #[must_use = "a call does nothing until it is awaited"]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 
-use super::log::{EventLog, Signal, after_failure, expired, misfit};
+use super::log::{EventLog, Signal, after_failure, expired, unexpected_reply};
 use crate::{
     protocol::{Error, Expirations, Expired, Key, LogOp, LogReply, LogSize},
     telemetry::events_lost,
@@ -40,7 +40,7 @@ impl Listener {
         let read = LogOp::Read { from, prefix: self.prefix.clone(), limit: PAGE };
         let page = match self.log.call(read).await {
             Ok(LogReply::Page(page)) => page,
-            other => return after_failure(other.err().unwrap_or_else(misfit)).await,
+            other => return after_failure(other.err().unwrap_or_else(unexpected_reply)).await,
         };
         self.log.cursors.lock()[self.cursor] = page.next;
         if page.next == from {

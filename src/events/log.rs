@@ -95,7 +95,7 @@ impl EventLog {
     /// Asks how the log stands. If another service has turned events on, this one now logs them too.
     pub(crate) async fn status(&self) -> Result<LogStatus, Error> {
         let LogReply::Status(status) = self.call(LogOp::Status).await? else {
-            return Err(misfit());
+            return Err(unexpected_reply());
         };
         if let Some(settings) = &status.settings {
             *self.stored_settings.write() = Some(Arc::new(settings.clone()));
@@ -200,7 +200,7 @@ pub(super) fn expired(log_id: u64, logged: Logged) -> Expired {
     Expired::new(id, logged.key, logged.deadline, logged.value)
 }
 
-pub(super) fn misfit() -> Error {
+pub(super) fn unexpected_reply() -> Error {
     Error::store("the answer of its event log does not fit the request")
 }
 

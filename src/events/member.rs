@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::{StreamExt, stream};
 
 use super::{
-    log::{EventLog, Signal, after_failure, expired, misfit},
+    log::{EventLog, Signal, after_failure, expired, unexpected_reply},
     pacing::RepeatPacing,
 };
 use crate::{
@@ -84,7 +84,7 @@ impl Member {
                 self.log.call(LogOp::Join { group: self.group.clone() }).await?;
                 return Ok(Some(vec![Err(events_lost(None))]));
             }
-            _ => return Err(misfit()),
+            _ => return Err(unexpected_reply()),
         };
         if repeat {
             self.pacing.looked_for_repeat(leased.event.is_some());

@@ -19,7 +19,7 @@ const MAX_SCAN: usize = 4096;
 /// The layer keeps one of these for a plain store.
 ///
 /// ```
-/// use tower_ttl::{protocol::{LogOp, LogReply, Timestamp}, store::MemoryLog};
+/// use tower_ttl::{protocol::{LogOp, LogReply, Timestamp}, store::event_log::MemoryLog};
 ///
 /// let mut log = MemoryLog::default();
 /// let now = Timestamp::from_millis(1_800_000_000_000);

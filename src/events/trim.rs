@@ -1,6 +1,6 @@
 //! Which events leave the log, and when.
 
-use super::log::{EventLog, groups_in, misfit};
+use super::log::{EventLog, groups_in, unexpected_reply};
 use crate::{
     protocol::{Error, LogOp, LogReply, LogSettings, LogSize, Timestamp, Trim},
     telemetry::BacklogGauges,
@@ -81,7 +81,7 @@ async fn drop_events(log: &EventLog, trim: Trim) -> Result<LogSize, Error> {
         match log.call(LogOp::Trim(Trim { limit, ..trim })).await? {
             LogReply::Trimmed(LogSize { events: 0, .. }) => break,
             LogReply::Trimmed(dropped) => total += dropped,
-            _ => return Err(misfit()),
+            _ => return Err(unexpected_reply()),
         }
     }
     Ok(total)

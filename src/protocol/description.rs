@@ -23,6 +23,8 @@ pub struct Description<'a> {
     pub calls: &'a [Request],
     /// The entries that it may replace or remove. A renewal and reclaiming do not count.
     pub writes: Writes<'a>,
+    /// Whether it leaves its key, or the keys under its prefix, without a value.
+    pub removes: bool,
     /// Whether the request's expiry applies to it.
     pub takes_expiry: bool,
     /// Whether it gives the caller a value, and so counts as a hit or a miss.
@@ -67,6 +69,7 @@ impl<'a> Description<'a> {
             reads: &[],
             calls: &[],
             writes: Writes::Nothing,
+            removes: false,
             takes_expiry: false,
             reads_value: false,
             repeatable: true,
@@ -102,9 +105,12 @@ impl Op {
             Self::Expire { key, guard } => {
                 D { takes_expiry: true, ..D::guarded(Kind::Expire, key, guard) }
             }
-            Self::Delete { key, guard } => D::guarded(Kind::Delete, key, guard),
+            Self::Delete { key, guard } => {
+                D { removes: true, ..D::guarded(Kind::Delete, key, guard) }
+            }
             Self::Take { key } => D {
                 writes: Writes::Key(key),
+                removes: true,
                 reads_value: true,
                 repeatable: false,
                 ..D::about(Kind::Take, key)
@@ -112,6 +118,7 @@ impl Op {
             Self::Copy { from, to } => D { writes: Writes::Key(to), ..D::about(Kind::Copy, from) },
             Self::Move { from, to } => D {
                 writes: Writes::Keys(vec![from, to]),
+                removes: true,
                 repeatable: false,
                 ..D::about(Kind::Move, from)
             },
@@ -131,7 +138,9 @@ impl Op {
             Self::Upload { key, .. } => D { repeatable: false, ..D::about(Kind::Upload, key) },
             Self::Keys { .. } => D::new(Kind::Keys),
             Self::Tagged { tag } => D { tag: Some(tag), ..D::new(Kind::Tagged) },
-            Self::Clear { prefix } => D { writes: Writes::Prefix(prefix), ..D::new(Kind::Clear) },
+            Self::Clear { prefix } => {
+                D { writes: Writes::Prefix(prefix), removes: true, ..D::new(Kind::Clear) }
+            }
             Self::Sweep => D::new(Kind::Sweep),
             Self::StartEvents(_) => D::new(Kind::StartEvents),
             Self::Subscribe(_) => D::new(Kind::Subscribe),
@@ -174,12 +183,40 @@ impl Op {
 
     /// As [`guard`](Self::guard), to change it.
     pub fn guard_mut(&mut self) -> Option<&mut Guard> {
-        let (Self::Set { guard, .. } | Self::Delete { guard, .. } | Self::Expire { guard, .. }) =
-            self
-        else {
-            return None;
-        };
-        Some(guard)
+        match self {
+            Self::Set { guard, .. } | Self::Delete { guard, .. } | Self::Expire { guard, .. } => {
+                Some(guard)
+            }
+            Self::Get { .. }
+            | Self::Has { .. }
+            | Self::Ttl { .. }
+            | Self::Load { .. }
+            | Self::Take { .. }
+            | Self::Copy { .. }
+            | Self::Move { .. }
+            | Self::Increment { .. }
+            | Self::Atomic(_)
+            | Self::GetMany { .. }
+            | Self::Upload { .. }
+            | Self::Keys { .. }
+            | Self::Tagged { .. }
+            | Self::Clear { .. }
+            | Self::Sweep
+            | Self::StartEvents(_)
+            | Self::Subscribe(_)
+            | Self::Groups { .. }
+            | Self::DeleteGroup(_)
+            | Self::Watch { .. }
+            | Self::Ping
+            | Self::Stats
+            | Self::Close
+            | Self::Hello(_)
+            | Self::DeleteDue(_)
+            | Self::Read { .. }
+            | Self::Commit(_)
+            | Self::Due { .. }
+            | Self::Log(_) => None,
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::time::Timestamp;
 
 /// What [`Op::Log`](super::Op::Log) asks for, and the [`LogReply`] that answers it.
 ///
-/// Each of these is atomic. [`MemoryLog`](crate::store::MemoryLog) answers them in memory, and is
+/// Each of these is atomic. [`MemoryLog`](crate::store::event_log::MemoryLog) answers them in memory, and is
 /// the model for other stores.
 #[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "the fields are named in their variant's docs")]

@@ -27,7 +27,10 @@ pub use open::open;
 #[cfg(feature = "postgres")]
 pub use postgres::{Postgres, PostgresBuilder};
 
-pub use crate::events::{MemoryLog, RepeatPacing};
+/// Parts of an event log, for those who write a store.
+pub mod event_log {
+    pub use crate::events::{MemoryLog, RepeatPacing};
+}
 
 #[cfg(feature = "redis")]
 pub use self::redis::{Notifications, Redis, RedisBuilder, RedisCredentials};

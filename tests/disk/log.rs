@@ -7,7 +7,7 @@ use fastrand::Rng;
 use tower_ttl::{
     Events,
     protocol::{LeaseRequest, LogOp, LogReply, LogSize, Timestamp, Trim},
-    store::MemoryLog,
+    store::event_log::MemoryLog,
 };
 
 use crate::{

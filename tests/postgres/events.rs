@@ -13,7 +13,7 @@ use tower_ttl::{
         Attributes, Check, Commit, LeaseRequest, Lifespan, LogOp, LogReply, LogSize, NewEvent, Op,
         Payload, Put, Timestamp, Trim, Version,
     },
-    store::{MemoryLog, Postgres},
+    store::{Postgres, event_log::MemoryLog},
 };
 
 use crate::{

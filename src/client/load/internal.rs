@@ -17,7 +17,7 @@ impl Kv {
     pub(super) async fn send_internal(&self, mut request: Request) -> Result<Response, Error> {
         request.extensions.mark_observed();
         request.extensions.bypass_copies();
-        self.vet_and_send(request).await
+        self.check_and_send(request).await
     }
 
     pub(super) async fn read_internal(&self, key: &Key) -> Result<Option<Bytes>, Error> {

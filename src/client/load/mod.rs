@@ -15,8 +15,10 @@ mod many;
 mod miss;
 mod options;
 mod overrule;
+mod place;
 mod record;
 mod refresh;
+mod refresh_pauses;
 mod timer;
 mod write;
 
@@ -39,7 +41,7 @@ pub(super) use self::{
     lead::{Fetched, Miss},
     options::{LoadOptions, load_error, load_options},
     record::Records,
-    refresh::Refreshes,
+    refresh_pauses::Refreshes,
 };
 use super::{Get, Kv};
 use crate::protocol::{Error, Expiry, Key};

@@ -11,7 +11,7 @@ use futures_util::future::{join, try_join_all};
 use super::record::{Place, Records};
 use crate::{
     client::Kv,
-    protocol::{Error, Expiry, Guard, Key, Limit, Op, OpKind, Request, Response, Writes},
+    protocol::{Error, Expiry, Guard, Key, Limit, Op, Request, Response, Writes},
 };
 
 impl Records {
@@ -37,8 +37,7 @@ fn removes(request: &Request) -> bool {
         Ok(Some(Expiry::At(deadline))) => deadline <= SystemTime::now(),
         _ => false,
     };
-    [OpKind::Delete, OpKind::Take, OpKind::Move, OpKind::Clear].contains(&op.kind)
-        || op.takes_expiry && op.guard.is_some() && is_over()
+    op.removes || op.takes_expiry && op.guard.is_some() && is_over()
 }
 
 /// A key that a request writes.
@@ -66,11 +65,11 @@ impl Kv {
     ) -> Result<Response, Error> {
         request.check_limits()?;
         let Some(place) = self.record_place().await? else {
-            return self.vet_and_send(request).await;
+            return self.check_and_send(request).await;
         };
         if let Op::Clear { prefix } = &request.op {
             self.send_internal(Op::Clear { prefix: place.under(prefix) }.into()).await?;
-            return self.vet_and_send(request).await;
+            return self.check_and_send(request).await;
         }
         let mut written = written_by(&request);
         written.retain(|each| each.is_removed || self.records().keeps_stale());
@@ -79,7 +78,7 @@ impl Kv {
         let is_repeatable = op.repeatable;
 
         let found = try_join_all(written.iter().map(|each| self.has_record(place, &each.key)));
-        let (answer, found) = join(self.vet_and_send(request), found).await;
+        let (answer, found) = join(self.check_and_send(request), found).await;
         let answer = answer?;
         if has_condition && matches!(&answer, Response::Written(it) if !it.is_committed()) {
             return Ok(answer);

@@ -1,40 +1,13 @@
 //! Loading a value again before it expires, while its callers go on getting it.
 
-use std::{sync::OnceLock, time::Duration};
+use std::time::Duration;
 
-use quick_cache::sync::Cache;
-use tokio::time::Instant;
-
-use super::{cycles, options::LoadOptions};
+use super::{cycles, options::LoadOptions, refresh_pauses::PAUSE};
 use crate::{
     client::Kv,
     protocol::{Error, Expiry, Key},
     sync::{Progress, detach},
 };
-
-/// The pause after a refresh that did not help, and the longest pause between TTL checks on a
-/// shared store.
-const PAUSE: Duration = Duration::from_secs(1);
-/// How many keys are remembered. A forgotten key only costs one more TTL check.
-const MAX_KEYS: usize = 16_384;
-
-/// For each key, the time until which a hit does not check the TTL.
-#[derive(Default)]
-pub(in crate::client) struct Refreshes(OnceLock<Cache<Key, Instant>>);
-
-impl Refreshes {
-    fn pauses(&self) -> &Cache<Key, Instant> {
-        self.0.get_or_init(|| Cache::new(MAX_KEYS))
-    }
-
-    fn is_paused(&self, key: &Key) -> bool {
-        self.pauses().get(key).is_some_and(|until| Instant::now() < until)
-    }
-
-    fn pause(&self, key: &Key, length: Duration) {
-        self.pauses().insert(key.clone(), Instant::now() + length.min(PAUSE));
-    }
-}
 
 impl Kv {
     /// After a hit: runs `refresh` in the background if the value is past its share of the TTL.

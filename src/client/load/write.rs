@@ -43,7 +43,9 @@ impl Write {
     async fn try_once(&self, set: &Request) -> Result<bool, Error> {
         let stored = match (&self.claim, set.try_clone()) {
             (Some(claim), _) => claim.store(set).await,
-            (None, Some(set)) => self.kv.vet_and_send(set).await.and_then(Response::into_committed),
+            (None, Some(set)) => {
+                self.kv.check_and_send(set).await.and_then(Response::into_committed)
+            }
             (None, None) => Ok(false),
         };
         self.kv.breaker().record(&stored);

@@ -9,7 +9,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use super::{stale::StaleKeys, trust::MAX_LAG, upload};
+use super::{parts, stale::StaleKeys, trust::MAX_LAG};
 use crate::{
     protocol::{
         BoxStore, Error, Expiry, Extensions, Guard, Key, Op, Remaining, Request, Response, Staged,
@@ -62,7 +62,7 @@ impl Branch {
         let mut request =
             request.try_clone().ok_or_else(|| Error::unsupported("repeating an upload"))?;
         if let Op::Set { value, .. } = &mut request.op {
-            *value = upload::part(value, self.index)?;
+            *value = parts::part(value, self.index)?;
         }
         self.send_request(request).await
     }

@@ -2,6 +2,7 @@ mod branch;
 mod branches;
 mod catch_up;
 mod front;
+mod parts;
 mod plan;
 mod read;
 mod stale;

@@ -1,6 +1,6 @@
 //! One body, uploaded to every target at the pace of the slowest.
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{
@@ -10,40 +10,8 @@ use futures_util::{
 };
 use tokio::sync::mpsc;
 
-use super::branches::Branches;
-use crate::protocol::{Blob, ByteStream, Error, Extensions, Key, Op, Response, Value};
-
-/// What each target made of an upload.
-struct Parts {
-    each: Vec<Result<Value, Error>>,
-    /// One that succeeded.
-    any: Value,
-}
-
-impl Blob for Parts {
-    fn id(&self) -> u128 {
-        self.any.stream_id().unwrap_or_default()
-    }
-
-    fn size(&self) -> u64 {
-        self.any.size()
-    }
-
-    fn open(self: Arc<Self>) -> ByteStream {
-        self.any.clone().into_stream()
-    }
-
-    fn open_range(self: Arc<Self>, range: Range<u64>) -> ByteStream {
-        let part = self.any.clone().into_range(range);
-        part.unwrap_or_else(|error| ByteStream::new(stream::iter([Err(error)])))
-    }
-}
-
-/// What the target at `index` is to store for `value`.
-pub(super) fn part(value: &Value, index: usize) -> Result<Value, Error> {
-    let own = value.blob::<Parts>().and_then(|parts| parts.each.get(index).cloned());
-    own.unwrap_or_else(|| Ok(value.clone()))
-}
+use super::{branches::Branches, parts::Parts};
+use crate::protocol::{ByteStream, Error, Extensions, Key, Op, Response, Value};
 
 impl Branches {
     /// A target's failure is kept for the commit, which reports it beside the others' outcomes.

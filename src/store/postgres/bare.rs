@@ -3,7 +3,7 @@
 
 use std::slice;
 
-use super::{columns::misfit, entries::Entries};
+use super::{columns::unexpected_reply, entries::Entries};
 use crate::protocol::{
     Attributes, Check, Commit, Entry, Error, Found, Guard, Key, Lifespan, Payload, Put, Timestamp,
     Value, Version,
@@ -23,7 +23,7 @@ async fn read(
     payload: bool,
 ) -> Result<Option<(Version, Value)>, Error> {
     let mut rows = entries.read(slice::from_ref(key), payload).await?;
-    let Entry { mut attributes, payload } = match rows.found.pop().ok_or_else(misfit)? {
+    let Entry { mut attributes, payload } = match rows.found.pop().ok_or_else(unexpected_reply)? {
         Found::Missing => return Ok(None),
         Found::Damaged(error) => return Err(error),
         Found::Entry(entry) => entry,

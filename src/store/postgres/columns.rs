@@ -60,14 +60,14 @@ pub(super) trait Columns {
 
 impl Columns for Row {
     fn column<'a, T: FromSql<'a>>(&'a self, index: usize) -> Result<T, Error> {
-        self.try_get(index).map_err(|_| misfit())
+        self.try_get(index).map_err(|_| unexpected_reply())
     }
 }
 
 pub(super) fn only(rows: &[Row]) -> Result<&Row, Error> {
-    if let [row] = rows { Ok(row) } else { Err(misfit()) }
+    if let [row] = rows { Ok(row) } else { Err(unexpected_reply()) }
 }
 
-pub(super) fn misfit() -> Error {
+pub(super) fn unexpected_reply() -> Error {
     Error::store("an answer of Postgres does not fit the request")
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{
     batch::Job,
-    columns::{Columns, bigint, long_key, millis, misfit, only, row_id},
+    columns::{Columns, bigint, long_key, millis, only, row_id, unexpected_reply},
     database::{Argument, Database, Flush},
     failure::Failure,
     streams::{Stream, stream_gone},
@@ -151,7 +151,7 @@ impl Job for Write {
             "applied" => Ok(true),
             "refused" => Ok(false),
             "stream gone" => Err(stream_gone()),
-            _ => Err(misfit()),
+            _ => Err(unexpected_reply()),
         });
         Ok(answers.collect())
     }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{
     batch::{Batcher, Job},
-    columns::misfit,
+    columns::unexpected_reply,
     commit::Write,
     database::Database,
     read::{Read, Rows},
@@ -37,7 +37,7 @@ impl Entries {
         }
         let whole = Read::whole(keys, rows.withheld);
         let alone = |database| async move { Read::run(&database, slice::from_ref(&whole)).await };
-        self.database.detached(alone).await?.pop().ok_or_else(misfit)
+        self.database.detached(alone).await?.pop().ok_or_else(unexpected_reply)
     }
 
     /// Gives `false` if the commit was refused. `envelope` is stored beside each put's payload.

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use tokio_postgres::Row;
 
 use super::{
-    columns::{Columns, bigint, millis, misfit, only, row_id},
+    columns::{Columns, bigint, millis, only, row_id, unexpected_reply},
     database::{Call, Database, Flush},
     failure::Failure,
 };
@@ -77,7 +77,7 @@ async fn page(
     let (from, events) = (bigint(from), bigint(limit.events));
     let bytes = bigint(limit.bytes.min(MAX_PAGE_BYTES));
     let rows = database.call("page", &[&from, &prefix, &events, &bytes]).read().await?;
-    let (end, events) = rows.split_last().ok_or_else(misfit)?;
+    let (end, events) = rows.split_last().ok_or_else(unexpected_reply)?;
     let events = events.iter().map(logged).collect::<Result<_, _>>()?;
     Ok(LogReply::Page(Page { events, next: end.count(6)?, lost: end.count(7)? }))
 }

@@ -7,7 +7,7 @@ use tokio_postgres::Row;
 
 use super::{
     batch::Job,
-    columns::{Columns, misfit, row_id},
+    columns::{Columns, row_id, unexpected_reply},
     database::Database,
     streams::Stream,
 };
@@ -77,7 +77,7 @@ impl Job for Read {
         }
         let bytes = reads.iter().map(Self::bytes).sum();
         let rows = database.call("read", &[&ids, &limits]).moving(bytes).read().await?;
-        let last = rows.last().filter(|_| rows.len() == ids.len()).ok_or_else(misfit)?;
+        let last = rows.last().filter(|_| rows.len() == ids.len()).ok_or_else(unexpected_reply)?;
         let (now, mut rows) = (last.time(0)?, rows.iter());
         let answers = reads.iter().map(|read| {
             let mut answer = Rows { now: Some(now), ..Rows::default() };

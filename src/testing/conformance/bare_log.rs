@@ -23,7 +23,7 @@ pub(super) const EVERYTHING: Trim = Trim {
 /// In ticks.
 pub(super) const LEASE: u32 = 8;
 
-fn misfit(reply: LogReply) -> Error {
+fn unexpected_reply(reply: LogReply) -> Error {
     Response::from(reply).unexpected()
 }
 
@@ -38,14 +38,14 @@ impl Bare {
     pub(super) async fn done(&self, op: LogOp) -> Checked {
         match self.log(op).await? {
             LogReply::Done => Ok(()),
-            other => Err(misfit(other)),
+            other => Err(unexpected_reply(other)),
         }
     }
 
     pub(super) async fn status(&self) -> Result<LogStatus, Error> {
         match self.log(LogOp::Status).await? {
             LogReply::Status(status) => Ok(status),
-            other => Err(misfit(other)),
+            other => Err(unexpected_reply(other)),
         }
     }
 
@@ -77,7 +77,7 @@ impl Bare {
         while from < end {
             let page = match self.log(LogOp::Read { from, prefix: prefix.into(), limit }).await? {
                 LogReply::Page(page) => page,
-                other => return Err(misfit(other)),
+                other => return Err(unexpected_reply(other)),
             };
             assert!(
                 from < page.next && page.next <= end,
@@ -119,7 +119,7 @@ impl Bare {
             let Leased { event, lost, more } =
                 match self.log(self.lease_request(group, prefix, repeat)).await? {
                     LogReply::Leased(leased) => leased,
-                    other => return Err(misfit(other)),
+                    other => return Err(unexpected_reply(other)),
                 };
             all_lost += lost;
             if event.is_some() || !more {
@@ -139,7 +139,7 @@ impl Bare {
                     total += dropped.events;
                     trim.limit -= dropped;
                 }
-                other => return Err(misfit(other)),
+                other => return Err(unexpected_reply(other)),
             }
             assert!(total < 100, "the store keeps saying that it has dropped events");
         }

@@ -46,11 +46,9 @@ use std::{fmt, panic::AssertUnwindSafe, time::Duration};
 use futures_core::future::LocalBoxFuture;
 use futures_util::{FutureExt, future::join_all};
 
-use self::rig::{Claims, Rig};
+use self::rig::{Checked, Claims, Rig};
 pub use self::time::Time;
 use crate::protocol::{BoxStore, Error, Kind, OpKind, Store};
-
-type Checked = Result<(), Error>;
 
 /// In real time the cases start this far apart. All at once, they would use up each other's slack.
 const STAGGER: Duration = Duration::from_millis(40);

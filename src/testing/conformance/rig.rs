@@ -8,11 +8,13 @@ use futures_core::Stream;
 use futures_util::stream;
 use tower_layer::Layer;
 
-use super::{Checked, Time};
+use super::Time;
 use crate::{
     Clock, Error, Expiry, Kv, TtlLayer,
     protocol::{BoxStore, Hello, Kind, MAX_KEY_LEN, MAX_TAG_LEN, SharedClock, handshake},
 };
+
+pub(super) type Checked = Result<(), Error>;
 
 const TICK: Duration = Duration::from_millis(250);
 /// The default TTL of [`Rig::kv`]. No case waits that long.

@@ -12,7 +12,7 @@ use super::log::{self, Batch, Fields, Position};
 use crate::{
     protocol::{Error, Key, LeaseRequest, Subscription, Timestamp},
     store::{
-        RepeatPacing,
+        event_log::RepeatPacing,
         redis::commands::{
             Commands,
             script::{self, Invocation},

@@ -1,4 +1,4 @@
-//! The calls that take options.
+//! Storing a value, with its options and conditions.
 
 use std::{
     pin::Pin,
@@ -8,13 +8,35 @@ use std::{
 use bytes::Bytes;
 use futures_util::FutureExt;
 
-#[cfg(doc)]
-use super::Kv;
-use super::{
-    Call,
-    prepared::{AtomicCall, set_guard},
-};
-use crate::protocol::{Error, Expiry, Guard, Response};
+use super::{Call, Kv, call::written, prepared::AtomicCall};
+use crate::protocol::{Error, Expiry, Guard, Request};
+
+impl Kv {
+    /// Stores a value. It gets the layer's default expiry, unless you call [`ttl`](Set::ttl). [`Set`]
+    /// also has conditions and tags.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// kv.set("greeting", "hello").await?;
+    /// let won = kv.set("seat:14C", "ada").ttl(Duration::from_secs(600)).if_absent().await?;
+    /// assert!(won);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::TooLarge`] for a value of over 256 MiB, or a tag of over 1 KiB.
+    /// - [`Error::InvalidCall`] for over 32 tags.
+    /// - [`Error::InvalidTtl`] if the [`vars`](Set::vars) hold a bad TTL.
+    /// - [`Error::Full`] if the store has no room.
+    /// - The [common errors](crate::Kv#common-errors).
+    #[inline]
+    pub fn set(&self, key: impl AsRef<[u8]>, value: impl Into<Bytes>) -> Set<'_> {
+        Set(Call::new(self, Request::set(&key, value.into()), written))
+    }
+}
 
 /// The future of [`Kv::set`]. With a condition, it gives whether the value was written.
 #[derive(Debug)]
@@ -66,17 +88,17 @@ impl<'a, T> From<Set<'a, T>> for AtomicCall<'a> {
 impl<'a> Set<'a> {
     /// Writes only if there is no live value.
     pub fn if_absent(self) -> Set<'a, bool> {
-        Set(guarded(self.0, Guard::Absent))
+        Set(self.0.guarded(Guard::Absent))
     }
 
     /// Writes only if there is a live value.
     pub fn if_present(self) -> Set<'a, bool> {
-        Set(guarded(self.0, Guard::Present))
+        Set(self.0.guarded(Guard::Present))
     }
 
     /// Writes only if the live value is `old`.
     pub fn if_equals(self, old: impl Into<Bytes>) -> Set<'a, bool> {
-        Set(guarded(self.0, Guard::equals(old.into())))
+        Set(self.0.guarded(Guard::equals(old.into())))
     }
 }
 
@@ -87,34 +109,4 @@ impl<T> Future for Set<'_, T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.0.poll_unpin(cx)
     }
-}
-
-/// The future of [`Kv::delete`] and [`Kv::expire`]. It gives whether a live value was changed.
-#[derive(Debug)]
-#[must_use = "a call does nothing until it is awaited"]
-pub struct Change<'a>(pub(super) Call<'a, bool>);
-
-impl Change<'_> {
-    /// Acts only if the live value is `old`.
-    pub fn if_equals(self, old: impl Into<Bytes>) -> Self {
-        Self(guarded(self.0, Guard::equals(old.into())))
-    }
-}
-
-impl<'a> From<Change<'a>> for AtomicCall<'a> {
-    fn from(change: Change<'a>) -> Self {
-        change.0.into_atomic_call()
-    }
-}
-
-impl Future for Change<'_> {
-    type Output = Result<bool, Error>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll_unpin(cx)
-    }
-}
-
-fn guarded<T>(call: Call<'_, T>, condition: Guard) -> Call<'_, bool> {
-    call.finishing(Response::into_committed).edit(|request| set_guard(request, condition))
 }

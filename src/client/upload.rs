@@ -1,18 +1,50 @@
-//! The options of uploads and downloads.
+//! Storing a stream, with its options and conditions.
 
 use std::{
-    ops::{Bound, RangeBounds},
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use bytes::Bytes;
+use futures_core::Stream;
 use futures_util::FutureExt;
+use tower::BoxError;
 
-#[cfg(doc)]
-use super::Kv;
-use super::{Call, Set, send::CommitGuard};
-use crate::protocol::{ByteStream, Error, Expiry, Guard, Response, Value};
+use super::{Call, Kv, Set, call::written, send::CommitGuard};
+use crate::protocol::{ByteStream, Error, Expiry, Guard, Key, Op, Response};
+
+impl Kv {
+    /// Stores a stream of chunks as one value. If the stream fails or the call is dropped, the old
+    /// value stays.
+    ///
+    /// ```
+    /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
+    /// # #[tokio::main] async fn main() -> Result<(), Error> {
+    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
+    /// let chunks = ["hel", "lo"].map(|chunk| Ok::<_, std::io::Error>(chunk.into()));
+    /// kv.set_stream("file", futures_util::stream::iter(chunks)).await?;
+    /// assert_eq!(kv.require("file").await?, "hello");
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Body`] if `body` gives an error.
+    /// - [`Error::InvalidContentType`] for a malformed [`content_type`](SetStream::content_type).
+    /// - [`Error::TooLarge`] past the layer's [`max_stream_len`](crate::TtlLayer::max_stream_len). On a
+    ///   store that keeps no streams, the limit is 256 MiB.
+    /// - [`Error::InvalidTtl`] if the [`vars`](SetStream::vars) hold a bad TTL.
+    /// - [`Error::Full`] if the store has no room.
+    /// - The [common errors](crate::Kv#common-errors).
+    pub fn set_stream<S, E>(&self, key: impl AsRef<[u8]>, body: S) -> SetStream<'_>
+    where
+        S: Stream<Item = Result<Bytes, E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        let upload = Op::Upload { key: Key::new(key), body: ByteStream::new(body) };
+        SetStream(Call::new(self, upload, written))
+    }
+}
 
 /// The future of [`Kv::set_stream`]. With a condition, it gives whether the value was written.
 ///
@@ -81,60 +113,5 @@ impl<T> Future for SetStream<'_, T> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.0.poll_unpin(cx)
-    }
-}
-
-impl<'a> Call<'a, Option<ByteStream>> {
-    /// Reads only these bytes of the value. A range that reaches past its end fails the call with
-    /// [`Error::InvalidRange`].
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use tower::Layer;
-    /// # use tower_ttl::{Kv, TtlLayer, store::Memory};
-    /// # #[tokio::main] async fn main() -> Result<(), tower_ttl::Error> {
-    /// # let kv = Kv::new(TtlLayer::new(Duration::from_secs(60)).layer(Memory::new()));
-    /// kv.set("file", "hello, world").await?;
-    /// let part = kv.stream("file").range(7..).await?.unwrap();
-    /// assert_eq!(part.into_bytes().await?, "world");
-    /// # Ok(()) }
-    /// ```
-    pub fn range(self, range: impl RangeBounds<u64>) -> StreamRange<'a> {
-        let part = Part::Between(range.start_bound().cloned(), range.end_bound().cloned());
-        StreamRange { read: self.finishing(Response::into_value), part }
-    }
-
-    /// Reads only the last `len` bytes of the value, or all of a shorter one.
-    pub fn last(self, len: u64) -> StreamRange<'a> {
-        StreamRange { read: self.finishing(Response::into_value), part: Part::Last(len) }
-    }
-}
-
-/// The future of a [`Kv::stream`] with a [`range`](Call::range).
-#[derive(Debug)]
-#[must_use = "a call does nothing until it is awaited"]
-pub struct StreamRange<'a> {
-    read: Call<'a, Option<Value>>,
-    part: Part,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Part {
-    Between(Bound<u64>, Bound<u64>),
-    Last(u64),
-}
-
-impl Future for StreamRange<'_> {
-    type Output = Result<Option<ByteStream>, Error>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Some(value) = ready!(self.read.poll_unpin(cx))? else { return Poll::Ready(Ok(None)) };
-        let range = match self.part {
-            Part::Between(start, end) => (start, end),
-            Part::Last(len) => {
-                (Bound::Included(value.size().saturating_sub(len)), Bound::Unbounded)
-            }
-        };
-        Poll::Ready(value.into_range(range).map(Some))
     }
 }
