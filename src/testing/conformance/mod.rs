@@ -107,8 +107,9 @@ impl<F: AsyncFn(Time) -> S, S: Store> Suite<F> {
             let (store, time) = self.fresh().await;
             let delay = STAGGER * runs.len() as u32;
             runs.push(async move {
-                if time.as_manual().is_none() {
-                    time.pass(delay).await;
+                // A lease runs out in real time, whichever clock its server has.
+                if time.as_manual().is_none() || claims.has_own_clock() {
+                    tokio::time::sleep(delay).await;
                 }
                 let rig = Rig::new(store, time, claims);
                 match AssertUnwindSafe((case.run)(rig)).catch_unwind().await {
