@@ -2,6 +2,8 @@
 //! and stop.
 
 mod cluster;
+#[path = "../support/idle.rs"]
+mod idle;
 #[path = "../support/tiers.rs"]
 mod instance;
 mod layouts;
@@ -9,6 +11,7 @@ mod load;
 mod lost_replies;
 mod model;
 mod moves;
+mod operating;
 mod outages;
 mod read_through;
 mod rig;

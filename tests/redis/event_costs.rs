@@ -43,7 +43,7 @@ async fn a_log_that_nobody_trims_stays_within_its_bytes() {
     let server = Server::start(&[]);
     let kv = unattended(&server, Events::on_startup().capacity_bytes(6)).await;
     lapse(&kv, &["a"]).await;
-    server.run(("HSET", "ttl#ttl:settings", "tended", 0, "allowed", 6));
+    server.run(("HSET", "ttl#ttl:settings", "untrimmed", 0, "allowed", 6));
     lapse(&kv, &["b", "c", "d", "e", "f"]).await;
     assert_eq!(logged(&server), 3);
 }

@@ -13,6 +13,8 @@ mod events_across_instances;
 mod format;
 mod get_many;
 mod groups;
+#[path = "../support/idle.rs"]
+mod idle;
 #[path = "../support/tiers.rs"]
 mod instance;
 mod keepalive;
@@ -26,6 +28,7 @@ mod notifications;
 mod operating;
 mod other_programs;
 mod outages;
+mod polling;
 mod prefixes;
 mod races;
 mod rig;

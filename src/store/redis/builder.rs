@@ -18,6 +18,7 @@ pub struct RedisBuilder {
     pub(super) prefix: String,
     pub(super) timeout: Duration,
     pub(super) keepalive: Duration,
+    pub(super) poll_interval: Duration,
     pub(super) allow_eviction: bool,
     pub(super) credentials: Option<CredentialSource>,
     #[cfg(feature = "redis-tls")]
@@ -32,6 +33,7 @@ impl Default for RedisBuilder {
             prefix: "ttl:".into(),
             timeout: Duration::from_secs(5),
             keepalive: Duration::from_secs(30),
+            poll_interval: Duration::from_millis(100),
             allow_eviction: false,
             credentials: None,
             #[cfg(feature = "redis-tls")]
@@ -60,6 +62,16 @@ impl RedisBuilder {
     /// the next call opens a new connection.
     pub fn keepalive(self, idle: Duration) -> Self {
         Self { keepalive: idle.min(LONGEST), ..self }
+    }
+
+    /// With events on, the least time between the checks that the store makes while nothing is due.
+    /// Raise it where commands cost money. The default is 100 ms.
+    ///
+    /// A server with `CLIENT TRACKING` wakes the store for an early deadline. The store then checks at
+    /// most once a second, and events are on time whatever this is. On any other server, the store
+    /// polls at this interval, and an event can be this much late.
+    pub fn poll_interval(self, interval: Duration) -> Self {
+        Self { poll_interval: interval.min(LONGEST), ..self }
     }
 
     /// Takes the user and the password from `fetch`, in place of the URL's.
@@ -156,6 +168,7 @@ impl fmt::Debug for RedisBuilder {
             .field("prefix", &self.prefix)
             .field("timeout", &self.timeout)
             .field("keepalive", &self.keepalive)
+            .field("poll_interval", &self.poll_interval)
             .field("allow_eviction", &self.allow_eviction)
             .finish_non_exhaustive()
     }

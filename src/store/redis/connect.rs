@@ -100,12 +100,14 @@ impl RedisBuilder {
         try_join(eviction, checks::scripts(&commands)).await?;
         // This may write, so it comes last: a server that is refused is left as it was.
         checks::adopt_layout(&commands.router, &mut commands.layout).await?;
-        Ok(Redis::new(commands))
+        Ok(Redis::new(commands, self.poll_interval))
     }
 
     fn config(&self, url: &str) -> Result<ConnectionConfig, Error> {
-        if self.keepalive < SHORTEST_PERIOD {
-            return Err(Error::invalid_setting("`keepalive` must be 10 ms or more"));
+        if self.keepalive.min(self.poll_interval) < SHORTEST_PERIOD {
+            return Err(Error::invalid_setting(
+                "`keepalive` and `poll_interval` must be 10 ms or more",
+            ));
         }
         let config =
             ConnectionConfig::new(url, self.timeout, self.keepalive, self.credentials.clone())?;

@@ -108,6 +108,16 @@ impl Layout {
         Name([self.sibling.as_bytes(), self.tags[bucket].as_bytes(), kind.as_bytes(), name])
     }
 
+    /// What the wake keys start with. Each ends in its bucket's tag.
+    pub(crate) fn wake_prefix(&self) -> String {
+        format!("{}wake", self.sibling)
+    }
+
+    pub(crate) fn bucket_of_wake_key(&self, stored: &[u8]) -> Option<usize> {
+        let tag = stored.strip_prefix(self.wake_prefix().as_bytes())?;
+        self.tags.iter().position(|known| known.as_bytes() == tag)
+    }
+
     /// The user's key in a value key, or `None` if that is not one of ours.
     pub(crate) fn user_key(&self, stored: &[u8]) -> Option<Key> {
         let rest = stored.strip_prefix(self.prefix.as_bytes())?;

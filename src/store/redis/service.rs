@@ -4,6 +4,7 @@ use std::{
     fmt,
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use futures_core::future::BoxFuture;
@@ -71,9 +72,9 @@ struct Parts {
 }
 
 impl Redis {
-    pub(super) fn new(commands: Commands) -> Self {
+    pub(super) fn new(commands: Commands, poll_interval: Duration) -> Self {
         let commands = Arc::new(commands);
-        let claimer = Arc::new(Claimer::new(Arc::clone(&commands)));
+        let claimer = Arc::new(Claimer::new(Arc::clone(&commands), poll_interval));
         Self(Arc::new(Parts { commands, claimer }))
     }
 

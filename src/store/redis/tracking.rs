@@ -23,7 +23,7 @@ use tokio::{
 
 use super::{
     commands::Commands,
-    transport::{Connection, Effect, Failure, Node, is_replica, role_query, server_mode},
+    transport::{Connection, Node, is_replica, role_query, server_mode},
 };
 use crate::protocol::{Change, Changes, Error, Key};
 
@@ -122,21 +122,7 @@ impl Tracker {
         let prefix = self.commands.upgrade().ok_or(Error::Closed)?.layout.prefix.clone();
         let tracker = Arc::downgrade(self);
         let on_push = move |push| tracker.upgrade().iter().for_each(|it| it.on_push(&push));
-        let connecting = node.config.connect(on_push).await;
-        let mut connection =
-            connecting.map_err(|failure| failure.into_error(Effect::Repeatable))?;
-        let mut start = redis::cmd("CLIENT");
-        match start
-            .arg(("TRACKING", "ON", "BCAST", "PREFIX", prefix))
-            .exec_async(&mut *connection)
-            .await
-        {
-            Ok(()) => Ok((node.config.address(), connection)),
-            Err(error) if matches!(error.code(), Some("NOPERM" | "ERR")) => {
-                Err(Error::unsupported("client tracking, on this server"))
-            }
-            Err(error) => Err(Failure::Lost(error).into_error(Effect::Repeatable)),
-        }
+        Ok((node.config.address(), node.config.connect_tracking(&prefix, on_push).await?))
     }
 
     fn on_push(&self, push: &PushInfo) {

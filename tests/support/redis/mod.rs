@@ -4,6 +4,7 @@
 
 mod clock;
 mod cluster;
+mod monitor;
 mod proxy;
 mod sentinel;
 mod server;
@@ -13,4 +14,4 @@ pub(crate) use self::{
     cluster::{Cluster, wait_until},
     sentinel::Sentinels,
 };
-pub(crate) use self::{proxy::Proxy, server::Server};
+pub(crate) use self::{monitor::Monitor, proxy::Proxy, server::Server};

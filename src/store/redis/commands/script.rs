@@ -19,7 +19,7 @@ macro_rules! lua {
 /// A script with the parts that change entries.
 macro_rules! changing {
     ($($last:literal),+) => {
-        lua!("bucket", "entry", "log", "due", "tags", "change", $($last),+)
+        lua!("bucket", "entry", "log", "track", "due", "tags", "change", $($last),+)
     };
 }
 
@@ -37,6 +37,7 @@ macro_rules! scripts {
 scripts! {
     LOAD: Repeatable, " flags=allow-oom", changing!("holds", "load");
     PEEK: Repeatable, " flags=no-writes", lua!("bucket", "entry", "no_change", "load");
+    SET: Write, "", lua!("bucket", "track", "set");
     WRITE: Write, "", changing!("write");
     CONVERT: Repeatable, " flags=allow-oom", changing!("write");
     WRITE_NO_VALUE: Write, " flags=allow-oom", changing!("write");
@@ -52,10 +53,10 @@ scripts! {
     CLEAR: Write, " flags=allow-oom", changing!("clear");
     CLAIM: Repeatable, " flags=allow-oom", changing!("claim");
     BACKFILL: Repeatable, " flags=allow-oom", changing!("backfill");
-    TRIM: Repeatable, " flags=allow-oom", lua!("bucket", "log", "trim");
+    TRIM: Repeatable, " flags=allow-oom", lua!("bucket", "log", "backlogs", "trim");
     LEASE: Repeatable, " flags=allow-oom", lua!("bucket", "log", "release", "lease");
     ACK: Repeatable, " flags=allow-oom", lua!("bucket", "log", "release", "ack");
-    GROUPS: Repeatable, " flags=no-writes", lua!("bucket", "log", "groups");
+    GROUPS: Repeatable, " flags=no-writes", lua!("bucket", "log", "backlogs", "groups");
     DELETE_GROUP: Write, " flags=allow-oom", lua!("bucket", "log", "release", "delete_group");
     PROBE: Repeatable, " flags=no-writes", lua!("bucket", "probe");
     HOLD: Repeatable, " flags=allow-oom", changing!("holds", "hold");

@@ -1,5 +1,6 @@
 //! Dropping events from the log of a bucket.
 
+use bytes::Bytes;
 use redis::{FromRedisValue, RedisWrite, ToRedisArgs};
 
 use crate::protocol::LogSettings;
@@ -31,21 +32,25 @@ impl ToRedisArgs for Trim {
 }
 
 /// What one call of `trim.lua` has done.
-#[derive(Clone, Copy, Default)]
+#[derive(PartialEq)]
 pub(crate) struct Trimmed {
     pub(crate) made_progress: bool,
     /// Whether it stopped only because its budget was used up.
     pub(crate) has_more: bool,
-    /// What is left in the log.
+    /// How many events are left in the log.
+    pub(crate) events: u64,
+    /// How many bytes are left in the log.
     pub(crate) bytes: u64,
     /// What the logs of all buckets may hold together.
     pub(crate) capacity_bytes: u64,
+    /// Each group, by the name that it is stored under.
+    pub(crate) backlogs: Vec<(Bytes, u64)>,
 }
 
 impl FromRedisValue for Trimmed {
     fn from_redis_value(reply: redis::Value) -> Result<Self, redis::ParsingError> {
-        let (made_progress, has_more, bytes, capacity_bytes) =
+        let (made_progress, has_more, events, bytes, capacity_bytes, backlogs) =
             FromRedisValue::from_redis_value(reply)?;
-        Ok(Self { made_progress, has_more, bytes, capacity_bytes })
+        Ok(Self { made_progress, has_more, events, bytes, capacity_bytes, backlogs })
     }
 }

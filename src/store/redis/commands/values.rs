@@ -12,6 +12,7 @@ use super::{
     fast_paths::ReadBy,
     reply::{Reply, Status},
     script::{self, Invocation},
+    tracked_keys::TrackedKeys,
     write_args::GuardArgs,
 };
 use crate::{
@@ -111,17 +112,36 @@ impl Commands {
             && let Some(condition) = native_condition(&guard, &extensions)
             && extensions.labels().is_none()
             && !extensions.keeps_labels()
-            && self.fast_paths.makes_no_event(&key)
             && let Some(bytes) =
                 value.clone().into_bytes().ok().filter(|bytes| !Value::is_envelope(bytes))
             && !may_be_counter(&bytes)
         {
-            let bucket = self.layout.bucket(&key);
-            let set =
-                ("SET", self.layout.value_key(bucket, &key), Payload(bytes), option, condition);
-            return self.write_natively(bucket, set, Effect::Write).await;
+            if self.fast_paths.makes_no_event(&key) {
+                let bucket = self.layout.bucket(&key);
+                let name = self.layout.value_key(bucket, &key);
+                let set = ("SET", name, Payload(bytes), option, condition);
+                return self.write_natively(bucket, set, Effect::Write).await;
+            }
+            if let (Some(("PX", ttl_millis)), None) = (option, condition)
+                && Box::pin(self.try_tracked_set(&key, &bytes, ttl_millis)).await?
+            {
+                return Ok(true);
+            }
         }
         Box::pin(self.set_by_script(&key, value, &guard, &extensions)).await
+    }
+
+    /// Gives `false`, and has changed nothing, if the write needs the full script.
+    async fn try_tracked_set(
+        &self,
+        key: &Key,
+        value: &[u8],
+        ttl_millis: u64,
+    ) -> Result<bool, Error> {
+        let asked = self.fast_paths.now();
+        let call = self.invocation(&script::SET, self.layout.bucket(key), &[key], 0);
+        let tracked: Option<Bytes> = self.run(call.arg((value, ttl_millis))).await?;
+        Ok(tracked.map(|keys| self.fast_paths.note_tracked(TrackedKeys(keys), asked)).is_some())
     }
 
     pub(crate) async fn ttl(&self, key: &Key) -> Result<Option<Remaining>, Error> {

@@ -1,7 +1,8 @@
 //! Turns what is due into events.
 //!
 //! Keyspace notifications come only when the server happens to reclaim a key, which can take an hour.
-//! So each write also puts its key in a due set, and each instance with events on polls that.
+//! So each write also puts its key in a due set, and each instance with events on looks at that set
+//! when its first entry is due.
 //! Once polling falls behind, the writes claim entries too: see `help_claim` in `due.lua`.
 
 use std::{
@@ -9,14 +10,16 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::{join, join_all, try_join_all};
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
-    time::{Instant, MissedTickBehavior, interval_at, sleep, timeout},
+    time::{Instant, MissedTickBehavior, interval_at, timeout},
 };
 
-use super::{backfill::backfill, log::Position, trimmer::keep_trimming};
+use super::{
+    backfill::backfill, log::Position, periods::Periods, trimmer::keep_trimming, wakeups::Wakeups,
+};
 use crate::{
     protocol::{Error, LogSettings},
     store::redis::commands::{Commands, TrackedKeys, script},
@@ -30,6 +33,7 @@ const GRACE: Duration = Duration::from_millis(200);
 /// Polls the due sets, and has the server log an event for each entry that has expired.
 pub(crate) struct Claimer {
     pub(super) commands: Arc<Commands>,
+    pub(super) periods: Periods,
     settings: Mutex<Option<LogSettings>>,
     /// The last event of each bucket. Empty until events start, and once the store is closed.
     pub(super) heads: watch::Sender<Vec<Position>>,
@@ -39,9 +43,17 @@ pub(crate) struct Claimer {
     trimmer: Background,
 }
 
+struct Claimed {
+    reported: u64,
+    /// Whether more entries may be due already.
+    has_more: bool,
+    next_due_in: Duration,
+}
+
 impl Claimer {
-    pub(crate) fn new(commands: Arc<Commands>) -> Self {
+    pub(crate) fn new(commands: Arc<Commands>, poll_interval: Duration) -> Self {
         Self {
+            periods: Periods::new(commands.layout.buckets(), poll_interval),
             commands,
             settings: Mutex::default(),
             heads: watch::Sender::default(),
@@ -69,12 +81,16 @@ impl Claimer {
         self.commands.fast_paths.note_tracked(tracked, self.commands.fast_paths.now() + 1);
 
         let (claimer, subscribed) = (Arc::downgrade(self), self.subscribed.subscribe());
-        self.poller.start(&self.commands.router.supervisor, move || {
-            poll_all(claimer.clone(), subscribed.clone(), buckets)
+        let (commands, periods) = (Arc::downgrade(&self.commands), self.periods);
+        let (supervisor, polled) = (&self.commands.router.supervisor, commands.clone());
+        self.poller.start(supervisor, move || {
+            let (claimer, wakeups) = (claimer.clone(), Wakeups::new(buckets));
+            Poller { claimer, periods, wakeups }.run(polled.clone(), subscribed.clone(), buckets)
         });
-        let commands = Arc::downgrade(&self.commands);
-        self.trimmer
-            .start(&self.commands.router.supervisor, move || keep_trimming(commands.clone()));
+        let heads = self.heads.subscribe();
+        self.trimmer.start(supervisor, move || {
+            keep_trimming(commands.clone(), heads.clone(), periods.heartbeat)
+        });
         Ok(())
     }
 
@@ -85,24 +101,23 @@ impl Claimer {
         }
         let counts =
             try_join_all((0..self.commands.layout.buckets()).map(|bucket| self.drain(bucket)));
-        Ok(counts.await?.into_iter().sum())
+        Ok(counts.await?.into_iter().map(|claimed| claimed.reported).sum())
     }
 
     /// Claims until nothing in `bucket` is due.
-    async fn drain(self: &Arc<Self>, bucket: usize) -> Result<u64, Error> {
-        let mut total = 0;
+    async fn drain(self: &Arc<Self>, bucket: usize) -> Result<Claimed, Error> {
+        let mut reported = 0;
         loop {
-            let (reported, has_more) = self.claim(bucket, false).await?;
-            total += reported;
-            if !has_more {
-                return Ok(total);
+            let claimed = self.claim(bucket, false).await?;
+            reported += claimed.reported;
+            if !claimed.has_more {
+                return Ok(Claimed { reported, ..claimed });
             }
         }
     }
 
-    /// Gives how many entries it reported, and whether more may be due. With `configure`, it only
-    /// makes this instance's settings those of the prefix.
-    async fn claim(self: &Arc<Self>, bucket: usize, configure: bool) -> Result<(u64, bool), Error> {
+    /// With `configure`, it only makes this instance's settings those of the prefix.
+    async fn claim(self: &Arc<Self>, bucket: usize, configure: bool) -> Result<Claimed, Error> {
         let settings = self.settings.lock().clone().ok_or(Error::EventsOff)?;
         let call = self
             .commands
@@ -114,7 +129,7 @@ impl Claimer {
             // Lua's numbers are exact only up to 2^53.
             .arg(settings.capacity_bytes.min(1 << 53))
             .arg(&TrackedKeys::of(&settings).0[..]);
-        let (reported, has_more, head, scanned): (u64, bool, Position, bool) =
+        let (reported, has_more, head, scanned, millis_to_next): (u64, bool, Position, bool, u64) =
             self.commands.run(call).await?;
         self.heads.send_if_modified(|heads| {
             heads.get_mut(bucket).is_some_and(|known| std::mem::replace(known, head) != head)
@@ -123,7 +138,7 @@ impl Claimer {
             self.start_backfill();
         }
         Counter::Swept.add(reported);
-        Ok((reported, has_more))
+        Ok(Claimed { reported, has_more, next_due_in: Duration::from_millis(millis_to_next) })
     }
 
     fn start_backfill(&self) {
@@ -132,29 +147,51 @@ impl Claimer {
     }
 }
 
-async fn poll_all(claimer: Weak<Claimer>, mut subscribed: watch::Receiver<bool>, buckets: usize) {
-    let _ = timeout(GRACE, subscribed.wait_for(|&subscribed| subscribed)).await.is_ok();
-    // All buckets poll at the same moment, so that their commands share packets.
-    let (start, period) =
-        (Instant::now(), Duration::from_millis(if buckets == 1 { 25 } else { 50 }));
-    join_all((0..buckets).map(|bucket| poll(&claimer, bucket, start, period))).await;
+/// Looks at each bucket when its first entry is due, and when it is woken.
+struct Poller {
+    claimer: Weak<Claimer>,
+    periods: Periods,
+    wakeups: Wakeups,
 }
 
-async fn poll(claimer: &Weak<Claimer>, bucket: usize, start: Instant, period: Duration) {
-    let mut ticks = interval_at(start, period);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-    let mut failing = false;
-    loop {
-        ticks.tick().await;
-        let Some(claimer) = claimer.upgrade() else { return };
-        let drained = claimer.drain(bucket).await;
-        if let (Err(error), false) = (&drained, failing) {
-            tracing::warn!(%error, bucket, "claiming expired entries failed, and will be tried again");
-        }
-        failing = drained.is_err();
-        drop(claimer);
-        if failing {
-            sleep(10 * period).await;
+impl Poller {
+    async fn run(
+        self,
+        commands: Weak<Commands>,
+        mut subscribed: watch::Receiver<bool>,
+        buckets: usize,
+    ) {
+        let polling = async {
+            let _ = timeout(GRACE, subscribed.wait_for(|&subscribed| subscribed)).await.is_ok();
+            // Busy buckets poll at the same moment, so that their commands share packets.
+            let start = Instant::now();
+            join_all((0..buckets).map(|bucket| self.poll(bucket, start))).await
+        };
+        join(self.wakeups.follow_primaries(commands, self.periods.heartbeat), polling).await;
+    }
+
+    async fn poll(&self, bucket: usize, start: Instant) {
+        let Self { periods, wakeups, .. } = self;
+        let mut ticks = interval_at(start, periods.tick);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        let mut failing = false;
+        loop {
+            ticks.tick().await;
+            let Some(claimer) = self.claimer.upgrade() else { return };
+            // This is asked first, so that no write can fall between the claim and the wake-ups.
+            let gets_wakeups = wakeups.come_from(&claimer.commands.router.node(bucket));
+            let drained = claimer.drain(bucket).await;
+            drop(claimer);
+            if let (Err(error), false) = (&drained, failing) {
+                tracing::warn!(%error, bucket, "claiming expired entries failed, and will be tried again");
+            }
+            failing = drained.is_err();
+            let pause = match drained {
+                Ok(claimed) if gets_wakeups => claimed.next_due_in.min(periods.routine()),
+                Ok(claimed) => claimed.next_due_in.min(periods.poll),
+                Err(_) => periods.poll.max(10 * periods.tick),
+            };
+            let _ = timeout(pause, wakeups.wait(bucket)).await;
         }
     }
 }

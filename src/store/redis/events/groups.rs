@@ -18,14 +18,19 @@ pub(crate) async fn groups(commands: &Commands, prefix: &Key) -> Result<Vec<Grou
     let lists = (0..commands.layout.buckets()).map(|bucket| {
         commands.run::<Vec<(Bytes, u64)>>(commands.invocation(&script::GROUPS, bucket, &[], 0))
     });
-    let mut backlogs = BTreeMap::<Bytes, u64>::new();
-    for (group, backlog) in try_join_all(lists).await?.into_iter().flatten() {
-        *backlogs.entry(group).or_default() += backlog;
-    }
-    let groups = backlogs
-        .into_iter()
-        .filter_map(|(group, backlog)| GroupInfo::from_group_key(&group, backlog));
+    let groups = add_up(try_join_all(lists).await?.into_iter().flatten());
     Ok(groups.filter(|group| group.prefix.starts_with(prefix)).collect())
+}
+
+/// Each group once, from its backlogs in the buckets.
+pub(super) fn add_up(
+    backlogs: impl Iterator<Item = (Bytes, u64)>,
+) -> impl Iterator<Item = GroupInfo> {
+    let mut totals = BTreeMap::<Bytes, u64>::new();
+    for (group, backlog) in backlogs {
+        *totals.entry(group).or_default() += backlog;
+    }
+    totals.into_iter().filter_map(|(group, backlog)| GroupInfo::from_group_key(&group, backlog))
 }
 
 /// Removes the group that `subscription` would join, and gives whether it existed.

@@ -8,7 +8,10 @@ use std::{
 use futures_util::future::try_join_all;
 use tokio::time::Instant;
 
-use super::log::{self, Batch, Fields, Position};
+use super::{
+    log::{self, Batch, Fields, Position},
+    periods::Periods,
+};
 use crate::{
     protocol::{Error, Key, LeaseRequest, Subscription, Timestamp},
     store::{
@@ -21,9 +24,6 @@ use crate::{
     telemetry::events_lost,
 };
 
-/// How often a member looks at a bucket that has leases. Other members may add shorter ones.
-const RECHECK: Duration = Duration::from_millis(100);
-
 /// What `lease.lua` gives: how many events were lost (-1 if that is not known), whether new events
 /// wait, the milliseconds until a lease lapses, and the event with its attempt.
 type Lease = (i64, bool, Option<u64>, Option<(Position, Fields)>, u32);
@@ -33,6 +33,7 @@ type Lease = (i64, bool, Option<u64>, Option<(Position, Fields)>, u32);
 struct Outlook {
     /// The head when the group last had no new event waiting.
     caught_up_with: Option<Position>,
+    /// When the first lease lapses. Another member can add an earlier one only for a new event.
     next_repeat: Option<Instant>,
 }
 
@@ -45,6 +46,7 @@ pub(super) struct Member {
     /// The buckets that were last asked for a new event and for a repeat, so that they take turns.
     last: [usize; 2],
     pacing: RepeatPacing,
+    periods: Periods,
 }
 
 impl Member {
@@ -53,6 +55,7 @@ impl Member {
         commands: &Commands,
         group: Key,
         subscription: &Subscription,
+        periods: Periods,
     ) -> Result<Self, Error> {
         let buckets = commands.layout.buckets();
         try_join_all(
@@ -70,6 +73,7 @@ impl Member {
             outlooks: vec![Outlook { caught_up_with: None, next_repeat: None }; buckets],
             last: [0; 2],
             pacing: RepeatPacing::default(),
+            periods,
         })
     }
 
@@ -87,7 +91,7 @@ impl Member {
         self.outlooks[bucket] = Outlook {
             caught_up_with: (!has_new).then_some(heads[bucket]),
             next_repeat: lapses_in
-                .map(|it| Instant::now() + Duration::from_millis(it).min(RECHECK)),
+                .map(|it| Instant::now() + Duration::from_millis(it).min(self.periods.routine())),
         };
         let mut batch = Vec::from_iter((lost != 0).then(|| Err(events_lost(lost.try_into().ok()))));
         let Some((position, fields)) = leased else { return Ok(Some(batch)) };

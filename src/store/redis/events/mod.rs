@@ -7,8 +7,10 @@ mod listener;
 pub(super) mod log;
 mod member;
 mod notifications;
+mod periods;
 mod subscriber;
 mod trimmer;
+mod wakeups;
 
 pub use self::notifications::Notifications;
 pub(super) use self::{

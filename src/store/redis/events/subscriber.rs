@@ -50,7 +50,9 @@ pub(crate) async fn subscribe(
     }
     let reader = match subscription.group_key() {
         None => Reader::Listener(Listener::start(commands, subscription.prefix).await?),
-        Some(group) => Reader::Member(Member::join(commands, group, &subscription).await?),
+        Some(group) => {
+            Reader::Member(Member::join(commands, group, &subscription, claimer.periods).await?)
+        }
     };
     claimer.subscribed.send_replace(true);
     let subscriber = Subscriber { commands: Arc::downgrade(commands), heads, reader };

@@ -13,7 +13,10 @@ local HOLD = 660000
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local events, retention, only = unpack(redis.call('HMGET', SETTINGS, 'events', 'retention', 'only'))
+local events, retention, only, next_due =
+  unpack(redis.call('HMGET', SETTINGS, 'events', 'retention', 'only', 'next_due'))
+-- Every poller looks at the due set by this time, or has been woken.
+next_due = tonumber(next_due) or 0
 -- The prefixes of the keys that make events, each after its length. The default is the empty prefix.
 only = events and (only or '\0\0\0\0') or ''
 

@@ -1,44 +1,9 @@
--- The due set and the shadow copies, from which expired entries become events.
-
-local function shadow_of(entry)
-  return OWN .. 'shadow:' .. entry.name
-end
-
-local function makes_event(entry)
-  local at, prefix = 1, nil
-  while at <= #only do
-    prefix, at = struct.unpack('>I4c0', only, at)
-    if entry.name:sub(1, #prefix) == prefix then return entry.name:sub(1, 6) ~= '\255@ttl/' end
-  end
-end
-
-local function untrack(entry)
-  if events and redis.call('ZREM', DUE, entry.name) == 1 then redis.call('UNLINK', shadow_of(entry)) end
-end
-
-local tracked = 0
-
--- Puts the entry in the due set, and writes its shadow. Without `value`, an existing shadow stays.
-local function track(entry, value)
-  if entry.deadline >= NEVER or not makes_event(entry) then return untrack(entry) end
-  redis.call('ZADD', DUE, int(entry.deadline), entry.name)
-  tracked = tracked + 1
-  local shadow, kept_until = shadow_of(entry), int(entry.deadline + retention)
-  if events ~= 'values' or entry.id or entry.foreign then
-    redis.call('UNLINK', shadow)
-  elseif value or redis.call('PEXPIREAT', shadow, kept_until) == 0 then
-    if not value then
-      value = payload(entry)
-      budget = budget - #value
-    end
-    redis.call('SET', shadow, value, 'PXAT', kept_until)
-  end
-end
+-- Turning the expired entries of the due set into events.
 
 -- Appends the entry's event to the log. A large value is not copied: its shadow becomes the event's.
 local function log(entry, deadline)
-  local last, capacity, tended, allowed =
-    unpack(redis.call('HMGET', SETTINGS, 'head', 'capacity', 'tended', 'allowed'))
+  local last, capacity, untrimmed, allowed =
+    unpack(redis.call('HMGET', SETTINGS, 'head', 'capacity', 'untrimmed', 'allowed'))
   local at, count = (last or '0-0'):match('(%d+)-(%d+)')
   local id = int(math.max(now, tonumber(at))) .. '-' .. int(count + 1)
   local shadow = shadow_of(entry)
@@ -53,12 +18,12 @@ local function log(entry, deadline)
   size = int(size + #entry.name)
   redis.call('XADD', LOG, id, 'key', entry.name, 'deadline', int(deadline),
     'id', redis.sha1hex(int(deadline) .. ' ' .. entry.name), form, value or '', 'size', size)
-  redis.call('HSET', SETTINGS, 'head', id)
+  redis.call('HSET', SETTINGS, 'head', id, 'untrimmed', untrimmed or int(now))
   redis.call('HINCRBY', SETTINGS, 'bytes', size)
 
-  -- Trimming gives readers time to catch up. The bytes are bounded here only if nobody has finished
-  -- a trim lately, as when all instances have events off.
-  local most_bytes = tended and now - tended > 5000 and tonumber(allowed)
+  -- Trimming gives readers time to catch up. The bytes are bounded here only if an earlier event has
+  -- long waited for a trim, as when all instances have events off.
+  local most_bytes = untrimmed and now - untrimmed > 5000 and tonumber(allowed)
   for _ = 1, 4 do
     local is_over = redis.call('XLEN', LOG) > tonumber(capacity)
       or most_bytes and tonumber(redis.call('HGET', SETTINGS, 'bytes')) > most_bytes
@@ -102,9 +67,17 @@ local function claim_due(latest, most)
   return reported, seen
 end
 
+local function note_next_due()
+  local first = tonumber(redis.call('ZRANGE', DUE, 0, 0, 'WITHSCORES')[2]) or NEVER
+  if first ~= next_due then redis.call('HSET', SETTINGS, 'next_due', int(first)) end
+  next_due = first
+end
+
 -- A poller gets no more turns than each writer does. So once it is behind, each write claims more
 -- entries than it has added, whichever instance it comes from.
 local function help_claim()
-  if tracked > 0 then claim_due(now - 250, 2 * tracked) end
+  if tracked == 0 or not is_polling_behind then return end
+  claim_due(now - 250, 2 * tracked)
+  note_next_due()
 end
 

@@ -1,8 +1,2 @@
--- Gives each group with the number of events that it has yet to acknowledge.
-local head, trimmed = count_of(id_setting('head')), count_of(id_setting('trimmed'))
-local backlogs = {}
-for name, group in pairs(all_groups()) do
-  local unseen = math.max(head - math.max(count_of(group.position), trimmed), 0)
-  backlogs[#backlogs + 1] = { name, unseen + group.pending + redis.call('ZCARD', group.leases) }
-end
-return backlogs
+-- Lists the groups.
+return backlogs()

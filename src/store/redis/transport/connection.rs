@@ -10,9 +10,10 @@ use tokio::{sync::Semaphore, task::JoinSet, time::timeout};
 
 use super::{
     connection_config::ConnectionConfig,
-    failure::Failure,
+    failure::{Effect, Failure},
     role::{is_replica, role_query},
 };
+use crate::protocol::Error;
 
 /// A connection that is logged in. It closes when this is dropped, even if it has clones.
 pub(crate) struct Connection {
@@ -60,6 +61,26 @@ impl ConnectionConfig {
         }
         Ok(Connection { inner, _tasks: tasks })
     }
+
+    /// A connection on which the server pushes the name of each changed key that starts with `prefix`.
+    /// A server that refuses gives [`Error::Unsupported`].
+    pub(crate) async fn connect_tracking(
+        &self,
+        prefix: &str,
+        on_push: impl Fn(PushInfo) + Send + Sync + 'static,
+    ) -> Result<Connection, Error> {
+        let failed = |failure: Failure| failure.into_error(Effect::Repeatable);
+        let mut connection = self.connect(on_push).await.map_err(failed)?;
+        let mut start = redis::cmd("CLIENT");
+        start.arg(("TRACKING", "ON", "BCAST", "PREFIX", prefix));
+        match start.exec_async(&mut connection.inner).await {
+            Ok(()) => Ok(connection),
+            Err(error) if matches!(error.code(), Some("NOPERM" | "ERR")) => {
+                Err(Error::unsupported("client tracking, on this server"))
+            }
+            Err(error) => Err(failed(Failure::Lost(error))),
+        }
+    }
 }
 
 fn not_opened(error: RedisError) -> Failure {
@@ -67,7 +88,7 @@ fn not_opened(error: RedisError) -> Failure {
     if let Some(cause) = std::error::Error::source(&error).and_then(as_io_error)
         && let Some(what) = super::tls::wrong_setting(cause)
     {
-        return Failure::Unusable(crate::protocol::Error::invalid_setting(what));
+        return Failure::Unusable(Error::invalid_setting(what));
     }
     Failure::NotSent(error)
 }
