@@ -76,6 +76,7 @@ pub(crate) fn describe() {
 
 /// The backlog gauges of one event log's groups.
 #[derive(Default)]
+#[cfg_attr(not(feature = "metrics"), allow(dead_code))]
 pub(crate) struct BacklogGauges(Vec<GroupInfo>);
 
 impl BacklogGauges {

@@ -29,6 +29,7 @@ pages! {
     formats = "docs/formats.md",
     keyspaces = "docs/keyspaces.md",
     migrating = "docs/migrating.md",
+    operating = "docs/operating.md",
     performance = "docs/performance.md",
     postgres = "docs/postgres.md" needs "postgres",
     recipes = "docs/recipes.md",

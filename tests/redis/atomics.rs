@@ -50,7 +50,7 @@ async fn after_a_lost_reply_the_outcome_is_unknown_and_whole() {
     let server = Server::start(&[]);
     let proxy = Proxy::start(&server).await;
     let kv = connect(&proxy.url()).await;
-    kv.set("a", "loads the script").await.unwrap();
+    kv.set("a", "loads the script").if_absent().await.unwrap();
     proxy.drop_next_reply();
     let lost = kv.atomic().with(kv.delete("a")).with(kv.set("b", "value").if_absent()).await;
     assert!(matches!(lost, Err(Error::OutcomeUnknown(_))), "{lost:?}");

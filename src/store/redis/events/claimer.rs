@@ -3,7 +3,7 @@
 //! Keyspace notifications come only when the server happens to reclaim a key, which can take an hour.
 //! So each write also puts its key in a due set, and each instance with events on looks at that set
 //! when its first entry is due.
-//! Once polling falls behind, the writes claim entries too: see `help_claim` in `due.lua`.
+//! Once that falls behind, the writes claim entries too: see `help_claim` in `due.lua`.
 
 use std::{
     sync::{Arc, Weak},
