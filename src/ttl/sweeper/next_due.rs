@@ -1,32 +1,25 @@
 //! How long the sweeper can sleep.
 
-use std::time::Duration;
+use std::{future::ready, time::Duration};
 
 use futures_util::TryStreamExt;
 
-use super::sweep::Sweeper;
+use super::sweep::{Sweeper, TICK};
 use crate::{
-    protocol::{Error, Kind, Listed, Op, Timestamp, send},
+    protocol::{Error, Kind, Op, Timestamp, send},
     time::millis,
 };
 
 impl Sweeper {
     /// A time of at most `limit`, in which nothing that is stored now comes due.
     pub(in crate::ttl) async fn time_until_due(&self, limit: Duration) -> Result<Duration, Error> {
-        let now = self.engine.layer.clock.now();
-        let mut next = self.first_recorded().min(now.plus(millis(limit)));
         if self.backlog_len() > 0 || !self.engine.uses_layers_clock() {
-            next = now;
+            return Ok(Duration::ZERO);
         }
-        while next > now
-            && let Some(listed) = self.first_listed_as_due(next).await?
-        {
-            if let Some(deadline) = listed.deadline {
-                next = deadline;
-                break;
-            }
-            // The store does not say when the entry is due, so the next try is for half the time.
-            next = now.plus(next.since(now) / 2);
+        let (now, store) = (self.engine.layer.clock.now(), &self.engine.capabilities);
+        let mut next = self.first_recorded().min(now.plus(millis(limit)));
+        if store.kind != Kind::Plain || store.hints.due_index {
+            next = self.first_listed(now, next).await?;
         }
         Ok(Duration::from_millis(next.since(now)))
     }
@@ -37,10 +30,21 @@ impl Sweeper {
         firsts.min().unwrap_or(Timestamp::NEVER)
     }
 
-    async fn first_listed_as_due(&self, by: Timestamp) -> Result<Option<Listed>, Error> {
-        if self.engine.capabilities.kind == Kind::Plain {
-            return Ok(None);
+    /// A time of at most `latest`, before which the store's own index has nothing due.
+    ///
+    /// It looks further ahead step by step, so that the store lists only its first few entries.
+    async fn first_listed(&self, now: Timestamp, latest: Timestamp) -> Result<Timestamp, Error> {
+        let mut clear_until = now;
+        while clear_until < latest {
+            let by = latest.min(now.plus(2 * clear_until.since(now) + millis(TICK)));
+            let due = send(self.engine.store(), Op::Due { now: by }).await?.into_listing()?;
+            let deadlines = due.map_ok(|listed| listed.deadline.unwrap_or(clear_until));
+            let first = deadlines.try_fold(Timestamp::NEVER, |a, b| ready(Ok(a.min(b)))).await?;
+            if first <= by {
+                return Ok(first);
+            }
+            clear_until = by;
         }
-        send(self.engine.store(), Op::Due { now: by }).await?.into_listing()?.try_next().await
+        Ok(latest)
     }
 }
