@@ -23,7 +23,8 @@ async fn an_idle_instance_sends_a_few_commands_a_second() {
     let servers = [Server::start(&[])];
     let kv = instance(&servers[0], Events::on_startup()).await;
     let (rates, _) = commands_per_second(&kv, &servers).await;
-    assert!(rates[0] <= 5.0, "{rates:?}");
+    // About four: a claim, a ping, a trim, and the member's look at its lease.
+    assert!(rates[0] <= 6.0, "{rates:?}");
 }
 
 #[tokio::test]

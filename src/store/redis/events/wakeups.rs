@@ -34,11 +34,14 @@ const FOLLOW: Duration = Duration::from_millis(100);
 /// How many heartbeats pass before a server that refuses tracking is asked again.
 const HEARTBEATS_AFTER_REFUSAL: u32 = 60;
 
+/// A receiver and its task, which ends when this is dropped.
+type RunningReceiver = (Arc<Receiver>, JoinSet<()>);
+
 pub(super) struct Wakeups {
     /// One for each bucket.
     signals: Arc<[Notify]>,
     /// By the address of their primary.
-    receivers: Mutex<HashMap<String, (Arc<Receiver>, JoinSet<()>)>>,
+    receivers: Mutex<HashMap<String, RunningReceiver>>,
 }
 
 impl Wakeups {
