@@ -9,6 +9,7 @@ mod clusters;
 mod counters;
 mod disk;
 mod events;
+mod files;
 mod harness;
 mod http;
 mod load;
@@ -20,6 +21,8 @@ mod rate_limit;
 mod redis;
 mod redis_calls;
 mod revoke;
+#[path = "../../tests/support/s3_client.rs"]
+mod s3_client;
 #[path = "../../tests/support/redis/mod.rs"]
 mod servers;
 mod sessions;
@@ -47,6 +50,8 @@ struct Cli {
     disk: disk::Options,
     #[command(flatten, next_help_heading = "The events suite")]
     events: events::Options,
+    #[command(flatten, next_help_heading = "The files suite")]
+    files: files::Options,
     #[command(flatten, next_help_heading = "The redis suite")]
     redis: redis::Options,
 }
@@ -72,6 +77,9 @@ enum Suite {
     /// The lag of expiry events, and writes to Redis with events on. `--only` takes `Memory`,
     /// `Disk`, `Postgres`, `Redis`, `notifications` and `writes`.
     Events,
+    /// A large file through `ObjectLayer`, beside bare object_store, and its last bytes on each store.
+    /// `--only` takes `transfers`, `objects`, `Memory`, `Disk`, `Redis` and `Postgres`.
+    Files,
     /// Gets and sets on a Redis Cluster, beside redis-rs, and what idle polling for events costs.
     Cluster,
     /// Hits of `get_or_load`, beside moka and amalgam-cache.
@@ -108,6 +116,7 @@ fn main() {
             Suite::Cluster => cluster::run(&cli.common),
             Suite::Disk => disk::run(&cli.common, &cli.disk),
             Suite::Events => events::run(&cli.common, &cli.events),
+            Suite::Files => files::run(&cli.common, &cli.files),
             Suite::Load => load::run(&cli.common),
             Suite::Tiers => tiers::run(&cli.common),
             Suite::Sessions => sessions::run(&cli.common),

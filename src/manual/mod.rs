@@ -25,7 +25,7 @@ pages! {
     coordination = "docs/coordination.md",
     disk = "docs/disk.md",
     events = "docs/events.md",
-    files = "docs/files.md",
+    files = "docs/files.md" needs "object-store" "redis",
     formats = "docs/formats.md",
     keyspaces = "docs/keyspaces.md",
     migrating = "docs/migrating.md",

@@ -178,8 +178,9 @@ impl Response {
 }
 
 fn map_event_value(value: &mut Option<Bytes>, map: impl Fn(Value) -> Result<Value, Error>) {
-    match value.take().map(|bytes| map(bytes.into())?.into_bytes()).transpose() {
-        Ok(mapped) => *value = mapped,
+    match value.take().map(|bytes| map(bytes.into())).transpose() {
+        // The event of a stream has no value.
+        Ok(mapped) => *value = mapped.and_then(|mapped| mapped.into_bytes().ok()),
         Err(error) => tracing::warn!(%error, "an expiry event goes out without its value"),
     }
 }

@@ -9,6 +9,8 @@ mod disk;
 mod fanout;
 mod layers;
 mod memory;
+#[cfg(feature = "object-store")]
+mod object;
 mod open;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -23,6 +25,8 @@ pub use disk::Disk;
 pub use fanout::Fanout;
 pub use layers::{Codec, CodecLayer, Encoded, PrefixLayer, Prefixed};
 pub use memory::{Memory, WhenFull};
+#[cfg(feature = "object-store")]
+pub use object::{ObjectLayer, ObjectService};
 pub use open::open;
 #[cfg(feature = "postgres")]
 pub use postgres::{Postgres, PostgresBuilder};

@@ -1,6 +1,6 @@
 //! Concurrency tools that the layer, the stores and the client share.
 
-#[cfg(any(feature = "postgres", feature = "redis"))]
+#[cfg(any(feature = "object-store", feature = "postgres", feature = "redis"))]
 mod background;
 #[cfg(any(feature = "postgres", feature = "redis"))]
 mod backlog;
@@ -12,7 +12,7 @@ mod throttle;
 
 #[cfg(feature = "redis")]
 pub(crate) use background::portable_sleep;
-#[cfg(any(feature = "postgres", feature = "redis"))]
+#[cfg(any(feature = "object-store", feature = "postgres", feature = "redis"))]
 pub(crate) use background::{Background, Supervisor};
 #[cfg(any(feature = "postgres", feature = "redis"))]
 pub(crate) use backlog::{Backlog, Share};
