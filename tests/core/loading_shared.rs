@@ -119,6 +119,22 @@ async fn a_value_that_is_stored_in_the_middle_of_a_delete_does_not_stay() -> Che
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_removal_that_ends_a_record_leaves_a_value_that_was_written_after_it() -> Checked {
+    let ([ours, theirs], ways, _) = instances();
+    ours.get_or_load("k", || after(1, "loaded")).await?;
+    let slow_look = ways[1].hold(gets);
+    let (taken, claimed) = tokio::join!(theirs.take("k"), async {
+        sleep(secs(1)).await;
+        let claimed = ours.set("k", "written").if_absent().await;
+        drop(slow_look);
+        claimed
+    });
+    assert_eq!((taken?.unwrap(), claimed?), ("loaded".into(), true));
+    assert_eq!(ours.require("k").await?, "written");
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_store_without_atomic_writes_shares_and_overrules_loads_too() -> Checked {
     let ([_, theirs], ways, _) = instances();
     let refuse = |request: Request| match atomics(&request.op) {

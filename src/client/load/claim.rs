@@ -11,10 +11,10 @@ use tokio::{
     time::timeout,
 };
 
-use super::record::{Phase, Record, Stale};
+use super::record::{Phase, Record, Stale, digest};
 use crate::{
     client::Kv,
-    protocol::{Error, Guard, Key, Labels, Op, Request, Response, Timestamp},
+    protocol::{Error, Guard, Key, Labels, Op, Request, Response, Timestamp, Value},
     sync::{Progress, detach},
     time::millis,
 };
@@ -83,6 +83,7 @@ impl Claim {
             labels,
             load_id: fastrand::u64(..),
             guard: seen.map_or(Guard::Absent, |seen| Guard::equals(seen.bytes.clone())),
+            stored: seen.and_then(|seen| seen.record.as_ref()).map_or(0, |record| record.stored),
             stale: seen.and_then(Seen::stale).cloned(),
             is_loading: false,
         };
@@ -106,6 +107,7 @@ impl Claim {
         let mut writer = self.writer.lock().await;
         // A newer value is being stored, so the stale value must not be served again.
         writer.stale = None;
+        writer.stored = set.op.describe().value.and_then(Value::payload).map_or(0, |it| digest(it));
         let (end, bytes) = writer.request(Phase::Idle, Timestamp::EPOCH);
         let both = Op::Atomic(set.try_clone().into_iter().chain([end]).collect());
         match writer.kv.send_internal(both.into()).await.and_then(Response::into_committed) {
@@ -170,6 +172,7 @@ struct Writer {
     labels: Labels,
     load_id: u64,
     guard: Guard,
+    stored: u64,
     stale: Option<Stale>,
     is_loading: bool,
 }
@@ -188,7 +191,8 @@ impl Writer {
             None => (Phase::Idle, Timestamp::NEVER, LINGER),
         };
         let stale = self.stale.clone().filter(|stale| now < stale.kept_until);
-        let bytes = Record { phase, phase_ends, load_id: self.load_id, stale }.encode();
+        let bytes = Record { phase, phase_ends, load_id: self.load_id, stored: self.stored, stale }
+            .encode();
         let (key, guard) = (self.key.clone(), self.guard.clone());
         let mut set = Request::from(Op::Set { key, value: bytes.clone().into(), guard }).ttl(ttl);
         if self.stale.is_some() || phase == Phase::Loading {

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use futures_util::future::{join, try_join_all};
 
-use super::record::{Place, Records};
+use super::record::{Place, Record, Records, digest};
 use crate::{
     client::Kv,
     protocol::{Error, Expiry, Guard, Key, Limit, Op, Request, Response, Writes},
@@ -101,11 +101,23 @@ impl Kv {
         }
     }
 
-    /// The load may have stored its value just after the write removed the one before.
+    /// The load may have stored its value just after the write removed the one before. That value goes
+    /// too, but none that another caller has written since.
     async fn end_record(&self, place: &Place, written: &Written) -> Result<(), Error> {
-        let delete = |key| self.send_internal(Op::Delete { key, guard: Guard::Always }.into());
-        if delete(place.key_for(&written.key)).await?.into_committed()? && written.is_removed {
-            delete(written.key.clone()).await?.into_committed()?;
+        let take = Op::Take { key: place.key_for(&written.key) };
+        let record = self.send_internal(take.into()).await?.into_value()?;
+        let record = record.and_then(|record| Record::decode(record.into_bytes().ok()?));
+        let Some(Record { stored: stored @ 1.., .. }) = record.filter(|_| written.is_removed)
+        else {
+            return Ok(());
+        };
+        let load = Op::Load { key: written.key.clone(), renew: false };
+        if let Some((value, _)) = self.send_internal(load.into()).await?.into_entry()?
+            && let Some(loaded) = value.payload().filter(|bytes| digest(bytes) == stored)
+        {
+            let delete =
+                Op::Delete { key: written.key.clone(), guard: Guard::equals(loaded.clone()) };
+            self.send_internal(delete.into()).await?.into_committed()?;
         }
         Ok(())
     }

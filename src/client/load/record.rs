@@ -8,6 +8,7 @@ use std::sync::{
 };
 
 use bytes::{Buf, BufMut, Bytes};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::protocol::{Key, Timestamp};
 
@@ -31,7 +32,14 @@ pub(super) struct Record {
     pub(super) phase_ends: Timestamp,
     /// Random, so that no load can take another's record for its own.
     pub(super) load_id: u64,
+    /// The [`digest`] of the last value that a load of the key has stored, or zero.
+    pub(super) stored: u64,
     pub(super) stale: Option<Stale>,
+}
+
+/// Tells a loaded value from one that was written in its place.
+pub(super) fn digest(value: &[u8]) -> u64 {
+    xxh3_64(value).max(1)
 }
 
 /// A loaded value that is kept past its deadline.
@@ -47,6 +55,7 @@ impl Record {
         let mut bytes = vec![VERSION, self.phase as u8];
         bytes.put_u64(self.phase_ends.as_millis());
         bytes.put_u64(self.load_id);
+        bytes.put_u64(self.stored);
         if let Some(stale) = &self.stale {
             bytes.put_u64(stale.deadline.as_millis());
             bytes.put_u64(stale.kept_until.as_millis());
@@ -61,10 +70,11 @@ impl Record {
         let phases = [Phase::Idle, Phase::Loading, Phase::Failed];
         let phase = *phases.get(usize::from(bytes.try_get_u8().ok()?))?;
         let (phase_ends, load_id) = (time(&mut bytes)?, bytes.try_get_u64().ok()?);
+        let stored = bytes.try_get_u64().ok()?;
         let times = time(&mut bytes).zip(time(&mut bytes));
         let stale =
             times.map(|(deadline, kept_until)| Stale { deadline, kept_until, value: bytes });
-        Some(Self { phase, phase_ends, load_id, stale })
+        Some(Self { phase, phase_ends, load_id, stored, stale })
     }
 }
 
@@ -122,15 +132,15 @@ mod tests {
     #[test]
     fn version_1_keeps_its_bytes() {
         let stored = Bytes::from_static(
-            b"\x01\x02\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0\x04\0\0\0\0\0\0\0\x05\0\0\0\0\0\0\0\x06old",
+            b"\x01\x02\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0\x04\0\0\0\0\0\0\0\x07\0\0\0\0\0\0\0\x05\0\0\0\0\0\0\0\x06old",
         );
         let [phase_ends, deadline, kept_until] = [3, 5, 6].map(Timestamp::from_millis);
         let stale = Some(Stale { deadline, kept_until, value: "old".into() });
-        let record = Record { phase: Phase::Failed, phase_ends, load_id: 4, stale };
+        let record = Record { phase: Phase::Failed, phase_ends, load_id: 4, stored: 7, stale };
         assert_eq!(
             (record.encode(), Record::decode(stored.clone())),
             (stored.clone(), Some(record))
         );
-        assert!((0..18).all(|len| Record::decode(stored.slice(..len)).is_none()));
+        assert!((0..26).all(|len| Record::decode(stored.slice(..len)).is_none()));
     }
 }

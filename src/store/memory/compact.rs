@@ -31,14 +31,14 @@ pub(super) fn compact_value(value: Value, guard: &Guard) -> Value {
 pub(super) fn compact(bytes: Bytes) -> Bytes {
     // With the reference count, each size fills a block of the usual allocators.
     match bytes.len() {
-        ..=16 => beside_count::<16>(&bytes),
-        ..=48 => beside_count::<48>(&bytes),
-        ..=80 => beside_count::<80>(&bytes),
-        ..=112 => beside_count::<112>(&bytes),
-        ..=144 => beside_count::<144>(&bytes),
-        ..=176 => beside_count::<176>(&bytes),
-        ..=208 => beside_count::<208>(&bytes),
-        ..=240 => beside_count::<240>(&bytes),
+        0..=16 => beside_count::<16>(&bytes),
+        17..=48 => beside_count::<48>(&bytes),
+        49..=80 => beside_count::<80>(&bytes),
+        81..=112 => beside_count::<112>(&bytes),
+        113..=144 => beside_count::<144>(&bytes),
+        145..=176 => beside_count::<176>(&bytes),
+        177..=208 => beside_count::<208>(&bytes),
+        209..=240 => beside_count::<240>(&bytes),
         // The first clone of a `Vec`'s bytes allocates their count, which no read should have to.
         _ => trimmed(bytes).clone(),
     }

@@ -89,7 +89,10 @@ mod tests {
                     dues[bucket]
                 });
                 assert!(!tree.may_be_due(now));
-                assert!(now.as_millis() % 64 > 0 || dues.iter().flatten().all(|&due| due > now));
+                assert!(
+                    !now.as_millis().is_multiple_of(64)
+                        || dues.iter().flatten().all(|&due| due > now)
+                );
             }
             assert!(visits <= writes * FAN_OUT);
         }
