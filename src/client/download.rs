@@ -12,8 +12,9 @@ use super::{Call, Kv};
 use crate::protocol::{ByteStream, Error, Request, Response, Value};
 
 impl Kv {
-    /// Gives the live value as a stream of chunks, or `None`. A download that began in time finishes,
-    /// even after the deadline. Add a [`range`](Call::range) to read a part of it.
+    /// Gives the live value as a stream of chunks, or `None`. [`range`](Call::range) and
+    /// [`last`](Call::last) read only a part. A download that began in time finishes after the
+    /// deadline too, unless it [stalls](crate::manual::files#downloads).
     ///
     /// ```
     /// # use {std::time::Duration, tower::Layer, tower_ttl::{Error, Kv, TtlLayer, store::Memory}};
@@ -29,8 +30,9 @@ impl Kv {
     ///
     /// # Errors
     ///
-    /// The [common errors](crate::Kv#common-errors), from the call or from the stream. A download that
-    /// fails ends with an error, so a short body never looks whole.
+    /// - [`Error::InvalidRange`] for a range that reaches past the end of the value.
+    /// - The [common errors](crate::Kv#common-errors), from the call or from the stream. A download
+    ///   that fails ends with an error, so a short body never looks whole.
     pub fn stream(&self, key: impl AsRef<[u8]>) -> Call<'_, Option<ByteStream>> {
         Call::new(self, Request::get(&key), |found| Ok(found.into_value()?.map(Value::into_stream)))
     }

@@ -23,7 +23,7 @@ impl Kv {
     ///
     /// # Errors
     ///
-    /// The error that a read would give.
+    /// The [common errors](crate::Kv#common-errors), as a read would give them.
     pub async fn ping(&self) -> Result<(), Error> {
         match self.send(Op::Ping.into()).await {
             Ok(Response::Done) => Ok(()),
@@ -38,7 +38,7 @@ impl Kv {
         }
     }
 
-    /// What the store knows of its size. It never scans, so a figure that would need a scan is `None`.
+    /// Gives what the store knows of its size. A figure that would need a scan is `None`.
     ///
     /// ```
     /// use tower_ttl::{Kv, store::Memory};
@@ -52,7 +52,7 @@ impl Kv {
     ///
     /// # Errors
     ///
-    /// The store's.
+    /// The [common errors](crate::Kv#common-errors).
     pub async fn stats(&self) -> Result<Stats, Error> {
         Response::read_stats(self.send(Op::Stats.into()).await)
     }

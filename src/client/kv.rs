@@ -31,7 +31,7 @@ use crate::protocol::Store;
 /// | cache a source | [`get_or_load`](Self::get_or_load), [`get_many_or_load`](Self::get_many_or_load) |
 /// | store typed values | [`keyspace`](Self::keyspace), [`keyspace_named`](Self::keyspace_named) |
 /// | hear of expiries | [`expirations`](Self::expirations), [`groups`](Self::groups), [`delete_group`](Self::delete_group) |
-/// | run the store | [`close`](Self::close), [`sweep`](Self::sweep) |
+/// | run the store | [`ping`](Self::ping), [`stats`](Self::stats), [`close`](Self::close), [`sweep`](Self::sweep) |
 ///
 /// # Common errors
 ///

@@ -30,6 +30,7 @@ impl Kv {
     /// - [`Error::TooLarge`] for a value of over 256 MiB, or a tag of over 1 KiB.
     /// - [`Error::InvalidCall`] for over 32 tags.
     /// - [`Error::InvalidTtl`] if the [`vars`](Set::vars) hold a bad TTL.
+    /// - [`Error::InvalidContentType`] for a malformed [`content_type`](Set::content_type).
     /// - [`Error::Full`] if the store has no room.
     /// - The [common errors](crate::Kv#common-errors).
     #[inline]

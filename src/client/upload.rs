@@ -34,6 +34,7 @@ impl Kv {
     /// - [`Error::TooLarge`] past the layer's [`max_stream_len`](crate::TtlLayer::max_stream_len). On a
     ///   store that keeps no streams, the limit is 256 MiB.
     /// - [`Error::InvalidTtl`] if the [`vars`](SetStream::vars) hold a bad TTL.
+    /// - [`Error::InvalidContentType`] for a malformed [`content_type`](SetStream::content_type).
     /// - [`Error::Full`] if the store has no room.
     /// - The [common errors](crate::Kv#common-errors).
     pub fn set_stream<S, E>(&self, key: impl AsRef<[u8]>, body: S) -> SetStream<'_>

@@ -72,6 +72,7 @@ impl ByteStream {
 
     /// Drops the bytes before `range`, and stops at its end. It is for a [`Blob`](super::Blob) that reads whole chunks.
     #[must_use]
+    #[doc(hidden)]
     pub fn cut(self, range: Range<u64>) -> Self {
         Self::new(stream::try_unfold((self, range), |(mut body, mut range)| async move {
             while !range.is_empty()
@@ -105,6 +106,7 @@ impl ByteStream {
     }
 
     /// Makes it fail with [`Error::TooLarge`] as soon as more than `max` bytes have come.
+    #[doc(hidden)]
     pub fn limit(&mut self, max: u64, limit: Limit) {
         if max < self.0.max {
             (self.0.max, self.0.limit) = (max, limit);
