@@ -25,6 +25,7 @@ mod loading;
 mod loading_failures;
 mod loading_options;
 mod loading_shared;
+mod manual;
 mod memory;
 mod model;
 mod native_stores;
