@@ -42,6 +42,7 @@ mod op_kind;
 mod outcome;
 mod request;
 mod response;
+mod stamp;
 mod stats;
 mod store;
 mod stream;
@@ -82,4 +83,4 @@ pub use value::Value;
 
 pub use crate::time::{Expiry, Lifespan, Remaining, SharedClock, Staged, Terms, Timestamp};
 
-pub(crate) use self::{events::Start, labels::Label, value::WriterId};
+pub(crate) use self::{events::Start, labels::Label, stamp::WriterId};

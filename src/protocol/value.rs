@@ -1,15 +1,11 @@
-use std::{
-    any::Any,
-    fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicU16, Ordering},
-    },
-};
+use std::{any::Any, fmt, sync::Arc};
 
 use bytes::Bytes;
 
-use super::{Attributes, Blob, Error, Labels, envelope};
+use super::{
+    Attributes, Blob, Error, Labels, envelope,
+    stamp::{Stamp, WriterId},
+};
 use crate::time::{Lifespan, Timestamp};
 
 /// What a store holds under a key: bytes or a stored stream, with its [`Attributes`].
@@ -41,57 +37,6 @@ struct Full {
 enum Body {
     Bytes(Bytes),
     Blob(Arc<dyn Blob>),
-}
-
-/// A fixed deadline in the low 48 bits, and its writer above them.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Stamp(u64);
-
-impl Stamp {
-    const NONE: Self = Self(u64::MAX);
-    const DEADLINE_BITS: u32 = 48;
-
-    #[inline]
-    fn new(deadline: Timestamp, writer: WriterId) -> Self {
-        Self(u64::from(writer.0) << Self::DEADLINE_BITS | deadline.as_millis())
-    }
-
-    #[inline]
-    fn deadline(self) -> Timestamp {
-        Timestamp::from_millis(self.0 & ((1 << Self::DEADLINE_BITS) - 1))
-    }
-
-    #[inline]
-    fn writer(self) -> WriterId {
-        WriterId((self.0 >> Self::DEADLINE_BITS) as u16)
-    }
-}
-
-/// Tells a service which values it wrote itself, so that reading them needs no look at its records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct WriterId(u16);
-
-impl WriterId {
-    const UNKNOWN: Self = Self(0);
-    /// Set on a value whose deadline the service leaves to the store's due index.
-    const INDEXED: u16 = 1 << 15;
-
-    pub(crate) fn next() -> Self {
-        static NEXT: AtomicU16 = AtomicU16::new(1);
-        // The highest id would read as that of `Stamp::NONE`.
-        Self((NEXT.fetch_add(1, Ordering::Relaxed) % Self::INDEXED).clamp(1, Self::INDEXED - 2))
-    }
-
-    /// The same service, asking the store to list the value when it is [due](Value::due).
-    #[inline]
-    pub(crate) fn leaving_it_to_the_store(self) -> Self {
-        Self(self.0 | Self::INDEXED)
-    }
-
-    #[inline]
-    fn is(self, service: Self) -> bool {
-        self.0 & !Self::INDEXED == service.0
-    }
 }
 
 impl Value {
@@ -180,8 +125,7 @@ impl Value {
     /// `None` if the value is permanent, or if its service keeps the record itself.
     #[inline]
     pub fn due(&self) -> Option<Timestamp> {
-        let deadline =
-            self.lifespan().filter(|_| self.writer().0 & WriterId::INDEXED != 0)?.deadline();
+        let deadline = self.lifespan().filter(|_| self.writer().left_it_to_the_store())?.deadline();
         Some(deadline).filter(|&deadline| deadline != Timestamp::NEVER)
     }
 
