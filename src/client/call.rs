@@ -34,14 +34,14 @@ pub struct Call<'a, T> {
 }
 
 impl<'a, T> Call<'a, T> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn new(kv: &'a Kv, request: impl Into<Request>, finish: Finish<T>) -> Self {
         Self { kv, unsent: Some(request.into()), waiting: None, finish }
     }
 
     /// Changes the request. If the request has been sent already, the call fails rather than ignore
     /// the change.
-    #[inline(always)]
+    #[inline]
     pub(super) fn edit(mut self, change: impl FnOnce(&mut Request)) -> Self {
         match &mut self.unsent {
             Some(request) => change(request),
@@ -69,7 +69,7 @@ impl<'a, T> Call<'a, T> {
 impl<T> Future for Call<'_, T> {
     type Output = Result<T, Error>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         if let Some(request) = self.unsent.take() {
             match self.kv.dispatch(request) {

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use thread_local::ThreadLocal;
 
 use crate::{
-    protocol::{Error, Key, Op, Request, Response, Store, send},
+    protocol::{Error, Request, Response, Store, send},
     sync::Eager,
 };
 
@@ -32,10 +32,6 @@ impl Answer {
 
 pub(super) trait Dispatch: Send + Sync {
     fn dispatch(&self, request: Request) -> Answer;
-
-    /// Dispatches a plain get. With a method of its own, the compiler leaves out the code for other
-    /// requests.
-    fn get(&self, key: Key) -> Answer;
 }
 
 /// Keeps a clone of the service for each thread.
@@ -62,17 +58,6 @@ impl<S: Store> PerThread<S> {
 
 impl<S: Store> Dispatch for PerThread<S> {
     fn dispatch(&self, request: Request) -> Answer {
-        self.call(request)
-    }
-
-    fn get(&self, key: Key) -> Answer {
-        self.call(Op::Get { key }.into())
-    }
-}
-
-impl<S: Store> PerThread<S> {
-    #[inline(always)]
-    fn call(&self, request: Request) -> Answer {
         let slot = self.clones.get_or_default();
         let mut handle = slot.take().unwrap_or_else(|| {
             Box::new(Handle { service: self.original.lock().clone(), eager: Eager::new() })

@@ -1,12 +1,13 @@
 use std::{
     fmt,
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use bytes::Bytes;
 use futures_core::future::BoxFuture;
 use futures_util::FutureExt;
+use tokio::task::coop;
 
 use super::{Kv, dispatch::Answer};
 use crate::protocol::{Error, Key, Response};
@@ -29,10 +30,14 @@ impl<'a> Get<'a> {
 impl Future for Get<'_> {
     type Output = Result<Option<Bytes>, Error>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         if let Some(rest) = &mut self.rest {
             return rest.poll_unpin(cx);
+        }
+        // A call that has to yield in the middle would need a box.
+        if !coop::has_budget_remaining() {
+            drop(ready!(coop::poll_proceed(cx)));
         }
         match self.kv.dispatch_get(self.key.clone()) {
             Answer::Now(Ok(Response::Value(value))) if !value.is_stream() => {

@@ -45,16 +45,16 @@ impl Kv {
         &update_turns[flights.storing.hash(key) as usize % update_turns.len()]
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn dispatch_get(&self, key: Key) -> Answer {
         if !key.is_too_long() {
-            self.0.service.get(key)
+            self.0.service.dispatch(Op::Get { key }.into())
         } else {
             self.dispatch(Op::Get { key }.into())
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn dispatch(&self, request: Request) -> Answer {
         let enforced = self.0.capabilities.get().is_some_and(Capabilities::enforces_expiry);
         if enforced

@@ -46,7 +46,7 @@ pub struct Set<'a, T = ()>(pub(super) Call<'a, T>);
 
 impl<T> Set<'_, T> {
     /// Sets the expiry, in place of the layer's default.
-    #[inline(always)]
+    #[inline]
     pub fn ttl(self, expiry: impl Into<Expiry>) -> Self {
         Self(self.0.edit(|request| request.extensions.set_expiry(expiry)))
     }
@@ -106,7 +106,7 @@ impl<'a> Set<'a> {
 impl<T> Future for Set<'_, T> {
     type Output = Result<T, Error>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.0.poll_unpin(cx)
     }

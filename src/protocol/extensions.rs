@@ -53,7 +53,7 @@ impl Rare {
 impl Extensions {
     /// The expiry that the caller asked for: the typed one, or else that of the variables. It is
     /// rounded to the millisecond.
-    #[inline(always)]
+    #[inline]
     pub fn expiry(&self) -> Result<Option<Expiry>, Error> {
         let millis = self.packed & MILLIS;
         match (self.packed & KIND, &self.rare) {
@@ -68,7 +68,7 @@ impl Extensions {
     }
 
     /// Sets the typed expiry.
-    #[inline(always)]
+    #[inline]
     pub fn set_expiry(&mut self, expiry: impl Into<Expiry>) {
         let expiry = match expiry.into() {
             Expiry::After(ttl) => AFTER | millis(ttl).min(MILLIS),
@@ -111,7 +111,7 @@ impl Extensions {
     /// # Errors
     ///
     /// [`Error::InvalidTtl`] for bad variables.
-    #[inline(always)]
+    #[inline]
     pub fn choose_expiry(&self, default: Expiry, cap: Terms) -> Result<Staged, Error> {
         let Some(rare) = &self.rare else { return Ok(Staged::new(self.expiry()?, default, cap)) };
         let own = Staged::new(self.expiry()?, rare.default_expiry.unwrap_or(default), cap);
@@ -198,14 +198,14 @@ impl Extensions {
     }
 
     /// The same extensions without what a write stores beside its value: its expiry and its labels.
-    #[inline(always)]
+    #[inline]
     #[must_use]
     pub fn without_expiry(mut self) -> Self {
         self.forget_expiry();
         self
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn forget_expiry(&mut self) {
         self.packed &= !(KIND | MILLIS | KEEP_LABELS);
         if let Some(rare) = &mut self.rare {
@@ -214,7 +214,7 @@ impl Extensions {
     }
 
     /// Notes that the request has its span and its counts, and says whether it had them before.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn mark_observed(&mut self) -> bool {
         let before = self.packed & OBSERVED != 0;
         self.packed |= OBSERVED;
@@ -298,7 +298,7 @@ impl fmt::Debug for Extensions {
 }
 
 impl Clone for Extensions {
-    #[inline(always)]
+    #[inline]
     fn clone(&self) -> Self {
         #[cold]
         fn clone_rare(rare: &Rare) -> Box<Rare> {

@@ -44,21 +44,21 @@ enum Repr {
 struct Words(u64, u64, NonZeroU64);
 
 impl Words {
-    #[inline(always)]
+    #[inline]
     fn new(bytes: &[u8]) -> Self {
         let last = word(bytes, 16) | (bytes.len() as u64 + 1) << 56;
         let last = NonZeroU64::new(last.to_le()).unwrap_or(NonZeroU64::MIN);
         Self(word(bytes, 0).to_le(), word(bytes, 8).to_le(), last)
     }
 
-    #[inline(always)]
+    #[inline]
     fn len(self) -> usize {
         (u64::from_le(self.2.get()) >> 56) as usize - 1
     }
 }
 
 /// The eight bytes from `start` on, with zeros for those that are missing.
-#[inline(always)]
+#[inline]
 fn word(bytes: &[u8], start: usize) -> u64 {
     let rest = bytes.get(start..).unwrap_or_default();
     match (rest.first_chunk(), bytes.last_chunk()) {
@@ -70,7 +70,7 @@ fn word(bytes: &[u8], start: usize) -> u64 {
 
 impl Key {
     /// Copies `bytes` into a key.
-    #[inline(always)]
+    #[inline]
     pub fn new(bytes: impl AsRef<[u8]>) -> Self {
         match bytes.as_ref() {
             long if long.len() > INLINE => Self::shared(long, &[]),
@@ -79,7 +79,7 @@ impl Key {
     }
 
     /// The key that is `first` followed by `second`.
-    #[inline(always)]
+    #[inline]
     pub fn joined(first: &[u8], second: &[u8]) -> Self {
         let len = first.len() + second.len();
         if len > INLINE {
@@ -108,7 +108,7 @@ impl Key {
     }
 
     /// The key's bytes.
-    #[inline(always)]
+    #[inline]
     pub fn as_bytes(&self) -> &[u8] {
         match &self.0 {
             Repr::Inline(words) => &bytemuck::bytes_of(words)[..words.len()],
@@ -117,7 +117,7 @@ impl Key {
     }
 
     /// As `==`, which takes any bytes and so cannot compare whole words.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
             (Repr::Inline(ours), Repr::Inline(theirs)) => ours == theirs,
@@ -126,7 +126,7 @@ impl Key {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_too_long(&self) -> bool {
         matches!(&self.0, Repr::Shared(buffer, _) if buffer.slice.len() as u64 > super::MAX_KEY_LEN)
     }
@@ -145,21 +145,21 @@ impl Key {
 impl Deref for Key {
     type Target = [u8];
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &[u8] {
         self.as_bytes()
     }
 }
 
 impl AsRef<[u8]> for Key {
-    #[inline(always)]
+    #[inline]
     fn as_ref(&self) -> &[u8] {
         self
     }
 }
 
 impl Hash for Key {
-    #[inline(always)]
+    #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         match &self.0 {
             Repr::Inline(Words(first, second, last)) => {
@@ -172,7 +172,7 @@ impl Hash for Key {
 }
 
 impl<T: AsRef<[u8]> + ?Sized> PartialEq<T> for Key {
-    #[inline(always)]
+    #[inline]
     fn eq(&self, other: &T) -> bool {
         self.as_bytes() == other.as_ref()
     }
@@ -199,7 +199,7 @@ impl Default for Key {
 }
 
 impl<T: AsRef<[u8]> + ?Sized> From<&T> for Key {
-    #[inline(always)]
+    #[inline]
     fn from(bytes: &T) -> Self {
         Self::new(bytes)
     }

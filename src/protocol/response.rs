@@ -61,7 +61,7 @@ pub enum Response {
 
 impl Response {
     /// The answer to a read: `Value` or `Missing`.
-    #[inline(always)]
+    #[inline]
     pub fn found(value: Option<impl Into<Value>>) -> Self {
         match value {
             Some(value) => Self::Value(value.into()),
@@ -70,13 +70,13 @@ impl Response {
     }
 
     /// The answer to a write from a store with one target: committed, or else not found.
-    #[inline(always)]
+    #[inline]
     pub fn written(committed: bool) -> Self {
         Self::Written(Outcomes::single(committed))
     }
 
     /// Reads the answer to a `Get`, a `Take` or an `Upload`.
-    #[inline(always)]
+    #[inline]
     pub fn into_value(self) -> Result<Option<Value>, Error> {
         match self {
             Self::Value(value) => Ok(Some(value)),
@@ -86,7 +86,7 @@ impl Response {
     }
 
     /// Reads the answer to a write.
-    #[inline(always)]
+    #[inline]
     pub fn into_outcomes(self) -> Result<Outcomes, Error> {
         match self {
             Self::Written(outcomes) => Ok(outcomes),
@@ -95,7 +95,7 @@ impl Response {
     }
 
     /// Reads the answer to a write: whether it made the change. A failure of any target is an error.
-    #[inline(always)]
+    #[inline]
     pub fn into_committed(self) -> Result<bool, Error> {
         self.into_outcomes()?.committed()
     }

@@ -162,7 +162,7 @@ impl Value {
     ///
     /// If the value is a stream: see [`read`](Self::read). Only a store that says it keeps
     /// [streams](super::Capabilities::streams) is ever given one.
-    #[inline(always)]
+    #[inline]
     pub fn into_bytes(self) -> Result<Bytes, Error> {
         match self.0 {
             Repr::Compact { bytes, stamp: Stamp::NONE } => Ok(bytes),

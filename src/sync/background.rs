@@ -10,7 +10,6 @@ use std::{
         Arc, Weak,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
 };
 
 use futures_core::future::BoxFuture;
@@ -103,7 +102,8 @@ impl Background {
 /// Sleeps, in a future that may be polled on another runtime later, as a subscription's is.
 ///
 /// tokio's own timer panics once its runtime has shut down. This one then ends early.
-pub(crate) async fn portable_sleep(duration: Duration) {
+#[cfg(any(feature = "postgres", feature = "redis"))]
+pub(crate) async fn portable_sleep(duration: std::time::Duration) {
     let mut timer = tokio::task::JoinSet::new();
     timer.spawn(tokio::time::sleep(duration));
     timer.join_next().await;

@@ -100,7 +100,7 @@ impl<T> Unpin for Detached<T> {}
 impl<T> Future for Detached<T> {
     type Output = Result<T, Error>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         if let Self::Done(result) = &mut *self
             && let Some(result) = result.take()

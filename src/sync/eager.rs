@@ -18,7 +18,7 @@ impl<F: Future> Eager<F> {
     }
 
     /// Gives the output, or else the future. Its waker is not yet set, so poll it again.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn run(&mut self, future: F) -> Result<F::Output, Started<F>> {
         let mut place = self.0.get_mut().take().unwrap_or_else(|| Box::pin(None));
         place.set(Some(future));
@@ -39,7 +39,7 @@ pub(crate) struct Started<F>(Pin<Box<Option<F>>>);
 impl<F: Future> Future for Started<F> {
     type Output = F::Output;
 
-    #[inline(always)]
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let Some(future) = self.0.as_mut().as_pin_mut() else { return Poll::Pending };
         let polled = future.poll(cx);

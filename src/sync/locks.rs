@@ -1,6 +1,6 @@
 //! Async locks on keys, which cost memory only while they are held.
 
-use std::{collections::VecDeque, hint, mem, time::Duration};
+use std::{collections::VecDeque, mem, time::Duration};
 
 use hashbrown::HashTable;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -105,19 +105,10 @@ impl<T> KeyLocks<T> {
         key.hash_code()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn try_lock(&self, hash: u64) -> Option<KeyLock<'_, T>> {
         let taken = self.shards.of(hash).lock().try_hold(hash);
-        (taken || self.spin(hash)).then(|| self.resume(hash))
-    }
-
-    /// A holder on another thread is often done in less time than it takes to queue.
-    #[cold]
-    fn spin(&self, hash: u64) -> bool {
-        (0..6).any(|attempt| {
-            (0..2 << attempt).for_each(|_| hint::spin_loop());
-            self.shards.of(hash).lock().try_hold(hash)
-        })
+        taken.then(|| self.resume(hash))
     }
 
     /// Waits its turn. Call it only from [detached](super::detach) work: a waiter that is not
@@ -205,7 +196,7 @@ pub(crate) struct KeyLock<'a, T = ()> {
 
 impl<T> KeyLock<'_, T> {
     /// Changes the shard's state and releases the lock, in one step.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn release_after(self, change: impl FnOnce(&mut T)) {
         let mut shard = self.locks.shards.of(self.hash).lock();
         change(&mut shard.state);

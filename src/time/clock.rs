@@ -48,7 +48,7 @@ impl SharedClock {
     #[inline]
     pub fn now(&self) -> Timestamp {
         match &self.0 {
-            None => system_now(),
+            None => SystemTime::now().into(),
             Some(clock) => clock.now().into(),
         }
     }
@@ -85,20 +85,6 @@ impl SharedClock {
         }
         if deadline == Timestamp::NEVER { Timestamp::EPOCH } else { self.now() }
     }
-}
-
-/// `SystemTime` takes half as long again, to check and convert what the system gives.
-#[cfg(target_os = "linux")]
-#[inline]
-fn system_now() -> Timestamp {
-    let now = clock_gettime(ClockId::Realtime);
-    let seconds = u64::try_from(now.tv_sec).unwrap_or(0);
-    Timestamp::from_millis(seconds.saturating_mul(1000)).plus(now.tv_nsec as u64 / 1_000_000)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn system_now() -> Timestamp {
-    SystemTime::now().into()
 }
 
 impl fmt::Debug for SharedClock {

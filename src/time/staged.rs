@@ -22,13 +22,13 @@ impl Terms {
         Self { after: Self::UNBOUNDED, until: Timestamp::NEVER, idle: Self::UNBOUNDED };
 
     /// The value ends `ttl` after the write.
-    #[inline(always)]
+    #[inline]
     pub fn after(ttl: Duration) -> Self {
         Self { after: millis(ttl), ..Self::NEVER }
     }
 
     /// [`Expiry::Keep`] sets no bound of its own.
-    #[inline(always)]
+    #[inline]
     fn of(expiry: Expiry) -> Self {
         match expiry {
             Expiry::Never | Expiry::Keep => Self::NEVER,
@@ -40,7 +40,7 @@ impl Terms {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn min(self, other: Self) -> Self {
         Self {
             after: self.after.min(other.after),
@@ -49,7 +49,7 @@ impl Terms {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn starting(self, now: Timestamp) -> Lifespan {
         let cap = now.plus(self.after).min(self.until);
         match now.plus(self.idle) {
@@ -77,7 +77,7 @@ pub struct Staged {
 
 impl Staged {
     /// The expiry that was `asked` for, or else `default`, within `cap`.
-    #[inline(always)]
+    #[inline]
     pub fn new(asked: Option<Expiry>, default: Expiry, cap: Terms) -> Self {
         let (fresh, kept) = match asked.unwrap_or(default) {
             Expiry::Keep => (default, Some(cap)),
@@ -100,7 +100,7 @@ impl Staged {
     }
 
     /// The lifespan of a value that is written at `now`, over a value with the lifespan `live`.
-    #[inline(always)]
+    #[inline]
     pub fn lifespan(&self, now: Timestamp, live: Option<Lifespan>) -> Lifespan {
         match (self.kept, live) {
             (Some(bounds), Some(live)) => live.min(bounds.starting(now)),

@@ -68,7 +68,7 @@ where
 {
     type Output = Result<Response, Error>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         if let StateProjection::Own { work: Detached::Done(result) } =
             self.as_mut().project().state.project()

@@ -84,7 +84,7 @@ impl TtlLayer {
     }
 
     /// Chooses the expiry of a write.
-    #[inline(always)]
+    #[inline]
     pub(super) fn stage(&self, extensions: &Extensions) -> Result<Staged, Error> {
         extensions.choose_expiry(self.default, self.cap)
     }

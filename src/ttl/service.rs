@@ -95,7 +95,7 @@ impl<S: Store> TtlService<S> {
     }
 
     /// Takes a [short way](fast) if there is one.
-    #[inline(always)]
+    #[inline]
     fn route(&mut self, mut request: Request) -> State<S::Future> {
         if let Some(parts) = self.shared.startup.parts()
             && self.shared.background.is_running()
@@ -210,7 +210,7 @@ impl<S: Store> Service<Request> for TtlService<S> {
         self.inner.store.poll_ready(cx).map_err(Error::of_store)
     }
 
-    #[inline(always)]
+    #[inline]
     fn call(&mut self, request: Request) -> Self::Future {
         if observe::is_wanted() {
             return self.call_observed(request);

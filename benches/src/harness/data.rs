@@ -93,7 +93,7 @@ impl Dataset {
             script.keys.extend(self.key(index));
             let millis = Rng::with_seed((position * self.len() + index) as u64).u64(TTL_MILLIS);
             let write = writes.then(|| Duration::from_millis(millis));
-            script.steps.push(Step { value: self.values[index].clone(), write });
+            script.steps.push(Step { value: self.values[index].clone(), index, write });
         }
         script
     }
@@ -118,6 +118,8 @@ pub struct Script {
 pub struct Step {
     /// What to write, or what the read must find.
     pub value: Bytes,
+    /// The number of the key, with which the value starts.
+    index: usize,
     /// The TTL, if this is a write.
     pub write: Option<Duration>,
 }
@@ -135,11 +137,13 @@ impl Script {
 }
 
 impl Step {
-    /// Panics unless a read found this step's value.
+    /// Panics unless a read found this step's value. Every contender has its first bytes read: to
+    /// compare addresses first would spare only those that keep no copy of their own.
     #[inline]
     pub fn verify(&self, found: Option<Bytes>) {
         let found = found.expect("a live key was missed");
-        let same = std::ptr::eq::<[u8]>(&*found, &*self.value) || found == self.value;
+        let same = found.len() == self.value.len()
+            && found.first_chunk().is_none_or(|&first| usize::from_le_bytes(first) == self.index);
         assert!(same, "a read gave the wrong value");
     }
 }

@@ -218,7 +218,7 @@ impl Service<Request> for Memory {
         Poll::Ready(Ok(()))
     }
 
-    #[inline(always)]
+    #[inline]
     fn call(&mut self, request: Request) -> Self::Future {
         // By reference, since each move of a request stalls the processor.
         if let Op::Get { key } = &request.op {

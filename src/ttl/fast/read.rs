@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Sends `get`, which is a `Get` of `key`, and answers `read` from its result.
-#[inline(always)]
+#[inline]
 pub(in crate::ttl) fn read<S: Store>(
     parts: &Arc<Parts>,
     store: &mut ReadyStore<S>,
@@ -39,7 +39,7 @@ pub(in crate::ttl) fn read<S: Store>(
 }
 
 /// The usual case: this service wrote the value, with a fixed deadline that is still ahead.
-#[inline(always)]
+#[inline]
 fn is_plainly_live(engine: &Engine, key: &Key, stored: &Value, mark: u64) -> bool {
     let Some(lifespan) = stored.stamped_by(engine.index.writer) else { return false };
     !engine.is_expired(key, lifespan, engine.layer.clock.now_against(lifespan.deadline()))

@@ -54,7 +54,7 @@ impl<S: Store> ReadyStore<S> {
         )
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn call(&mut self, request: Request) -> Polled<S> {
         self.eager.run(self.store.call(request))
     }

@@ -19,7 +19,7 @@ pub(in crate::ttl) struct LockedWrite<'a> {
 }
 
 /// Locks `key`, if that takes no wait and a write to it is no more than one call to the store.
-#[inline(always)]
+#[inline]
 pub(super) fn try_lock<'a>(engine: &'a Engine, key: &Key) -> Option<KeyLock<'a, Records>> {
     let store = &engine.capabilities;
     let is_simple = matches!(store.kind, Kind::Plain)
@@ -30,7 +30,7 @@ pub(super) fn try_lock<'a>(engine: &'a Engine, key: &Key) -> Option<KeyLock<'a, 
 }
 
 /// Makes `request` ready for the store, if it is such a set. Any other request is left as it is.
-#[inline(always)]
+#[inline]
 pub(in crate::ttl) fn lock_set<'a>(
     engine: &'a Engine,
     request: &mut Request,
@@ -53,7 +53,7 @@ pub(in crate::ttl) fn lock_set<'a>(
 }
 
 /// Sends the request that [`lock_set`] has made ready.
-#[inline(always)]
+#[inline]
 pub(in crate::ttl) fn set<S: Store>(
     engine: &Arc<Engine>,
     store: &mut ReadyStore<S>,
@@ -65,7 +65,7 @@ pub(in crate::ttl) fn set<S: Store>(
 }
 
 /// Gives `None` if the store committed the write at once, or else what is left to wait for.
-#[inline(always)]
+#[inline]
 pub(super) fn send<S: Store>(
     engine: &Arc<Engine>,
     store: &mut ReadyStore<S>,

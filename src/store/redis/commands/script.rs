@@ -41,6 +41,7 @@ scripts! {
     WRITE: Write, "", changing!("write");
     CONVERT: Repeatable, " flags=allow-oom", changing!("write");
     WRITE_NO_VALUE: Write, " flags=allow-oom", changing!("write");
+    COUNT: Write, "", lua!("count");
     INCREMENT: Write, "", changing!("increment");
     TAKE: Write, " flags=allow-oom", changing!("take");
     COPY: Write, "", changing!("holds", "copy");

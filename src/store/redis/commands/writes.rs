@@ -10,7 +10,9 @@ use super::{
     script::{self, Invocation},
     write_args::{Action, Write},
 };
-use crate::protocol::{Count, Error, Extensions, Guard, Key, Op, Request, Value};
+use crate::protocol::{
+    Count, Error, Extensions, Guard, Key, Lifespan, Op, Remaining, Request, Timestamp, Value,
+};
 
 impl Commands {
     /// Makes all `writes` or none. With a `ticket`, only while that is pending, and it is then done.
@@ -96,6 +98,18 @@ impl Commands {
         extensions: &Extensions,
     ) -> Result<Count, Error> {
         let expiry = ExpiryArgs::of(extensions)?;
+        if let Some(Some(("PX", ttl_millis))) = expiry.native()
+            && self.fast_paths.makes_no_event(key)
+        {
+            let call = self.invocation(&script::COUNT, self.layout.bucket(key), &[key], 0);
+            let counted: Option<(i64, u64, i64)> = self.run(call.arg((by, ttl_millis))).await?;
+            if let Some((sum, now, deadline)) = counted {
+                let deadline =
+                    u64::try_from(deadline).map_or(Timestamp::NEVER, Timestamp::from_millis);
+                let now = Timestamp::from_millis(now);
+                return Ok(Count::new(sum, Remaining::new(Lifespan::until(deadline), now)));
+            }
+        }
         let reply = self.on_keys(&script::INCREMENT, &[key], |call| call.arg((by, expiry))).await?;
         match (reply.status, reply.value) {
             (Status::Overflow, _) => Err(Error::Overflow),
