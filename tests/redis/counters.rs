@@ -92,6 +92,8 @@ async fn an_increment_whose_reply_is_lost_is_not_counted_twice() {
     let server = Server::start(&[]);
     let proxy = Proxy::start(&server).await;
     let kv = connect(&proxy.url()).await;
+    // The first loads the full script, and the second the small one.
+    kv.increment("other", 1).await.unwrap();
     kv.increment("attempts", 1).await.unwrap();
     proxy.drop_next_reply();
     assert!(matches!(kv.increment("attempts", 1).await, Err(Error::OutcomeUnknown(_))));
