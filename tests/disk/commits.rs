@@ -123,8 +123,8 @@ async fn listings_and_clears_are_exact_around_the_size_of_a_page() {
 
 /// Counts system calls that write, in a process that does nothing else.
 #[cfg(target_os = "linux")]
-#[tokio::test]
-async fn concurrent_writes_share_a_commit() {
+#[test]
+fn concurrent_writes_share_a_commit() {
     use crate::child::{self, Child};
 
     fn write_calls() -> u64 {
@@ -139,15 +139,22 @@ async fn concurrent_writes_share_a_commit() {
         let (apart, together) = (calls(), calls());
         return assert!(together * 2 < apart, "{together} calls together, {apart} apart");
     };
-    let mut disk = Disk::open(dir).await.unwrap();
-    for at_once in [1, 200] {
-        let before = write_calls();
-        for _ in 0..200 / at_once {
-            let writes = (0..at_once).map(|n| disk.call(Request::set(n.to_string(), "value")));
-            try_join_all(writes.collect::<Vec<_>>()).await.unwrap();
+    // A runtime with an I/O driver is woken by a write, which would be counted.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    runtime.block_on(async {
+        let mut disk = Disk::open(dir).await.unwrap();
+        for at_once in [1, 200] {
+            let before = write_calls();
+            // The writer is busy with this while the others are queued, however fast the disk is.
+            let large = disk.call(Request::set("large", vec![7; 1 << 20]));
+            for _ in 0..200 / at_once {
+                let writes = (0..at_once).map(|n| disk.call(Request::set(n.to_string(), "value")));
+                try_join_all(writes.collect::<Vec<_>>()).await.unwrap();
+            }
+            large.await.unwrap();
+            child::say(write_calls() - before);
         }
-        child::say(write_calls() - before);
-    }
+    });
 }
 
 #[test]
@@ -205,6 +212,8 @@ async fn paused_time_stands_still_while_writes_wait_for_the_disk() {
     let service = rig.layer().layer(rig.disk().await);
     let kv = Kv::new(tower::timeout::Timeout::new(service, SECOND));
     let began = tokio::time::Instant::now();
+    // A write that waits for the handshake can be overtaken.
+    kv.set("one key", "first").await.unwrap();
     try_join_all((0..50).map(|n| kv.set("one key", n.to_string()))).await.unwrap();
     assert!(began.elapsed() < SECOND);
     assert_eq!(kv.require("one key").await.unwrap(), "49");

@@ -18,7 +18,7 @@ use crate::{
         log::Watched,
         reading::{expect, next},
     },
-    requests::log_status,
+    requests::{close, log_status},
     rig::{Rig, SECOND, assert_damaged, repeats},
     version_1::{add_entries, assert_entries, edit, version_1, with_entries},
 };
@@ -132,8 +132,11 @@ async fn a_flipped_bit_in_version_1_is_refused_untouched_or_changes_nothing() {
             let (mut contents, at) = (whole.clone(), page + rng.usize(..reach));
             contents.get_mut(Path::new("data.redb")).unwrap()[at] ^= 1 << rng.u8(..8);
             let rig = Rig::with_contents(&contents);
-            match Disk::open(&rig.dir).await.map(drop) {
-                Ok(()) => assert_entries(&rig, 40).await,
+            match Disk::open(&rig.dir).await {
+                Ok(disk) => {
+                    close(disk).await;
+                    assert_entries(&rig, 40).await;
+                }
                 Err(error) => {
                     assert!(matches!(error, Error::Damaged { .. }), "byte {at}: {error:?}");
                     assert!(rig.contents() == contents, "byte {at}");

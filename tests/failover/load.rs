@@ -86,6 +86,11 @@ impl Load {
             self.heard.iter().all(|heard| probes.iter().all(|key| heard.lock().keys.contains(key)))
         })
         .await;
+        // An event whose lease lost its reply comes again, perhaps after the probes.
+        eventually("the group has had every event", async || {
+            self.kv.groups().await.is_ok_and(|groups| groups[0].backlog == 0)
+        })
+        .await;
         assert!(self.subscribers.try_join_next().is_none(), "a subscriber failed");
         self.subscribers.shutdown().await;
 

@@ -48,6 +48,12 @@ async fn survives_cluster_failover(fail: impl FnOnce(&mut Server)) {
         |(cluster, replica)| {
             fail(&mut cluster.primaries[0]);
             wait_until("the replica takes over", || replica.is_primary());
+            let nodes = Vec::from_iter(cluster.primaries[1..].iter().chain([&*replica]));
+            let is_up =
+                |node: &&Server| node.query::<String>(("CLUSTER", "INFO")).contains("state:ok");
+            wait_until("the Cluster is up again", || nodes.iter().all(is_up));
+            // From here on, a node that stalls must not pass for dead.
+            nodes.iter().for_each(|it| it.run(("CONFIG", "SET", "cluster-node-timeout", 15_000)));
         },
         |(cluster, replica)| cluster.primaries[1..].iter().chain([replica]).collect(),
     )

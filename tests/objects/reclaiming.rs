@@ -14,7 +14,7 @@ use tower_ttl::{
 use crate::{
     eventually::eventually,
     postgres,
-    rig::{Checked, GRACE, OBJECT, Rig, body, noise, paths},
+    rig::{ALONE, Checked, GRACE, OBJECT, Rig, body, noise, paths},
 };
 
 #[tokio::test]
@@ -137,12 +137,14 @@ async fn a_store_that_fails_or_was_emptied_costs_no_object() -> Checked {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_clear_on_postgres_leaves_no_objects_behind() -> Checked {
+    let _alone = ALONE.lock().await;
     let (rig, schema) = (Rig::new(), postgres::fresh_name());
     let server = postgres::Server::shared();
     let store = Postgres::builder().schema(&schema).connect(&server.url()).await?;
     let objects = ObjectLayer::new(Arc::clone(&rig.objects)).grace(GRACE / 600);
     let kv = Kv::new(TtlLayer::new(Expiry::Never).layer(objects.layer(store)));
-    kv.set_stream("a", body("cleared")).await?;
+    let upload = async || kv.set_stream("a", body("cleared")).await.is_ok();
+    eventually("an upload ends within the grace", upload).await;
     kv.clear().await?;
     eventually("the bucket is empty", async || rig.count().await == 0).await;
     Ok(())

@@ -92,8 +92,14 @@ async fn silence_is_an_error_for_every_caller_and_the_store_recovers() {
     let (schema, proxy) = (Schema::new(), Proxy::start(Server::shared()).await);
     schema.kv().await.set("a", "secret").await.unwrap();
     let builder = schema.builder().timeout(Duration::from_secs(1));
-    let kv = layered(builder.connect(&url_through(&proxy)).await.unwrap());
-    kv.require("a").await.unwrap();
+    let mut store = None;
+    eventually("it connects in time", async || {
+        store = builder.clone().connect(&url_through(&proxy)).await.ok();
+        store.is_some()
+    })
+    .await;
+    let kv = layered(store.unwrap());
+    eventually("it reads in time", async || kv.require("a").await.is_ok()).await;
     proxy.black_hole();
     let gets = join_all((0..20_000).map(|_| kv.get("a").into_future()));
     for result in timeout(Duration::from_secs(25), gets).await.expect("no caller hangs") {

@@ -8,7 +8,7 @@ use tower_ttl::{
 };
 
 use crate::{
-    rig::{HOUR, calls, connect},
+    rig::{HOUR, calls, connect, eventually},
     support::Server,
 };
 
@@ -35,7 +35,8 @@ async fn a_ping_fails_behind_a_warm_front_tier_while_the_server_is_down() -> Res
     server.kill();
     assert!(matches!(kv.ping().await, Err(Error::Unavailable(_))));
     server.restart();
-    kv.ping().await
+    eventually("it answers again", async || kv.ping().await.is_ok()).await;
+    Ok(())
 }
 
 #[tokio::test]

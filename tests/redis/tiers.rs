@@ -106,7 +106,11 @@ async fn changes_are_reported_through_layers() {
     let ours = Instance::new(TtlLayer::new(HOUR).layer(prefixed));
     for value in ["10", "12"] {
         server.run(("SET", "ttl:shop:price", value));
-        ours.caches("price", value).await;
-        assert_eq!(left(&ours.front, "price").await, None);
+        // A late report of this write may drop the copy once more.
+        eventually("the copy has no deadline", async || {
+            ours.caches("price", value).await;
+            ours.front.ttl("price").await.unwrap().is_some_and(|ttl| ttl.left().is_none())
+        })
+        .await;
     }
 }
