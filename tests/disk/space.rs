@@ -32,6 +32,18 @@ async fn set_many(kv: &Kv, count: u64, len: usize) {
 }
 
 #[tokio::test]
+async fn the_size_that_decides_on_room_counts_the_indexes_of_long_keys() {
+    let rig = Rig::new();
+    let kv = rig.open().await;
+    try_join_all((0..50).map(|n| kv.set(noise(n, 8000), "x").into_future())).await.unwrap();
+    kv.close().await.unwrap();
+    let kv = rig.open().await;
+    let is_counted =
+        async || kv.stats().await.unwrap().bytes.unwrap().abs_diff(size(&rig)) < 10_000;
+    eventually("it has the size of the files", is_counted).await;
+}
+
+#[tokio::test]
 async fn the_folder_shrinks_after_a_mass_expiry() {
     let rig = Rig::new();
     let kv = rig.open().await;

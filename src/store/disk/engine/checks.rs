@@ -6,15 +6,14 @@ use std::{
     path::Path,
 };
 
-use xxhash_rust::xxh3::xxh3_128;
-
+use super::manifest;
 use crate::{protocol::Error, store::disk::failure::required_file_error};
 
 /// A table has about ten sections.
 const MAX_SECTIONS: u32 = 255;
 
 pub(super) fn check_files(dir: &Path) -> Result<(), Error> {
-    if !manifest_is_sound(dir).map_err(required_file_error)? {
+    if !manifest::is_sound(dir).map_err(required_file_error)? {
         return Err(Error::damaged("the list of tables fails its checksum"));
     }
     for table in fs::read_dir(dir.join("tables")).map_err(required_file_error)? {
@@ -25,18 +24,6 @@ pub(super) fn check_files(dir: &Path) -> Result<(), Error> {
         }
     }
     Ok(())
-}
-
-/// The number of the manifest in force, and its checksum.
-pub(super) fn current_manifest(dir: &Path) -> io::Result<(u64, u128)> {
-    let mut current = File::open(dir.join("current"))?;
-    Ok((u64::from_le_bytes(read(&mut current)?), u128::from_le_bytes(read(&mut current)?)))
-}
-
-/// With a damaged manifest, lsm-tree would leave tables out, and then delete them as unused.
-fn manifest_is_sound(dir: &Path) -> io::Result<bool> {
-    let (number, checksum) = current_manifest(dir)?;
-    Ok(xxh3_128(&fs::read(dir.join(format!("v{number}")))?) == checksum)
 }
 
 /// lsm-tree allocates for this count before it looks at the checksum, which can abort the process.

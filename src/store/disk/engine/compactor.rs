@@ -139,7 +139,7 @@ impl Shared {
 
     fn work(&self, purges: bool) -> Result<(), Error> {
         if !purges {
-            return self.tables.compact();
+            return self.tables.compact(|| self.state.lock().is_purging());
         }
         self.tables.purge()?;
         let marker = fs::File::create(self.tables.dir.join(PURGED));

@@ -9,6 +9,7 @@ mod checks;
 mod compactor;
 mod interrupt;
 mod journal;
+mod manifest;
 mod tables;
 mod tree;
 
@@ -32,6 +33,8 @@ use crate::protocol::Error;
 const JOURNAL_LIMIT: u64 = 4 << 20;
 /// From this many unmerged flushes on, writes wait for the compactor.
 const SLOW_AT_UNMERGED: usize = 24;
+/// The same during a purge, which may take minutes and merges no new flush.
+const SLOW_AT_UNMERGED_IN_PURGE: usize = 200;
 /// The most unmerged flushes. lsm-tree counts them in one byte.
 const MAX_UNMERGED: usize = 240;
 /// A purge is due once a third of the bytes are garbage, and at least this many.
@@ -94,7 +97,11 @@ impl Engine {
     }
 
     fn wait_for_merges(&self) -> Result<(), Error> {
-        while self.tables.unmerged() >= SLOW_AT_UNMERGED && self.tree().ensure_open().is_ok() {
+        let slow_at = || match self.compactor.state().is_purging() {
+            true => SLOW_AT_UNMERGED_IN_PURGE,
+            false => SLOW_AT_UNMERGED,
+        };
+        while self.tables.unmerged() >= slow_at() && self.tree().ensure_open().is_ok() {
             self.compactor.wake();
             self.compactor.wait_until_idle(PATIENCE / 10);
             if self.compactor.state().failure.is_some() {
@@ -113,7 +120,7 @@ impl Engine {
     }
 
     pub(super) fn purge_if_due(&mut self) {
-        let size = self.size();
+        let size = self.rows_size();
         let state = self.compactor.state();
         let is_much = state.garbage >= MIN_GARBAGE.max(size / 3);
         let is_old = !state.purged_at.elapsed().is_ok_and(|age| age < PURGE_INTERVAL);
@@ -136,7 +143,7 @@ impl Engine {
         if self.has_room(bytes) {
             return true;
         }
-        let size = self.size();
+        let size = self.rows_size();
         let state = self.compactor.state();
         let has_just_failed = state.failure.is_some() && state.is_resting();
         let is_worth_a_purge = state.garbage >= MIN_GARBAGE.max(size / 16) && !has_just_failed;
@@ -152,13 +159,13 @@ impl Engine {
 
     /// A purge writes all rows again before it removes the old tables.
     fn has_room(&self, bytes: u64) -> bool {
-        let needed = self.size() + self.journal.len() + bytes;
+        let needed = self.tree().files_size() + 2 * self.journal.len() + bytes;
         let free = fs4::available_space(&self.tables.dir).unwrap_or(u64::MAX);
         free >= needed || free + self.tables.unfinished_size() >= needed
     }
 
-    fn size(&self) -> u64 {
-        self.tables.size() + self.journal.len()
+    fn rows_size(&self) -> u64 {
+        self.tables.rows_size() + self.journal.len()
     }
 
     /// Leaves the journal empty if there is room, so that damage cannot pass for a torn write.

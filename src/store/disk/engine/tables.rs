@@ -10,7 +10,7 @@ use std::{
 use lsm_tree::{AbstractTree, AnyTree, SeqNo, compaction::Leveled};
 use parking_lot::{Mutex, RwLock};
 
-use super::{checks::current_manifest, tree::Tree};
+use super::{manifest, tree::Tree};
 use crate::{protocol::Error, store::disk::failure::tree_error};
 
 const TABLE_SIZE: u64 = 16 << 20;
@@ -37,13 +37,13 @@ impl Tables {
         self.write(|lsm| lsm.flush(&lsm.get_flush_lock(), KEEP_NONE).map(drop))
     }
 
-    /// Merges tables until no level is over its size.
-    pub(super) fn compact(&self) -> Result<(), Error> {
+    /// Merges tables until no level is over its size, or until `must_stop`.
+    pub(super) fn compact(&self, must_stop: impl Fn() -> bool) -> Result<(), Error> {
         let leveled = Arc::new(Leveled::default().with_table_target_size(TABLE_SIZE));
         loop {
             let before = self.tree.table_sets.get();
             self.write(|lsm| lsm.compact(leveled.clone(), KEEP_NONE))?;
-            if self.tree.table_sets.get() == before {
+            if self.tree.table_sets.get() == before || must_stop() {
                 return Ok(());
             }
         }
@@ -54,14 +54,15 @@ impl Tables {
         self.write(|lsm| lsm.major_compact(TABLE_SIZE, KEEP_NONE))
     }
 
-    pub(super) fn size(&self) -> u64 {
+    /// The bytes of the rows, without their indexes.
+    pub(super) fn rows_size(&self) -> u64 {
         self.tree.lsm().map_or(0, |lsm| lsm.disk_space())
     }
 
     /// The bytes of the tables that a running job has written so far.
     pub(super) fn unfinished_size(&self) -> u64 {
         let sizes = self.files().filter_map(|file| Some(file.metadata().ok()?.len()));
-        sizes.sum::<u64>().saturating_sub(self.size())
+        sizes.sum::<u64>().saturating_sub(self.tree.files_size())
     }
 
     /// How many flushes have not been merged yet. A read may look at each.
@@ -80,6 +81,7 @@ impl Tables {
 
     fn write(&self, job: impl FnOnce(&AnyTree) -> lsm_tree::Result<()>) -> Result<(), Error> {
         let lsm = self.tree.lsm()?;
+        self.undo_failed_jobs(&lsm)?;
         let writing = self.writing.read();
         let first = lsm.next_table_id();
         let written = job(&lsm).map_err(tree_error);
@@ -88,29 +90,53 @@ impl Tables {
             *orphan = Some(orphan.map_or(first, |earlier| earlier.min(first)));
         }
         drop(writing);
-        self.remove_orphans(&lsm);
+        let _ = self.undo_failed_jobs(&lsm);
         written
     }
 
     /// lsm-tree leaves the tables of a failed job until it is next opened, which would keep a full
     /// disk full. While another job runs, this is left to that job.
-    fn remove_orphans(&self, lsm: &AnyTree) {
-        let Some(_alone) = self.writing.try_write() else { return };
-        let Some(first) = self.first_orphan.lock().take() else { return };
+    fn undo_failed_jobs(&self, lsm: &AnyTree) -> Result<(), Error> {
+        let Some(_alone) = self.writing.try_write() else { return Ok(()) };
+        let mut first_orphan = self.first_orphan.lock();
+        let Some(first) = *first_orphan else { return Ok(()) };
         let set = lsm.current_version();
-        // A job can fail after its manifest has come into force.
-        if current_manifest(&self.dir).is_ok_and(|(number, _)| number == set.id()) {
-            let used: HashSet<u64> = set.iter_tables().map(|table| table.id()).collect();
-            for file in self.files() {
-                let id = file.file_name().to_str().and_then(|name| name.parse().ok());
-                if id.is_some_and(|id: u64| id >= first && !used.contains(&id)) {
-                    let _ = fs::remove_file(file.path());
-                }
+        // A job can fail after its manifest has come into force. The next would overwrite that file.
+        manifest::put_in_force(&self.dir, set.id())?;
+        let used: HashSet<u64> = set.iter_tables().map(|table| table.id()).collect();
+        for file in self.files() {
+            let id = file.file_name().to_str().and_then(|name| name.parse().ok());
+            if id.is_some_and(|id: u64| id >= first && !used.contains(&id)) {
+                let _ = fs::remove_file(file.path());
             }
         }
+        *first_orphan = None;
+        Ok(())
     }
 
     fn files(&self) -> impl Iterator<Item = DirEntry> {
         fs::read_dir(self.dir.join("tables")).into_iter().flatten().flatten()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+
+    use super::*;
+
+    #[test]
+    fn a_manifest_that_a_failed_job_has_put_in_force_is_replaced_before_the_next_job() {
+        let dir = tempfile::tempdir().unwrap();
+        let tables = Tables::new(Tree::open(dir.path(), 0).unwrap(), dir.path().into());
+        let before = fs::read(dir.path().join("current")).unwrap();
+        let failed = tables.write(|lsm| {
+            let next = lsm.current_version().id() + 1;
+            fs::write(dir.path().join(format!("v{next}")), "a later set of tables")?;
+            manifest::put_in_force(dir.path(), next).unwrap();
+            Err(io::Error::other("the last sync failed").into())
+        });
+        assert!(failed.is_err());
+        assert_eq!(fs::read(dir.path().join("current")).unwrap(), before);
     }
 }

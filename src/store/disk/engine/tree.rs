@@ -11,7 +11,7 @@ use std::{
 
 use lsm_tree::{
     AbstractTree, AnyTree, Cache, Config, Guard, SequenceNumberCounter, Slice,
-    config::{PartitioningPolicy, PinningPolicy},
+    config::{CompressionPolicy, PartitioningPolicy, PinningPolicy},
     util::prefix_to_range,
 };
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
@@ -51,6 +51,9 @@ impl Tree {
         // Below the first level, indexes and filters pass through the cache in small parts.
         let lsm = Config::new(dir, table_sets.clone(), SequenceNumberCounter::default())
             .use_cache(Arc::new(Cache::with_capacity_bytes(cache)))
+            // Another crate in the build could turn on a compression that other builds cannot read.
+            .data_block_compression_policy(CompressionPolicy::disabled())
+            .index_block_compression_policy(CompressionPolicy::disabled())
             .index_block_pinning_policy(PinningPolicy::new([true, false]))
             .filter_block_pinning_policy(PinningPolicy::new([true, false]))
             .index_block_partitioning_policy(PartitioningPolicy::new([false, true]))
@@ -105,12 +108,22 @@ impl Tree {
         read(&mut rows.map(|row| row.into_inner().map_err(tree_error)))
     }
 
-    /// Fails from the moment at which the store starts to close.
     /// The bytes of the tables, and of the rows that are in no table yet.
     pub(in crate::store::disk) fn size(&self) -> Result<u64, Error> {
-        self.lsm().map(|lsm| lsm.disk_space() + lsm.active_memtable().size())
+        let in_memory = self.lsm()?.active_memtable().size();
+        Ok(self.files_size() + in_memory)
     }
 
+    /// The bytes of the tables' files, each of which ends with its metadata. lsm-tree's own figure
+    /// leaves out the indexes, which for long keys are larger than the rows.
+    pub(super) fn files_size(&self) -> u64 {
+        let Ok(lsm) = self.lsm() else { return 0 };
+        let set = lsm.current_version();
+        let last_blocks = set.iter_tables().map(|table| &table.regions.metadata);
+        last_blocks.map(|block| *block.offset() + u64::from(block.size())).sum()
+    }
+
+    /// Fails from the moment at which the store starts to close.
     pub(in crate::store::disk) fn ensure_open(&self) -> Result<(), Error> {
         if self.interrupt.is_raised() { Err(Error::Closed) } else { Ok(()) }
     }
