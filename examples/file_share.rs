@@ -30,7 +30,8 @@ const DAY: Duration = Duration::from_secs(86_400);
 async fn main() -> Result<(), BoxError> {
     // With S3 in place of the folder, and Redis or Postgres in place of `Disk`, run many instances.
     std::fs::create_dir_all("file-share/files")?;
-    let objects = Arc::new(LocalFileSystem::new_with_prefix("file-share/files")?);
+    // Without a sync, a power cut could lose the bytes of a file whose link was given out.
+    let objects = Arc::new(LocalFileSystem::new_with_prefix("file-share/files")?.with_fsync(true));
     let app = app(objects, Disk::open("file-share/keys").await?);
     let address = std::env::args().nth(1).unwrap_or("127.0.0.1:3000".into());
     let listener = tokio::net::TcpListener::bind(address).await?;

@@ -108,7 +108,11 @@ impl Download {
     async fn next_chunk(&mut self) -> Result<Bytes, Error> {
         // The client's time-out ends a response that a slow reader leaves waiting, so ask once more.
         match self.read().await {
-            Err(_) => self.read().await,
+            Err(_) => {
+                // The early request may hold the last permit of a client that limits its requests.
+                self.next = None;
+                self.read().await
+            }
             chunk => chunk,
         }
     }
