@@ -3,7 +3,9 @@
 
 use bytes::Bytes;
 
-use crate::protocol::{Attributes, Expiry, Lifespan, Staged, Terms, Timestamp, Value};
+use crate::protocol::{
+    Attributes, Expiry, Labels, Lifespan, LogSettings, Staged, Terms, Timestamp, Value,
+};
 
 /// A check, with its name and inputs that are worth starting from.
 pub type Target = (&'static str, fn(&[u8]), &'static [&'static [u8]]);
@@ -12,6 +14,20 @@ pub type Target = (&'static str, fn(&[u8]), &'static [&'static [u8]]);
 pub const TARGETS: &[Target] = &[
     ("envelope", envelope, &[br#"{"@unikvs/ttl":1,"expiresAt":1800000000000.5,"data": [1,"a"] }"#, b"\xff@ttl\0\x01abcdefgh01234567ABCDEFGH payload", b"\xff@ttl\0\x02\0\0\0\x17\0versionsdeadline\x01\0\0\0\x01t payload"]),
     ("untyped", untyped, &[br#"{"@unikvs/ttl:ttl":{"ttl":1.5e3,"expiresAt":1800000000000},"ttl":-1}"#, br#"{"@unikvs/ttl:expiresAt":null,"expiresAt":1e300,"idle":"1h 30m"}"#]),
+    ("labels", labels, &[b"\x01\0\0\0\x03tag\x03\0\0\0\x09image/png", b"text/html; charset=\"utf-8\""]),
+    ("load", crate::client::fuzz_load_record, &[b"\x01\x02phaseend load id  digestdeadlinekept forold"]),
+    ("tags", crate::ttl::fuzz_tag_list, &[b"\x01deadline    mark\0\0\0\x03keydeadline    mark\0\0\0\0"]),
+    #[cfg(feature = "axum")]
+    ("ranges", crate::web::fuzz_ranges, &[b"bytes=10-18446744073709551615\n\"tag\"\nW/\"a\", \"b\"\n*", b"bytes=-200, 5-"]),
+    #[cfg(feature = "idempotency")]
+    ("idempotency", crate::web::fuzz_idempotency, &[
+        b"{\"format\":1,\"fingerprint\":\"f\",\"state\":{\"done\":{\"status\":201,\"headers\":[[\"a\",\"b\"]],\"trailers\":[]}}}\nbody",
+        br#""a \"quoted\\ key""#,
+    ]),
+    #[cfg(feature = "object-store")]
+    ("objects", crate::store::fuzz_objects, &[b"\xff@obj\0\x01the id of a storand of a stream.its sizeobjects.", b"0123456789abcdef0123456789abcdef-12"]),
+    #[cfg(feature = "postgres")]
+    ("postgres", crate::store::fuzz_postgres, &[b"postgres://ada:p%40ss?@[::1]:5432,db/shop?sslmode=verify-ca&sslrootcert=a%2Fb&connect_timeout=5"]),
     #[cfg(feature = "disk")]
     ("disk", crate::store::fuzz_disk, &[b"\x02abcdefgh01234567ABCDEFGH0123456789abcdef01234567abcd", b"0123456701234567\0\0\0\x03\x01keyvalue", b"\0\0\0\x11\0versions\0\0deadli\x040123456789abcdef01234567", b"\0\x03\0\0\0\x05keyvalue\0\x04\xff\xff\xff\xffgone"]),
     #[cfg(feature = "redis")]
@@ -36,6 +52,20 @@ fn envelope(input: &[u8]) {
         let opened = opened.expect("bytes have attributes");
         assert_eq!((payload, opened.lifespan), (bytes.clone().into(), attributes.lifespan));
         assert!(opened.labels.tags().eq(attributes.labels.tags()));
+    }
+}
+
+/// Any bytes can be read as labels, as a content type and as the settings of a log.
+fn labels(input: &[u8]) {
+    let labels = Labels::from_bytes(Bytes::copy_from_slice(input));
+    let _ = (labels.check_limits(), labels.content_type());
+    assert!(labels.tags().all(|tag| labels.has_tag(tag)));
+    let typed = Labels::default().with_content_type(&String::from_utf8_lossy(input));
+    if let (Ok(()), Some(content_type)) = (typed.check_limits(), typed.content_type()) {
+        assert!(!content_type.contains(['\r', '\n', '\0']));
+    }
+    if let Some(settings) = LogSettings::from_bytes(input) {
+        assert_eq!(LogSettings::from_bytes(&settings.to_bytes()), Some(settings));
     }
 }
 

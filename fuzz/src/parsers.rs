@@ -1,4 +1,4 @@
-//! Fuzzes the parser that `PARSER` names: `envelope`, `untyped`, `disk` or `redis`.
+//! Fuzzes the parser that `PARSER` names. `src/fuzz.rs` has the names.
 //!
 //! ```text
 //! PARSER=envelope cargo +nightly fuzz run -s none -a parsers -- -max_total_time=600

@@ -44,6 +44,8 @@ pub use keyspace::{
 };
 pub use kv::Kv;
 pub use lease::Lease;
+#[cfg(any(test, fuzzing))]
+pub(crate) use load::fuzz as fuzz_load_record;
 pub use load::{Load, LoadMany};
 pub use prepared::AtomicCall;
 pub use set::Set;

@@ -41,5 +41,9 @@ pub use self::redis::{Notifications, Redis, RedisBuilder, RedisCredentials};
 
 #[cfg(all(any(test, fuzzing), feature = "disk"))]
 pub(crate) use self::disk::fuzz::check as fuzz_disk;
+#[cfg(all(any(test, fuzzing), feature = "object-store"))]
+pub(crate) use self::object::fuzz as fuzz_objects;
+#[cfg(all(any(test, fuzzing), feature = "postgres"))]
+pub(crate) use self::postgres::fuzz as fuzz_postgres;
 #[cfg(all(any(test, fuzzing), feature = "redis"))]
 pub(crate) use self::redis::fuzz::check as fuzz_redis;

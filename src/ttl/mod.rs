@@ -30,6 +30,8 @@ mod service;
 mod startup;
 mod sweeper;
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use engine::tag_lists::fuzz as fuzz_tag_list;
 pub use future::ResponseFuture;
 pub use layer::TtlLayer;
 pub use service::TtlService;

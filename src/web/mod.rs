@@ -45,3 +45,8 @@ pub use rate_limit::RateLimitLayer;
 pub use serve::{Serve, serve};
 #[cfg(feature = "sessions")]
 pub use sessions::{KvSessionStore, SessionInfo};
+
+#[cfg(all(any(test, fuzzing), feature = "idempotency"))]
+pub(crate) use self::idempotency::fuzz::check as fuzz_idempotency;
+#[cfg(all(any(test, fuzzing), feature = "axum"))]
+pub(crate) use self::serve::fuzz as fuzz_ranges;

@@ -35,6 +35,8 @@ use futures_util::FutureExt;
 use tower::BoxError;
 
 pub use self::many::LoadMany;
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::record::fuzz;
 pub(super) use self::{
     breaker::Breaker,
     flights::Flights,

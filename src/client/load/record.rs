@@ -125,6 +125,14 @@ impl Place {
     }
 }
 
+/// Any bytes decode to a record that round-trips, or not at all.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz(input: &[u8]) {
+    if let Some(record) = Record::decode(Bytes::copy_from_slice(input)) {
+        assert_eq!(Record::decode(record.encode()), Some(record));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

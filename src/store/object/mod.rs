@@ -15,4 +15,6 @@ mod service;
 mod upload;
 mod values;
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::pointer::fuzz;
 pub use self::{layer::ObjectLayer, service::ObjectService};

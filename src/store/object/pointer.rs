@@ -88,3 +88,17 @@ impl Stored {
 pub(super) fn escape(plain: Bytes) -> Bytes {
     if plain.starts_with(MAGIC) { [MAGIC, &[ESCAPED], &plain].concat().into() } else { plain }
 }
+
+/// Any bytes are a plain value, a pointer that round-trips, or an error. Any path has one name at most.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz(input: &[u8]) {
+    let bytes = Bytes::copy_from_slice(input);
+    assert!(
+        matches!(Stored::parse(escape(bytes.clone())), Ok(Stored::Plain(plain)) if plain == bytes)
+    );
+    if let Ok(Stored::Pointer(pointer)) = Stored::parse(bytes.clone()) {
+        assert_eq!(pointer.to_bytes(), bytes);
+    }
+    let path = Name::folder(1).join(&*String::from_utf8_lossy(input));
+    assert!(Name::of_object(1, &path).is_none_or(|(name, index)| name.object(index) == path));
+}

@@ -32,4 +32,6 @@ mod target;
 #[cfg(feature = "postgres-tls")]
 mod tls;
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::target::fuzz;
 pub use self::{builder::PostgresBuilder, service::Postgres};

@@ -121,3 +121,14 @@ fn invalid_url(error: tokio_postgres::Error) -> Error {
     let why = error.into_source().map(|why| why.to_string()).unwrap_or_default();
     Error::invalid_setting(format!("the Postgres URL cannot be read: {why}"))
 }
+
+/// Any text is a target or an error, and no error shows the password.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let _ = Target::parse(&text, None);
+    let rest = text.rsplit('@').next().unwrap_or_default();
+    if let Err(error) = Target::parse(&format!("postgres://ada:\u{2603}@{rest}"), None) {
+        assert!(!error.to_string().contains('\u{2603}') || rest.contains(['\u{2603}', '%']));
+    }
+}

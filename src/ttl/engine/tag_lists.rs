@@ -145,3 +145,11 @@ pub(super) fn leaving(draft: &Draft) -> Vec<Membership> {
 fn memberships(key: &Key, attributes: &Attributes) -> impl Iterator<Item = Membership> {
     attributes.labels.tags().map(|tag| Membership { tag: Key::new(tag), key: key.clone() })
 }
+
+/// Any bytes decode to a list that round-trips, or not at all.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz(input: &[u8]) {
+    if let Ok(list) = members(input) {
+        assert!(members(&encode(&list)).is_ok_and(|again| again == list));
+    }
+}

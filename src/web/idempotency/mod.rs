@@ -9,6 +9,8 @@ mod body;
 mod claim;
 mod exchange;
 mod future;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod header;
 mod layer;
 mod record;

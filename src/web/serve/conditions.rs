@@ -53,3 +53,21 @@ fn tags<H: Header>(request: &Parts) -> Option<H> {
         Vec::from_iter(request.headers.get_all(H::name()).iter().filter_map(without_blanks));
     if lines.is_empty() { None } else { H::decode(&mut lines.iter()).ok() }
 }
+
+/// Any lines of headers select bytes that the value has, or none.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz(input: &[u8]) {
+    let (mut request, ()) = http::Request::new(()).into_parts();
+    let names = ["range", "if-range", "if-none-match", "if-match", "range", "if-none-match"];
+    for (name, line) in names.into_iter().zip(input.split(|&byte| byte == b'\n')) {
+        if let Some(value) = HeaderValue::from_bytes(line).ok().filter(|value| !value.is_empty()) {
+            request.headers.append(name, value);
+        }
+    }
+    let etag = "\"tag\"".parse().expect("a good tag");
+    for size in [0, 1, 100, u64::MAX] {
+        if let Selection::Part(part) = select(&request, &etag, size) {
+            assert!(part.start < part.end && part.end <= size);
+        }
+    }
+}

@@ -14,6 +14,8 @@ use futures_util::FutureExt;
 use headers::{AcceptRanges, Allow, CacheControl, ContentLength, ContentRange, ETag, HeaderMapExt};
 use http::{HeaderMap, Method, StatusCode, request::Parts};
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::conditions::fuzz;
 use self::conditions::{Selection, select};
 use crate::{
     Kv,
