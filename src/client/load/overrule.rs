@@ -11,7 +11,7 @@ use futures_util::future::{join, try_join_all};
 use super::record::{Place, Record, Records, digest};
 use crate::{
     client::Kv,
-    protocol::{Error, Expiry, Guard, Key, Limit, Op, Request, Response, Writes},
+    protocol::{Description, Error, Expiry, Guard, Key, Limit, Op, Request, Response, Writes},
 };
 
 impl Records {
@@ -25,13 +25,15 @@ impl Records {
     }
 }
 
+#[inline]
 fn removes_any(request: &Request) -> bool {
-    removes(request) || request.op.describe().calls.iter().any(removes)
+    let op = request.op.describe();
+    removes(&op, request) || op.calls.iter().any(|call| removes(&call.op.describe(), call))
 }
 
-/// Whether `request` leaves its key, or those under its prefix, without a value.
-fn removes(request: &Request) -> bool {
-    let op = request.op.describe();
+/// Whether `request`, which `op` describes, leaves its key or those under its prefix without a value.
+#[inline]
+fn removes(op: &Description<'_>, request: &Request) -> bool {
     let is_over = || match request.extensions.expiry() {
         Ok(Some(Expiry::After(ttl))) => ttl.is_zero(),
         Ok(Some(Expiry::At(deadline))) => deadline <= SystemTime::now(),
@@ -51,7 +53,7 @@ fn written_by(request: &Request) -> Vec<Written> {
     if !op.calls.is_empty() {
         return op.calls.iter().flat_map(written_by).collect();
     }
-    let is_removed = |key| removes(request) && op.key == Some(key);
+    let is_removed = |key| removes(&op, request) && op.key == Some(key);
     let mut keys = op.writes.keys().to_vec();
     // A move onto itself changes nothing.
     keys.retain(|key| !key.is_reserved() && op.writes.keys() != [*key, *key]);

@@ -1,7 +1,7 @@
 //! The entries of a `Memory` that never evicts.
 
 use std::{
-    mem,
+    hint, mem,
     sync::atomic::{AtomicU64, Ordering},
 };
 
@@ -36,6 +36,14 @@ struct Shard {
 impl Slot {
     fn hash(&self) -> u64 {
         self.key.hash_code()
+    }
+
+    /// The key's bytes and the value's are each a cache miss away. Touching the value first lets the
+    /// two misses overlap.
+    #[inline]
+    fn has_key(&self, key: &Key) -> bool {
+        hint::black_box(self.value.payload().and_then(|payload| payload.first().copied()));
+        self.key.is(key)
     }
 }
 
@@ -77,7 +85,7 @@ impl Shard {
 
     #[inline]
     fn find(&self, hash: u64, key: &Key) -> Option<&Slot> {
-        self.slots.find(hash, |slot| slot.key.is(key))
+        self.slots.find(hash, |slot| slot.has_key(key))
     }
 
     fn scan(&self, prefix: &Key) -> Vec<Listed> {
@@ -126,7 +134,7 @@ impl Table {
     pub(super) fn set(&self, key: Key, value: Value, guard: &Guard) -> Result<Outcomes, Error> {
         let (hash, due) = (key.hash_code(), value.due());
         let mut shard = self.shards.staggered(hash).write();
-        let entry = shard.slots.find_entry(hash, |slot| slot.key.is(&key)).ok();
+        let entry = shard.slots.find_entry(hash, |slot| slot.has_key(&key)).ok();
         let old = entry.as_ref().map(|entry| &entry.get().value);
         if !guard.allows(old) {
             return Ok(Outcomes::single(false));
@@ -157,7 +165,7 @@ impl Table {
     ) -> Option<Value> {
         let hash = key.hash_code();
         let mut shard = self.shards.staggered(hash).write();
-        let entry = shard.slots.find_entry(hash, |slot| slot.key.is(key)).ok()?;
+        let entry = shard.slots.find_entry(hash, |slot| slot.has_key(key)).ok()?;
         if !allows(&entry.get().value) {
             return None;
         }
