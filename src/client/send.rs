@@ -41,8 +41,8 @@ impl Kv {
     }
 
     pub(super) fn update_turn(&self, key: &Key) -> &Mutex<()> {
-        let Stack { update_turns, flights, .. } = &*self.0;
-        &update_turns[flights.storing.hash(key) as usize % update_turns.len()]
+        let Stack { update_turns, .. } = &*self.0;
+        &update_turns[key.hash_code() as usize % update_turns.len()]
     }
 
     #[inline]

@@ -29,8 +29,8 @@ pub(crate) struct EventLog {
     place: Place,
     pub(super) clock: SharedClock,
     /// The settings that this service was given. They win over those in the store.
-    own_settings: RwLock<Option<Arc<LogSettings>>>,
-    stored_settings: RwLock<Option<Arc<LogSettings>>>,
+    own_settings: RwLock<Option<LogSettings>>,
+    stored_settings: RwLock<Option<LogSettings>>,
     on: AtomicBool,
     /// Changes when this service logs an event. It is `true` once the service is closed.
     closed: watch::Sender<bool>,
@@ -77,17 +77,22 @@ impl EventLog {
     /// Whether an entry under `key` makes an event. A write must then find out what it replaces.
     #[inline]
     pub(crate) fn covers(&self, key: &Key) -> bool {
-        self.is_on() && self.settings().is_some_and(|settings| settings.covers(key))
+        self.is_on() && self.keeps_value_of(key).is_some()
     }
 
-    fn settings(&self) -> Option<Arc<LogSettings>> {
-        self.own_settings.read().clone().or_else(|| self.stored_settings.read().clone())
+    /// Whether the event of `key` has its value. `None` if the key makes no event.
+    fn keeps_value_of(&self, key: &Key) -> Option<bool> {
+        let of = |settings: &LogSettings| settings.covers(key).then_some(settings.shadow_copies);
+        match &*self.own_settings.read() {
+            Some(own) => of(own),
+            None => of(self.stored_settings.read().as_ref()?),
+        }
     }
 
     /// Turns events on.
     pub(crate) async fn start(&self, settings: LogSettings) -> Result<(), Error> {
         self.call(LogOp::Configure(settings.clone())).await?;
-        *self.own_settings.write() = Some(Arc::new(settings));
+        *self.own_settings.write() = Some(settings);
         self.on.store(true, Ordering::Release);
         Ok(())
     }
@@ -98,7 +103,7 @@ impl EventLog {
             return Err(unexpected_reply());
         };
         if let Some(settings) = &status.settings {
-            *self.stored_settings.write() = Some(Arc::new(settings.clone()));
+            *self.stored_settings.write() = Some(settings.clone());
             self.on.store(true, Ordering::Release);
         }
         Ok(status)
@@ -106,8 +111,8 @@ impl EventLog {
 
     /// The event of an entry that has expired, if it makes one.
     pub(crate) fn event_for(&self, key: &Key, deadline: Timestamp) -> Option<NewEvent> {
-        let settings = self.settings().filter(|settings| settings.covers(key))?;
-        Some(NewEvent { key: key.clone(), deadline, with_value: settings.shadow_copies })
+        let with_value = self.keeps_value_of(key)?;
+        Some(NewEvent { key: key.clone(), deadline, with_value })
     }
 
     /// Logs an expired entry of a plain store. An indexed store does that in its commit.

@@ -23,6 +23,8 @@ pub struct Description<'a> {
     pub calls: &'a [Request],
     /// The entries that it may replace or remove. A renewal and reclaiming do not count.
     pub writes: Writes<'a>,
+    /// Whether it may leave more entries than there were. An `Expire`, which renews a lease, does not.
+    pub adds: bool,
     /// Whether it leaves its key, or the keys under its prefix, without a value.
     pub removes: bool,
     /// Whether the request's expiry applies to it.
@@ -69,6 +71,7 @@ impl<'a> Description<'a> {
             reads: &[],
             calls: &[],
             writes: Writes::Nothing,
+            adds: false,
             removes: false,
             takes_expiry: false,
             reads_value: false,
@@ -99,9 +102,12 @@ impl Op {
             Self::Load { key, .. } => D { reads_value: true, ..D::about(Kind::Load, key) },
             Self::Has { key } => D::about(Kind::Has, key),
             Self::Ttl { key } => D::about(Kind::Ttl, key),
-            Self::Set { key, value, guard } => {
-                D { value: Some(value), takes_expiry: true, ..D::guarded(Kind::Set, key, guard) }
-            }
+            Self::Set { key, value, guard } => D {
+                value: Some(value),
+                adds: true,
+                takes_expiry: true,
+                ..D::guarded(Kind::Set, key, guard)
+            },
             Self::Expire { key, guard } => {
                 D { takes_expiry: true, ..D::guarded(Kind::Expire, key, guard) }
             }
@@ -115,7 +121,9 @@ impl Op {
                 repeatable: false,
                 ..D::about(Kind::Take, key)
             },
-            Self::Copy { from, to } => D { writes: Writes::Key(to), ..D::about(Kind::Copy, from) },
+            Self::Copy { from, to } => {
+                D { writes: Writes::Key(to), adds: true, ..D::about(Kind::Copy, from) }
+            }
             Self::Move { from, to } => D {
                 writes: Writes::Keys(vec![from, to]),
                 removes: true,
@@ -124,6 +132,7 @@ impl Op {
             },
             Self::Increment { key, .. } => D {
                 writes: Writes::Key(key),
+                adds: true,
                 takes_expiry: true,
                 repeatable: false,
                 ..D::about(Kind::Increment, key)
@@ -131,6 +140,7 @@ impl Op {
             Self::Atomic(calls) => D {
                 writes: Writes::Keys(calls.iter().filter_map(|call| call.op.key()).collect()),
                 calls,
+                adds: calls.iter().any(|call| call.op.describe().adds),
                 repeatable: calls.iter().all(Request::is_repeatable),
                 ..D::new(Kind::Atomic)
             },
@@ -156,6 +166,7 @@ impl Op {
             Self::Commit(commit) => D {
                 key: commit.changed_keys().next(),
                 writes: Writes::Keys(commit.changed_keys().collect()),
+                adds: !commit.puts.is_empty(),
                 repeatable: commit.checks.is_empty(),
                 ..D::new(Kind::Commit)
             },

@@ -7,14 +7,14 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::{runtime::Handle, sync::oneshot, time::timeout};
 
 use super::Shards;
-use crate::protocol::{Error, Key};
+use crate::protocol::Error;
 
 /// How long one holder may keep a key before those who wait for it give up.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A lock for each key, and a `T` for each shard of keys that can be changed as a lock is released.
 ///
-/// A key is known by its keyed 64-bit hash. Two keys that collide merely take turns.
+/// A key is known by its [hash](crate::Key::hash_code). Two keys that collide merely take turns.
 pub(crate) struct KeyLocks<T = ()> {
     shards: Shards<Mutex<Shard<T>>>,
 }
@@ -98,11 +98,6 @@ impl<T> KeyLocks<T> {
                 Mutex::new(Shard { solo: None, held: HashTable::new(), state: state() })
             }),
         }
-    }
-
-    #[inline]
-    pub(crate) fn hash(&self, key: &Key) -> u64 {
-        key.hash_code()
     }
 
     #[inline]

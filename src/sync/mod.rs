@@ -7,6 +7,7 @@ mod backlog;
 mod detach;
 mod eager;
 mod locks;
+mod priority;
 mod shards;
 mod throttle;
 
@@ -19,5 +20,6 @@ pub(crate) use backlog::{Backlog, Share};
 pub(crate) use detach::{Detached, Progress, catch_panic, detach};
 pub(crate) use eager::{Eager, Started};
 pub(crate) use locks::{KeyLock, KeyLocks};
+pub(crate) use priority::{Priority, Turns};
 pub(crate) use shards::Shards;
 pub(crate) use throttle::{Sweeping, Throttle};

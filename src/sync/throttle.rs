@@ -5,12 +5,14 @@ use std::{
     time::Duration,
 };
 
+use crossbeam_utils::atomic::AtomicCell;
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout},
 };
 
-/// A sweep that lasts longer than this is behind.
+/// A sweep is behind once it and the one before it have taken this long. That is about how late the
+/// entries are that it has yet to reclaim.
 const BEHIND_AFTER: Duration = Duration::from_millis(100);
 /// While a sweep is behind, this many entries are reclaimed for each write.
 const RECLAIMED_PER_WRITE: usize = 4;
@@ -26,6 +28,7 @@ pub(crate) struct Throttle {
     sweeps_behind: AtomicU64,
     permits: Semaphore,
     waiting: AtomicU64,
+    last_sweep: AtomicCell<Duration>,
 }
 
 impl Default for Throttle {
@@ -35,22 +38,27 @@ impl Default for Throttle {
             sweeps_behind: AtomicU64::new(0),
             permits: Semaphore::new(0),
             waiting: AtomicU64::new(0),
+            last_sweep: AtomicCell::default(),
         }
     }
 }
 
 impl Throttle {
+    #[inline]
+    pub(crate) fn is_on(&self) -> bool {
+        self.is_on.load(Relaxed)
+    }
+
     /// Whether a write may go ahead at once. If not, it must [`wait`](Self::wait).
     #[inline]
     pub(crate) fn admits(&self) -> bool {
-        !self.is_on.load(Relaxed)
-            || self.permits.try_acquire().map(|permit| permit.forget()).is_ok()
+        !self.is_on() || self.permits.try_acquire().map(|permit| permit.forget()).is_ok()
     }
 
     pub(crate) async fn wait(&self) {
         self.waiting.fetch_add(1, Relaxed);
         let _waiting = Waiting(self);
-        if self.is_on.load(Relaxed)
+        if self.is_on()
             && let Ok(Ok(permit)) = timeout(MAX_WAIT, self.permits.acquire()).await
         {
             permit.forget();
@@ -87,16 +95,22 @@ impl Sweeping<'_> {
         if reclaimed == 0 {
             return self.let_writers_go();
         }
-        if !self.is_behind && self.began.elapsed() > BEHIND_AFTER {
+        self.hold_writers_if_late();
+        if self.is_behind {
+            throttle.permits.add_permits(self.reclaimed / RECLAIMED_PER_WRITE);
+            self.reclaimed %= RECLAIMED_PER_WRITE;
+        }
+    }
+
+    /// Call it on finding a full batch, which a store that is busy with writers takes long to reclaim.
+    pub(crate) fn hold_writers_if_late(&mut self) {
+        let throttle = self.throttle;
+        if !self.is_behind && throttle.last_sweep.load() + self.began.elapsed() > BEHIND_AFTER {
             self.is_behind = true;
             if throttle.sweeps_behind.fetch_add(1, Relaxed) == 0 {
                 throttle.permits.forget_permits(usize::MAX);
                 throttle.is_on.store(true, Relaxed);
             }
-        }
-        if self.is_behind {
-            throttle.permits.add_permits(self.reclaimed / RECLAIMED_PER_WRITE);
-            self.reclaimed %= RECLAIMED_PER_WRITE;
         }
     }
 
@@ -113,6 +127,7 @@ impl Sweeping<'_> {
 
 impl Drop for Sweeping<'_> {
     fn drop(&mut self) {
+        self.throttle.last_sweep.store(self.began.elapsed());
         self.let_writers_go();
     }
 }

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     events::Trimmer,
     protocol::{Error, Kind},
-    sync::catch_panic,
+    sync::{Priority, catch_panic},
 };
 
 /// The pause after a sweep that found much to do. What expires during a pause takes up room.
@@ -38,6 +38,7 @@ const TRIM_EVERY: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct BackgroundTask {
     state: Arc<TaskState>,
+    pub(super) priority: Arc<Priority>,
     closed: AtomicBool,
     task: Mutex<Option<AbortHandle>>,
 }
@@ -82,7 +83,8 @@ impl BackgroundTask {
             return self.state.requested.notify_one();
         }
         let (startup, running) = (Arc::downgrade(startup), Running(Some(self.state.clone())));
-        *task = Some(runtime.spawn(run(startup, running)).abort_handle());
+        let work = Arc::clone(&self.priority).run(run(startup, running));
+        *task = Some(runtime.spawn(work).abort_handle());
     }
 
     pub(super) fn close(&self) {

@@ -26,10 +26,6 @@ pub(super) fn mutate(
     let mut store = parts.engine.handle(store, extensions, progress.clone());
     detach(progress, async move {
         let (engine, mut made_room) = (&parts.engine, false);
-        if mutation.may_add_entries() && !engine.throttle.admits() {
-            store.release_readiness();
-            Box::pin(engine.throttle.wait()).await;
-        }
         let answer = loop {
             match engine.run(&mut store, &mutation).await {
                 Err(Error::Full) if engine.capabilities.hints.bounded && !made_room => {

@@ -4,6 +4,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use tower::ServiceExt;
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -41,6 +42,12 @@ struct Shared {
 }
 
 impl Shared {
+    /// `None` if a request has to start the service first, or finds it closed.
+    #[inline]
+    fn running_parts(&self) -> Option<&Arc<Parts>> {
+        self.startup.parts().filter(|_| self.background.is_running())
+    }
+
     fn close(&self) {
         self.background.close();
         if let Some(parts) = self.startup.parts() {
@@ -96,28 +103,48 @@ impl<S: Store> TtlService<S> {
 
     /// Takes a [short way](fast) if there is one.
     #[inline]
-    fn route(&mut self, mut request: Request) -> State<S::Future> {
-        if let Some(parts) = self.shared.startup.parts()
-            && self.shared.background.is_running()
-        {
-            match &request.op {
-                Op::Get { key } if parts.engine.reads_by_get(Read::Get) && !key.is_too_long() => {
-                    let key = key.clone();
-                    return fast::read(parts, &mut self.inner, key, Read::Get, request).into();
-                }
-                Op::Set { key, value, .. }
-                    if !parts.awaits_demand()
-                        && !key.is_too_long()
-                        && value.size() <= MAX_VALUE_LEN =>
-                {
-                    if let Some(locked) = fast::lock_set(&parts.engine, &mut request) {
-                        return fast::set(&parts.engine, &mut self.inner, locked, request).into();
-                    }
-                }
-                _ => {}
+    fn route(&mut self, request: Request) -> State<S::Future> {
+        if let Some(parts) = self.shared.running_parts() {
+            if let Op::Get { key } = &request.op
+                && parts.engine.reads_by_get(Read::Get)
+                && !key.is_too_long()
+            {
+                let key = key.clone();
+                return fast::read(parts, &mut self.inner, key, Read::Get, request).into();
+            }
+            self.shared.background.priority.give_way();
+            let throttle = &parts.engine.throttle;
+            if throttle.is_on() && request.op.describe().adds && !throttle.admits() {
+                return self.wait_for_sweeper(Arc::clone(parts), request).into();
             }
         }
+        self.route_admitted(request)
+    }
+
+    #[inline]
+    fn route_admitted(&mut self, mut request: Request) -> State<S::Future> {
+        if let Some(parts) = self.shared.running_parts()
+            && let Op::Set { key, value, .. } = &request.op
+            && !parts.awaits_demand()
+            && !key.is_too_long()
+            && value.size() <= MAX_VALUE_LEN
+            && let Some(locked) = fast::lock_set(&parts.engine, &mut request)
+        {
+            return fast::set(&parts.engine, &mut self.inner, locked, request).into();
+        }
         self.route_in_full(request)
+    }
+
+    /// The write holds neither a lock nor a permit while it waits, so it needs no task of its own.
+    #[cold]
+    fn wait_for_sweeper(&mut self, parts: Arc<Parts>, request: Request) -> Detached<Response> {
+        self.inner.release();
+        let mut service = self.clone();
+        Detached::Local(Box::pin(async move {
+            parts.engine.throttle.wait().await;
+            drop(parts);
+            ResponseFuture::new(service.ready().await?.route_admitted(request)).await
+        }))
     }
 
     /// Out of line, so that `call` stays small enough to be inlined into its caller.

@@ -5,8 +5,11 @@ mod shared;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use tokio::time::{Instant, sleep};
-use tower_ttl::{Events, store::Memory, testing::Faulty};
+use tokio::{
+    task::yield_now,
+    time::{Instant, advance, sleep},
+};
+use tower_ttl::{Events, Kv, store::Memory, testing::Faulty};
 
 use self::shared::{Writers, with_events};
 use crate::{
@@ -27,6 +30,33 @@ fn large() -> Bytes {
 #[test]
 fn reclaiming_keeps_up_with_two_thousand_writers() {
     keeps_up(2000, true);
+}
+
+/// With full turns, they would make over 60,000 writes before the sweeper has its own.
+#[tokio::test(start_paused = true)]
+async fn writers_that_never_yield_make_way_for_a_sweeper_that_is_due() -> Checked {
+    let memory = Memory::new();
+    let (kv, clock) = with_events(memory.clone(), Events::off());
+    kv.set("due", "x").await?;
+    settle().await;
+    clock.advance(secs(1));
+    for writer in 0..2000 {
+        let (kv, memory) = (kv.clone(), Kv::new(memory.clone()));
+        tokio::spawn(async move {
+            for n in 0.. {
+                if !memory.has("due").await.unwrap() {
+                    break;
+                }
+                kv.set(format!("{writer}/{n}"), "x").await.unwrap();
+            }
+        });
+    }
+    advance(secs(1)).await;
+    while Kv::new(memory.clone()).has("due").await? {
+        yield_now().await;
+    }
+    assert!(memory.len() < 10_000, "{} writes came first", memory.len());
+    Ok(())
 }
 
 #[test]

@@ -9,7 +9,7 @@ mod writers;
 
 use std::time::Duration;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::harness;
@@ -23,6 +23,17 @@ pub struct Options {
     /// The numbers of tasks that write.
     #[arg(long, value_delimiter = ',', default_value = "1,200,2000")]
     writers: Vec<usize>,
+    /// The tables to make. Memory that an earlier part has freed would hide what `stalled` takes.
+    #[arg(long, value_delimiter = ',', default_value = "stalled,writers,failing,scripts")]
+    pressure_parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    Stalled,
+    Writers,
+    Failing,
+    Scripts,
 }
 
 pub fn run(common: &harness::Options, options: &Options) {
@@ -30,12 +41,14 @@ pub fn run(common: &harness::Options, options: &Options) {
         ["Memory", "Disk", "Redis", "Postgres"].into_iter().filter(|name| common.includes(name)),
     );
     let length = Duration::from_secs(options.case_seconds);
-    // This comes first, as memory that other cases have freed would hide what it takes.
-    stalled::run(&stores, length);
-    writers::run(common, &stores, &options.writers, length);
-    failing::run(&stores, length);
-    if stores.contains(&"Redis") {
-        scripts::run();
+    for part in &options.pressure_parts {
+        match part {
+            Part::Stalled => stalled::run(&stores, length),
+            Part::Writers => writers::run(common, &stores, &options.writers, length),
+            Part::Failing => failing::run(&stores, length),
+            Part::Scripts if stores.contains(&"Redis") => scripts::run(),
+            Part::Scripts => {}
+        }
     }
 }
 

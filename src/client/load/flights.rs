@@ -127,7 +127,7 @@ impl Flights {
 
     fn overrule_one(&self, key: &Key, joined: &Joined) -> Option<u64> {
         joined.flight.overruled.store(true, Ordering::SeqCst);
-        Some(self.storing.hash(key)).filter(|&hash| self.storing.try_lock(hash).is_none())
+        Some(key.hash_code()).filter(|&hash| self.storing.try_lock(hash).is_none())
     }
 }
 

@@ -24,7 +24,7 @@ impl Write {
     pub(super) async fn send(self, mut set: Request) -> Result<bool, Error> {
         let flights = self.kv.flights();
         let _joining = flights.join(&self.key);
-        let _lock = flights.storing.lock(flights.storing.hash(&self.key)).await?;
+        let _lock = flights.storing.lock(self.key.hash_code()).await?;
         if self.flight.is_overruled() {
             return Ok(false);
         }

@@ -59,7 +59,7 @@ impl Branches {
     async fn drop_stale_keys(&self, follower: &Branch) -> Result<(), Error> {
         let locks = &self.locks.keys;
         for key in follower.stale.keys() {
-            if let Some(_lock) = locks.try_lock(locks.hash(&key)) {
+            if let Some(_lock) = locks.try_lock(key.hash_code()) {
                 follower.drop_stale_copy(&key, &Extensions::default()).await?;
             }
         }

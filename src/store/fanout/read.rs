@@ -92,7 +92,7 @@ impl Branches {
     ) -> Result<(), Error> {
         let keys = &self.locks.keys;
         let (Some(_lock), Ok(_no_clear)) =
-            (keys.try_lock(keys.hash(&key)), self.locks.clearing.try_read())
+            (keys.try_lock(key.hash_code()), self.locks.clearing.try_read())
         else {
             return Ok(());
         };

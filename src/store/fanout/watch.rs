@@ -93,7 +93,7 @@ impl Branches {
         let pending = self.begin_write(&key);
         let locks = &self.locks.keys;
         let _lock = loop {
-            if let Ok(lock) = locks.lock(locks.hash(&key)).await {
+            if let Ok(lock) = locks.lock(key.hash_code()).await {
                 break lock;
             }
         };

@@ -29,7 +29,7 @@ impl Branches {
         request.check_limits()?;
         let keys = plan(&request)?;
         let is_plain = self.is_plain(&request).await?;
-        let hashes = keys.iter().map(|each| self.locks.keys.hash(each.key)).collect();
+        let hashes = keys.iter().map(|each| each.key.hash_code()).collect();
         let _locks = self.locks.keys.lock_all(hashes).await?;
         progress.commit();
         let is_reported = self.trust.rests_on_reports();

@@ -17,7 +17,7 @@ impl Engine {
             {
                 self.log.append(&key, attributes.deadline(), Some(&payload));
             }
-            let lock = locks.try_lock(locks.hash(&key));
+            let lock = locks.try_lock(key.hash_code());
             if lock.is_none() || self.reclaim(vec![key.clone()]).await.is_err() {
                 self.index.recheck_soon(&key);
             }

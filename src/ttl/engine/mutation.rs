@@ -121,16 +121,6 @@ impl Mutation {
         }
     }
 
-    /// Whether it may leave more entries than there were. An `expire`, which renews a lease, does not.
-    pub(in crate::ttl) fn may_add_entries(&self) -> bool {
-        match self {
-            Self::Write(_, write) => matches!(write.action, Action::Set { .. }),
-            Self::Atomic(..) | Self::Increment(..) | Self::Copy(_) => true,
-            Self::Read(..) | Self::Take(_) | Self::Move(_) => false,
-            Self::EditTagList { .. } | Self::Reclaim(_) => false,
-        }
-    }
-
     /// Adds its changes to `draft`, and gives the answer that holds once they are committed.
     pub(super) fn apply(&self, draft: &mut Draft, costly_writes: bool) -> Result<Response, Error> {
         match self {

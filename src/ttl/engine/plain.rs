@@ -129,8 +129,7 @@ impl StepWriter for Writer<'_> {
             lifespan: after.attributes.lifespan,
             stream: after.value.stream_id(),
         });
-        let write =
-            PendingWrite { hash: index.locks.hash(&step.key), key: step.key.clone(), record };
+        let write = PendingWrite { hash: step.key.hash_code(), key: step.key.clone(), record };
         let cannot_be_refused = step.cannot_be_refused();
         let Some(op) = step.into_op() else {
             return Ok(matches!(Box::pin(read(store, index, &write.key)).await?, State::Missing));

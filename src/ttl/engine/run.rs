@@ -46,11 +46,11 @@ impl Engine {
         let locks = &self.index.locks;
         let (mut _one, mut _all) = (None, Vec::new());
         if let [key] = mutation.keys() {
-            _one = locks.try_lock(locks.hash(key));
+            _one = locks.try_lock(key.hash_code());
         }
         if _one.is_none() {
             store.release_readiness();
-            let hashes = mutation.keys().iter().map(|key| locks.hash(key)).collect();
+            let hashes = mutation.keys().iter().map(|key| key.hash_code()).collect();
             _all = Box::pin(locks.lock_all(hashes)).await?;
         }
         Ok(self.run_locked(store, mutation).await?.0)

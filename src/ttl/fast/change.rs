@@ -31,7 +31,7 @@ pub(in crate::ttl) fn change<S: Store>(
         && let Some(Decision { answer, write }) = decide(engine, store, &mutation, &extensions)
     {
         let Some(op) = write else { return Detached::done(answer) };
-        if store.is_ready() && (!mutation.may_add_entries() || engine.throttle.admits()) {
+        if store.is_ready() {
             let value = if let Op::Set { value, .. } = &op { Some(value) } else { None };
             let write = LockedWrite { lock, write: PendingWrite::new(key, value) };
             let request = Request { op, extensions: extensions.clone().without_expiry() };

@@ -44,7 +44,7 @@ pub(in crate::ttl) fn lock_set<'a>(
     let lock = try_lock(engine, key)?;
     let now = engine.layer.clock.now();
     let lifespan = staged.lifespan(now, None);
-    if lifespan.is_over(now) || !engine.throttle.admits() {
+    if lifespan.is_over(now) {
         return None;
     }
     value.seal(engine.writer(None), lifespan);

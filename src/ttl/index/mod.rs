@@ -46,7 +46,7 @@ impl Index {
         key: &Key,
         work: impl FnOnce(&mut Records, u64) -> T,
     ) -> T {
-        let hash = self.locks.hash(key);
+        let hash = key.hash_code();
         work(&mut self.locks.state(hash), hash)
     }
 

@@ -1,9 +1,10 @@
 //! Finds the entries that are due, and reclaims them in batches.
 //!
-//! `sweep` finds them: in the records, in the store's own index, or in a list of its keys. `pass`
-//! reclaims them, and `backlog` keeps those that it could not. `next_due` says when to sweep again.
+//! `sweep` finds them: in the records (`drain`), in the store's own index, or in a list of its keys.
+//! `pass` reclaims them, and `backlog` keeps those that it could not. `next_due` says when to sweep again.
 
 mod backlog;
+mod drain;
 mod next_due;
 mod pass;
 mod sweep;

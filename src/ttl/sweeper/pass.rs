@@ -3,12 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt, stream::FuturesUnordered};
-use tokio::{task::yield_now, time::timeout};
+use tokio::time::timeout;
 
 use super::backlog::{Backlog, Batch};
 use crate::{
     protocol::{Error, Key, Kind, Op, Timestamp, send},
-    sync::{Detached, Progress, Sweeping, catch_panic, detach},
+    sync::{Detached, Progress, Sweeping, Turns, catch_panic, detach},
     telemetry,
     ttl::engine::{Engine, Reclaimed},
 };
@@ -57,6 +57,7 @@ pub(super) struct Pass<'a> {
     /// Slows the writers down if the pass takes long. It has been told of `reported` entries.
     sweeping: Sweeping<'a>,
     reported: u64,
+    turns: Turns,
 }
 
 impl<'a> Pass<'a> {
@@ -72,6 +73,7 @@ impl<'a> Pass<'a> {
             error: None,
             sweeping: engine.throttle.begin_sweep(),
             reported: 0,
+            turns: Turns::default(),
         }
     }
 
@@ -93,6 +95,9 @@ impl<'a> Pass<'a> {
         together: Vec<(Key, Timestamp)>,
         singly: Vec<Key>,
     ) -> Result<(), Error> {
+        if together.len() + singly.len() >= BATCH {
+            self.sweeping.hold_writers_if_late();
+        }
         let singly = self.backlog.batch(singly);
         self.delete_in_bulk(together).await?;
         self.reclaim(singly).await?;
@@ -161,14 +166,14 @@ impl<'a> Pass<'a> {
             let (mut held, mut busy) = (Vec::new(), vec![false; keys.len()]);
             if mode == Mode::Thorough {
                 held.extend(
-                    locks.lock_all(keys.iter().map(|key| locks.hash(key)).collect()).await?,
+                    locks.lock_all(keys.iter().map(|key| key.hash_code()).collect()).await?,
                 );
                 keys.sort_unstable();
                 keys.dedup();
             } else {
                 let mut busy = busy.iter_mut();
                 keys.retain(|key| {
-                    let lock = locks.try_lock(locks.hash(key));
+                    let lock = locks.try_lock(key.hash_code());
                     busy.next().into_iter().for_each(|busy| *busy = lock.is_none());
                     lock.map(|lock| held.push(lock)).is_some()
                 });
@@ -207,7 +212,7 @@ impl<'a> Pass<'a> {
     pub(super) async fn pause(&mut self) -> Result<(), Error> {
         let progress = self.reclaimed - std::mem::replace(&mut self.reported, self.reclaimed);
         self.sweeping.progress(progress as usize);
-        yield_now().await;
+        self.turns.step_done().await;
         self.check_store_is_up()
     }
 

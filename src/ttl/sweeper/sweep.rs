@@ -2,7 +2,11 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, TryStreamExt, future::select, stream};
+use futures_util::{
+    StreamExt, TryStreamExt,
+    future::{join, select},
+    stream,
+};
 use tokio::{
     sync::Mutex,
     time::{Instant, sleep},
@@ -10,15 +14,13 @@ use tokio::{
 
 use super::{
     backlog::Backlog,
+    drain::drain,
     pass::{BATCH, Mode, Pass},
 };
 use crate::{
     protocol::{Error, Key, Kind, Listed, Op, Response, Timestamp, send},
     sync::catch_panic,
-    ttl::{
-        engine::Engine,
-        index::{DueIndex, Records},
-    },
+    ttl::engine::Engine,
 };
 
 /// The pause between two sweeps.
@@ -147,7 +149,8 @@ impl Sweeper {
         let store = &self.engine.capabilities;
         match store.kind {
             Kind::Plain => {
-                self.drain(pass, |records| &mut records.deadlines, store.hints.bulk_delete).await?;
+                let in_bulk = store.hints.bulk_delete;
+                drain(&self.engine, pass, |records| &mut records.deadlines, in_bulk).await?;
                 if store.hints.due_index {
                     self.reclaim_listed_as_due(pass).await?;
                 }
@@ -155,7 +158,7 @@ impl Sweeper {
             Kind::Indexed { .. } => self.reclaim_listed_as_due(pass).await?,
             Kind::Native(_) => {}
         }
-        self.drain(pass, |records| &mut records.rechecks, false).await?;
+        drain(&self.engine, pass, |records| &mut records.rechecks, false).await?;
         pass.reclaim(earlier).await
     }
 
@@ -164,8 +167,9 @@ impl Sweeper {
         let due = send(engine.store(), Op::Due { now: engine.layer.clock.now() }).await?;
         let in_bulk =
             engine.capabilities.kind == Kind::Plain && engine.capabilities.hints.bulk_delete;
-        let mut pages = due.into_listing()?.try_chunks(BATCH);
-        while let Some(page) = pages.try_next().await.map_err(|failed| failed.1)? {
+        let mut pages = due.into_listing()?.try_chunks(BATCH).map_err(|failed| failed.1);
+        let mut next = pages.try_next().await?;
+        while let Some(page) = next {
             if !engine.log.is_on() {
                 // Another service may have turned events on, and these entries then owe it theirs.
                 engine.log.status().await?;
@@ -179,44 +183,11 @@ impl Sweeper {
                     None => singly.push(key),
                 }
             }
-            pass.reclaim_sorted(together, singly).await?;
+            // A server lists the next page while it removes this one.
+            let (done, listed) =
+                join(pass.reclaim_sorted(together, singly), pages.try_next()).await;
+            next = done.and(listed)?;
         }
         Ok(())
-    }
-
-    /// Goes shard by shard, so that a shard's records stay in the processor's cache.
-    async fn drain<'a>(
-        &'a self,
-        pass: &mut Pass<'a>,
-        queue: fn(&mut Records) -> &mut DueIndex,
-        in_bulk: bool,
-    ) -> Result<(), Error> {
-        let Engine { index, layer, .. } = &*self.engine;
-        let (mut now, mut shard) = (layer.clock.now(), 0);
-        loop {
-            let (mut together, mut singly) = (Vec::new(), Vec::new());
-            while together.len() + singly.len() < BATCH
-                && let Some(mut records) = index.locks.nth_state(shard)
-            {
-                match queue(&mut records).pop_due(now) {
-                    // An event needs its value, and a stream has more to its record than a deadline.
-                    Some(due)
-                        if in_bulk
-                            && !self.engine.must_read_first(&due.0)
-                            && !records.has_stream(&due.0) =>
-                    {
-                        together.push(due);
-                    }
-                    Some((key, _)) => singly.push(key),
-                    None => shard += 1,
-                }
-            }
-            if together.is_empty() && singly.is_empty() {
-                return Ok(());
-            }
-            pass.reclaim_sorted(together, singly).await?;
-            // If the clock has stepped back, what was due is not any more.
-            now = now.min(layer.clock.now());
-        }
     }
 }

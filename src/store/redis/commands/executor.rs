@@ -16,6 +16,7 @@ use crate::{
         layout::Layout,
         transport::{CommandResult, Effect, Failure, Router, parse},
     },
+    sync::Throttle,
 };
 
 /// Runs operations on the entries under one prefix.
@@ -23,11 +24,24 @@ pub(crate) struct Commands {
     pub(crate) router: Arc<Router>,
     pub(crate) layout: Layout,
     pub(crate) fast_paths: FastPaths,
+    /// Slows down the writes that make events, while this instance is behind with claiming them.
+    pub(crate) throttle: Throttle,
 }
 
 impl Commands {
     pub(crate) fn new(router: Router, layout: Layout) -> Self {
-        Self { router: Arc::new(router), layout, fast_paths: FastPaths::new() }
+        let (fast_paths, throttle) = (FastPaths::new(), Throttle::default());
+        Self { router: Arc::new(router), layout, fast_paths, throttle }
+    }
+
+    /// Waits until a script may add an entry under `key`. A call copies its values, so a caller that
+    /// made its call first would hold them twice while it waits.
+    pub(super) async fn admit(&self, key: &Key) -> Result<(), Error> {
+        if !self.fast_paths.makes_no_event(key) && !self.throttle.admits() {
+            self.throttle.wait().await;
+        }
+        let node = self.router.node(self.layout.bucket(key));
+        node.room().await.map_err(|failure| failure.into_error(Effect::Write))
     }
 
     /// The first bucket of each primary that has any.

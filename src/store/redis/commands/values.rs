@@ -108,6 +108,7 @@ impl Commands {
         extensions: Extensions,
     ) -> Result<bool, Error> {
         let expiry = ExpiryArgs::of(&extensions)?;
+        let mut plain = None;
         if let Some(option) = expiry.native()
             && let Some(condition) = native_condition(&guard, &extensions)
             && extensions.labels().is_none()
@@ -122,11 +123,15 @@ impl Commands {
                 let set = ("SET", name, Payload(bytes), option, condition);
                 return self.write_natively(bucket, set, Effect::Write).await;
             }
-            if let (Some(("PX", ttl_millis)), None) = (option, condition)
-                && Box::pin(self.try_tracked_set(&key, &bytes, ttl_millis)).await?
-            {
-                return Ok(true);
+            if let (Some(("PX", ttl_millis)), None) = (option, condition) {
+                plain = Some((bytes, ttl_millis));
             }
+        }
+        Box::pin(self.admit(&key)).await?;
+        if let Some((bytes, ttl_millis)) = plain
+            && Box::pin(self.try_tracked_set(&key, &bytes, ttl_millis)).await?
+        {
+            return Ok(true);
         }
         Box::pin(self.set_by_script(&key, value, &guard, &extensions)).await
     }

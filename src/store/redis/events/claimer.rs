@@ -2,8 +2,8 @@
 //!
 //! Keyspace notifications come only when the server happens to reclaim a key, which can take an hour.
 //! So each write also puts its key in a due set, and each instance with events on looks at that set
-//! when its first entry is due.
-//! Once that falls behind, the writes claim entries too: see `help_claim` in `due.lua`.
+//! when its first entry is due. An instance that falls behind slows its own writes down. The writes of
+//! other instances then claim entries too: see `help_claim` in `due.lua`.
 
 use std::{
     sync::{Arc, Weak},
@@ -106,13 +106,14 @@ impl Claimer {
 
     /// Claims until nothing in `bucket` is due.
     async fn drain(self: &Arc<Self>, bucket: usize) -> Result<Claimed, Error> {
-        let mut reported = 0;
+        let (mut reported, mut sweeping) = (0, self.commands.throttle.begin_sweep());
         loop {
             let claimed = self.claim(bucket, false).await?;
             reported += claimed.reported;
             if !claimed.has_more {
                 return Ok(Claimed { reported, ..claimed });
             }
+            sweeping.progress(claimed.reported as usize);
         }
     }
 

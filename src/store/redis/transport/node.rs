@@ -32,7 +32,7 @@ pub(crate) struct Node {
     pub(crate) config: ConnectionConfig,
     queue: Mutex<Option<UnboundedSender<Job>>>,
     connections_opened: AtomicU64,
-    pub(super) backlog: Arc<Backlog>,
+    backlog: Arc<Backlog>,
     pub(super) outage: Arc<Outage>,
 }
 
@@ -45,6 +45,14 @@ impl Node {
             backlog: Arc::default(),
             outage: Arc::default(),
         }
+    }
+
+    /// Waits until the backlog has room for another command.
+    pub(crate) async fn room(&self) -> Result<(), Failure> {
+        if self.backlog.is_full() {
+            Box::pin(self.backlog.room()).await.map_err(|_| Failure::Overloaded)?;
+        }
+        Ok(())
     }
 
     /// Sends `args` once. With `asking`, a Cluster node takes them for a slot that it is importing.

@@ -152,9 +152,7 @@ impl Router {
             }
             _ => node,
         };
-        if node.backlog.is_full() {
-            Box::pin(node.backlog.room()).await.map_err(|_| Failure::Overloaded)?;
-        }
+        node.room().await?;
         let answer = node.send(args, false).await;
         match answer {
             Err(failure) => Box::pin(self.recover(node, bucket, args, effect, failure)).await,
@@ -198,7 +196,7 @@ impl Router {
             }
             self.supervisor.resume();
             node = redirect.or_else(|| bucket.map(|bucket| self.node(bucket))).unwrap_or(node);
-            node.backlog.room().await.map_err(|_| Failure::Overloaded)?;
+            node.room().await?;
             failure = match node.send(args, failure.code() == Some("ASK")).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
