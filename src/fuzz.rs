@@ -18,7 +18,7 @@ pub const TARGETS: &[Target] = &[
     ("load", crate::client::fuzz_load_record, &[b"\x01\x02phaseend load id  digestdeadlinekept forold"]),
     ("tags", crate::ttl::fuzz_tag_list, &[b"\x01deadline    mark\0\0\0\x03keydeadline    mark\0\0\0\0"]),
     #[cfg(feature = "axum")]
-    ("ranges", crate::web::fuzz_ranges, &[b"bytes=10-18446744073709551615\n\"tag\"\nW/\"a\", \"b\"\n*", b"bytes=-200, 5-"]),
+    ("ranges", crate::web::fuzz_ranges, &[b"bytes=10-18446744073709551615\n\"tag\"\nW/\"a\", \"b\"\n*", b"bytes=-200, 5-\n\n\"a\n\n\nb\""]),
     #[cfg(feature = "idempotency")]
     ("idempotency", crate::web::fuzz_idempotency, &[
         b"{\"format\":1,\"fingerprint\":\"f\",\"state\":{\"done\":{\"status\":201,\"headers\":[[\"a\",\"b\"]],\"trailers\":[]}}}\nbody",

@@ -55,7 +55,8 @@ pub(crate) fn reclaiming_keeps_up<S: Store>(
             let by_ttl = by_ttl.each_ref().map(|count| count.load(Relaxed));
             let peak =
                 |ttls| by_ttl.windows(ttls).map(|run| run.iter().sum::<usize>()).max().unwrap_or(0);
-            let bound = 2 * peak(1) + peak(10);
+            // On a machine so slow that a second is only a few turns of the writers, turns count.
+            let bound = 2 * peak(1) + peak(10).max(4 * writers.count);
             assert!(most <= bound, "{most} were stored, of {bound} allowed: {by_ttl:?}");
             kv.close().await.unwrap();
         });

@@ -132,6 +132,15 @@ async fn no_cache_outlives_the_value() -> Checked {
 }
 
 #[tokio::test]
+async fn a_tag_that_spans_two_header_lines_matches_nothing() -> Checked {
+    let (kv, _) = clocked(Memory::new());
+    kv.set("file", "v").await?;
+    let lines = [("if-none-match", "\"a"), ("if-none-match", "b\"")];
+    assert_eq!(call(&routes(&kv), "GET /", &lines, "").await.status(), 200);
+    Ok(())
+}
+
+#[tokio::test]
 async fn active_content_runs_only_on_request() -> Checked {
     let (kv, _) = clocked(Memory::new());
     let opaque = "application/octet-stream";

@@ -41,12 +41,16 @@ mod transfers;
 mod values;
 mod waiting;
 
-use std::{fmt, panic::AssertUnwindSafe, time::Duration};
+use std::{
+    fmt,
+    panic::AssertUnwindSafe,
+    time::{Duration, Instant},
+};
 
 use futures_core::future::LocalBoxFuture;
 use futures_util::{FutureExt, future::join_all};
 
-use self::rig::{Checked, Claims, Rig};
+use self::rig::{Checked, Claims, MARGIN, Rig, ticks};
 pub use self::time::Time;
 use crate::protocol::{BoxStore, Error, Kind, OpKind, Store};
 
@@ -56,6 +60,24 @@ const STAGGER: Duration = Duration::from_millis(40);
 struct Case {
     name: &'static str,
     run: fn(Rig) -> LocalBoxFuture<'static, Checked>,
+}
+
+struct Failure {
+    message: String,
+    /// Whether real time ran past the case's margin, so that a right store may have failed too.
+    overran: bool,
+}
+
+impl Case {
+    async fn check(&self, rig: Rig) -> Result<(), Failure> {
+        let (time, began) = (rig.time.clone(), Instant::now());
+        let message = match AssertUnwindSafe((self.run)(rig)).catch_unwind().await {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(error)) => format!("{} ({error})", self.name),
+            Err(_) => self.name.to_owned(),
+        };
+        Err(Failure { message, overran: time.drift(began.elapsed()) >= ticks(MARGIN) })
+    }
 }
 
 /// Runs each rule on a fresh store, behind a [`TtlLayer`](crate::TtlLayer) that it adds itself.
@@ -78,6 +100,9 @@ impl<F: AsyncFn(Time) -> S, S: Store> Suite<F> {
 
     /// Lets time pass by sleeping, for a store whose clock cannot be the [`Time`]. It takes about fifteen
     /// seconds.
+    ///
+    /// Each rule leaves its calls a second in all. A rule that fails after using up that second, as on
+    /// a busy machine, is run once more with no other beside it.
     #[must_use]
     pub fn real_time(self) -> Self {
         Self { time: Time::real, ..self }
@@ -111,15 +136,17 @@ impl<F: AsyncFn(Time) -> S, S: Store> Suite<F> {
                 if time.as_manual().is_none() || claims.has_own_clock() {
                     tokio::time::sleep(delay).await;
                 }
-                let rig = Rig::new(store, time, claims);
-                match AssertUnwindSafe((case.run)(rig)).catch_unwind().await {
-                    Ok(Ok(())) => None,
-                    Ok(Err(error)) => Some(format!("{} ({error})", case.name)),
-                    Err(_) => Some(case.name.to_owned()),
-                }
+                (case, case.check(Rig::new(store, time, claims)).await)
             });
         }
-        let broken: Vec<String> = join_all(runs).await.into_iter().flatten().collect();
+        let mut broken = Vec::new();
+        for (case, mut checked) in join_all(runs).await {
+            if checked.as_ref().is_err_and(|failure| failure.overran) {
+                let (store, time) = self.fresh().await;
+                checked = case.check(Rig::new(store, time, claims)).await;
+            }
+            broken.extend(checked.err().map(|failure| failure.message));
+        }
         assert!(broken.is_empty(), "the store breaks these rules: {broken:#?}");
     }
 

@@ -19,6 +19,7 @@ pub(super) type Checked = Result<(), Error>;
 const TICK: Duration = Duration::from_millis(250);
 /// The default TTL of [`Rig::kv`]. No case waits that long.
 pub(super) const DEFAULT: u32 = 1000;
+pub(super) const MARGIN: u32 = 4;
 
 pub(super) fn ticks(count: u32) -> Duration {
     TICK * count
@@ -112,7 +113,7 @@ impl Rig {
     /// Expects `count` ticks to be left, or no deadline for `None`. On a manual clock it is exact.
     pub(super) async fn expect_left(&self, key: &str, count: impl Into<Option<u32>>) -> Checked {
         let left = self.kv.ttl(key).await?.map(|remaining| remaining.left());
-        let slack = if self.time.as_manual().is_some() { Duration::ZERO } else { ticks(4) };
+        let slack = if self.time.as_manual().is_some() { Duration::ZERO } else { ticks(MARGIN) };
         match (left, count.into().map(ticks)) {
             (Some(Some(left)), Some(due)) if left <= due && left + slack >= due => {}
             (left, due) => assert_eq!(left, Some(due), "time left under {key}"),

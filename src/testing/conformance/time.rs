@@ -1,36 +1,57 @@
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use parking_lot::Mutex;
 
 use crate::{Clock, testing::ManualClock};
 
 /// The clock of one case of the [`Suite`](super::Suite).
 #[derive(Clone, Debug)]
-pub struct Time(Option<ManualClock>);
+pub struct Time {
+    manual: Option<ManualClock>,
+    slept: Arc<Mutex<Duration>>,
+}
 
 impl Time {
     /// Starts in 2096, so that a store which looks at the system's clock is found out.
     pub(super) fn manual() -> Self {
-        Self(Some(ManualClock::new(UNIX_EPOCH + Duration::from_secs(4_000_000_000))))
+        let clock = ManualClock::new(UNIX_EPOCH + Duration::from_secs(4_000_000_000));
+        Self { manual: Some(clock), ..Self::real() }
     }
 
     pub(super) fn real() -> Self {
-        Self(None)
+        Self { manual: None, slept: Arc::default() }
     }
 
     pub(super) fn as_manual(&self) -> Option<&ManualClock> {
-        self.0.as_ref()
+        self.manual.as_ref()
     }
 
     pub(super) async fn pass(&self, duration: Duration) {
-        match &self.0 {
+        match &self.manual {
             Some(clock) => clock.advance(duration),
-            // Redis serves a key through the millisecond of its deadline.
-            None => tokio::time::sleep(duration + Duration::from_millis(1)).await,
+            None => {
+                // Redis serves a key through the millisecond of its deadline.
+                tokio::time::sleep(duration + Duration::from_millis(1)).await;
+                *self.slept.lock() += duration;
+            }
+        }
+    }
+
+    /// How far this clock has moved unasked, in a case that has taken `elapsed`.
+    pub(super) fn drift(&self, elapsed: Duration) -> Duration {
+        if self.manual.is_some() {
+            Duration::ZERO
+        } else {
+            elapsed.saturating_sub(*self.slept.lock())
         }
     }
 }
 
 impl Clock for Time {
     fn now(&self) -> SystemTime {
-        self.0.as_ref().map_or_else(SystemTime::now, ManualClock::now)
+        self.manual.as_ref().map_or_else(SystemTime::now, ManualClock::now)
     }
 }

@@ -43,15 +43,14 @@ fn part(range: &headers::Range, size: u64) -> Option<Selection> {
     Some(if start < size { Selection::Part(start..end) } else { Selection::PastTheEnd })
 }
 
-/// Reads a header of entity tags without its blanks. In a debug build, the parser panics on one in a tag.
+/// Reads a header of entity tags as one line without blanks. In a debug build, the parser panics on a
+/// blank in a tag, even one that it has put between two lines itself.
 fn tags<H: Header>(request: &Parts) -> Option<H> {
-    let without_blanks = |line: &HeaderValue| {
-        let kept = line.as_bytes().iter().copied().filter(|byte| !byte.is_ascii_whitespace());
-        HeaderValue::from_bytes(&Vec::from_iter(kept)).ok()
-    };
     let lines =
-        Vec::from_iter(request.headers.get_all(H::name()).iter().filter_map(without_blanks));
-    if lines.is_empty() { None } else { H::decode(&mut lines.iter()).ok() }
+        Vec::from_iter(request.headers.get_all(H::name()).iter().map(HeaderValue::as_bytes));
+    let mut line = (!lines.is_empty()).then(|| lines.join(&b','))?;
+    line.retain(|byte| !byte.is_ascii_whitespace());
+    H::decode(&mut [&HeaderValue::from_bytes(&line).ok()?].into_iter()).ok()
 }
 
 /// Any lines of headers select bytes that the value has, or none.
