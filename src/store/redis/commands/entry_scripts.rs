@@ -71,6 +71,6 @@ impl Commands {
         let lifespan = attributes.map_or(Lifespan::FOREVER, |attributes| attributes.lifespan);
         let expiry = ExpiryArgs::exactly(lifespan).or_sooner();
         let write = Write::set(&Guard::equals(stored), payload.into_bytes()?, expiry)?;
-        self.run(self.invocation(&script::CONVERT, bucket, &[key], 1).arg("").arg(write)).await
+        self.run(write.add_to(self.invocation(&script::CONVERT, bucket, &[key], 1).arg(""))).await
     }
 }

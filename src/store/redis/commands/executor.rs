@@ -34,14 +34,12 @@ impl Commands {
         Self { router: Arc::new(router), layout, fast_paths, throttle }
     }
 
-    /// Waits until a script may add an entry under `key`. A call copies its values, so a caller that
-    /// made its call first would hold them twice while it waits.
-    pub(super) async fn admit(&self, key: &Key) -> Result<(), Error> {
-        if !self.fast_paths.makes_no_event(key) && !self.throttle.admits() {
-            self.throttle.wait().await;
+    /// Waits until a write may add an entry under `key`.
+    pub(super) async fn admit(&self, key: &Key) {
+        let throttle = &self.throttle;
+        if throttle.is_on() && !self.fast_paths.makes_no_event(key) && !throttle.admits() {
+            Box::pin(throttle.wait()).await;
         }
-        let node = self.router.node(self.layout.bucket(key));
-        node.room().await.map_err(|failure| failure.into_error(Effect::Write))
     }
 
     /// The first bucket of each primary that has any.

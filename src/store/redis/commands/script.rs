@@ -2,6 +2,7 @@
 
 use std::{ptr, sync::LazyLock};
 
+use bytes::Bytes;
 use redis::{Arg, Cmd, RedisWrite, ToRedisArgs};
 
 use crate::store::redis::transport::Effect;
@@ -78,24 +79,43 @@ pub(crate) struct Invocation {
     pub(super) bucket: usize,
     /// What follows the script in an `EVAL`.
     args: Cmd,
+    /// Each value, with the index of the empty argument that stands for it.
+    values: Vec<(usize, Bytes)>,
 }
 
 impl Invocation {
     /// The first `key_count` arguments will be the keys.
     pub(crate) fn new(script: &'static Script, bucket: usize, key_count: usize) -> Self {
-        Self { script, bucket, args: Cmd::with_capacity(key_count + 16, 512) }.arg(key_count)
+        let args = Cmd::with_capacity(key_count + 16, 512);
+        Self { script, bucket, args, values: Vec::new() }.arg(key_count)
     }
 
     pub(crate) fn arg(mut self, arg: impl ToRedisArgs) -> Self {
         self.args.arg(arg);
         self
     }
+
+    /// As [`arg`](Self::arg), with no copy. A caller who waits for the server then holds it only once.
+    pub(super) fn value(mut self, value: &Bytes) -> Self {
+        if !value.is_empty() {
+            self.values.push((self.args.args_iter().len(), value.clone()));
+        }
+        self.arg("")
+    }
 }
 
 impl ToRedisArgs for Invocation {
     fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
-        let args =
-            || self.args.args_iter().map(|arg| if let Arg::Simple(arg) = arg { arg } else { &[] });
+        let args = || {
+            let mut values = self.values.iter().peekable();
+            self.args.args_iter().enumerate().map(move |(index, arg)| {
+                match (values.next_if(|(at, _)| *at == index), arg) {
+                    (Some((_, value)), _) => &value[..],
+                    (None, Arg::Simple(arg)) => arg,
+                    (None, _) => &[],
+                }
+            })
+        };
         out.reserve_space_for_args(args().map(<[u8]>::len));
         args().for_each(|arg| out.write_arg(arg));
     }

@@ -127,7 +127,7 @@ impl Commands {
                 plain = Some((bytes, ttl_millis));
             }
         }
-        Box::pin(self.admit(&key)).await?;
+        self.admit(&key).await;
         if let Some((bytes, ttl_millis)) = plain
             && Box::pin(self.try_tracked_set(&key, &bytes, ttl_millis)).await?
         {
@@ -140,12 +140,12 @@ impl Commands {
     async fn try_tracked_set(
         &self,
         key: &Key,
-        value: &[u8],
+        value: &Bytes,
         ttl_millis: u64,
     ) -> Result<bool, Error> {
         let asked = self.fast_paths.now();
         let call = self.invocation(&script::SET, self.layout.bucket(key), &[key], 0);
-        let tracked: Option<Bytes> = self.run(call.arg((value, ttl_millis))).await?;
+        let tracked: Option<Bytes> = self.run(call.value(value).arg(ttl_millis)).await?;
         Ok(tracked.map(|keys| self.fast_paths.note_tracked(TrackedKeys(keys), asked)).is_some())
     }
 
@@ -199,7 +199,7 @@ impl Commands {
 
     pub(crate) async fn delete(&self, key: &Key, guard: &Guard) -> Result<bool, Error> {
         let guard = GuardArgs::of(guard)?;
-        let reply = self.on_keys(&script::TAKE, &[key], |call| call.arg(&guard)).await?;
+        let reply = self.on_keys(&script::TAKE, &[key], |call| guard.add_to(call)).await?;
         Ok(reply.status == Status::Yes)
     }
 }

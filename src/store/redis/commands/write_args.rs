@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use redis::{RedisWrite, ToRedisArgs};
 
-use super::{expiry_args::ExpiryArgs, streams::Chunks};
+use super::{expiry_args::ExpiryArgs, script::Invocation, streams::Chunks};
 use crate::protocol::{Error, Guard, Labels, Lifespan, Limit, MAX_VALUE_LEN, Value};
 
 /// The arguments that `holds` in `entry.lua` takes.
@@ -28,11 +27,9 @@ impl GuardArgs {
             },
         })
     }
-}
 
-impl ToRedisArgs for GuardArgs {
-    fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
-        (self.0, &self.1[..]).write_redis_args(out);
+    pub(super) fn add_to(&self, call: Invocation) -> Invocation {
+        call.arg(self.0).value(&self.1)
     }
 }
 
@@ -69,22 +66,18 @@ impl Write {
     pub(super) fn stores_value(&self) -> bool {
         matches!(self.action, Action::Set(_) | Action::Commit(_))
     }
-}
 
-impl ToRedisArgs for Write {
-    fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
-        self.guard.write_redis_args(out);
-        match &self.action {
+    pub(super) fn add_to(&self, call: Invocation) -> Invocation {
+        let call = self.guard.add_to(call);
+        let call = match &self.action {
             Action::Set(value) => {
                 let form = if Value::is_envelope(value) { "boxed" } else { "plain" };
-                (form, &value[..], "").write_redis_args(out);
+                call.arg(form).value(value).arg("")
             }
-            Action::Commit(upload) => {
-                ("upload", upload.fields(), upload.key()).write_redis_args(out);
-            }
-            Action::Expire => ("expire", "", "").write_redis_args(out),
-            Action::Delete => ("delete", "", "").write_redis_args(out),
-        }
-        (self.labels.as_bytes(), self.keeps_labels, self.expiry).write_redis_args(out);
+            Action::Commit(upload) => call.arg(("upload", upload.fields(), upload.key())),
+            Action::Expire => call.arg(("expire", "", "")),
+            Action::Delete => call.arg(("delete", "", "")),
+        };
+        call.arg((self.labels.as_bytes(), self.keeps_labels, self.expiry))
     }
 }

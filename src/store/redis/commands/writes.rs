@@ -25,7 +25,9 @@ impl Commands {
         let stores_value = writes.iter().any(Write::stores_value);
         let script = if stores_value { &script::WRITE } else { &script::WRITE_NO_VALUE };
         let ticket = ticket.map(|ticket| ticket.key(self)).unwrap_or_default();
-        let args = |call: Invocation| writes.iter().fold(call.arg(&ticket[..]), Invocation::arg);
+        let args = |call: Invocation| {
+            writes.iter().fold(call.arg(&ticket[..]), |call, write| write.add_to(call))
+        };
         Ok(self.on_keys(script, keys, args).await?.status == Status::Yes)
     }
 
@@ -66,7 +68,7 @@ impl Commands {
         let keys = Vec::from_iter(&keys);
         let Some(first) = keys.first() else { return Ok(true) };
         self.layout.check_one_bucket(&keys)?;
-        self.admit(first).await?;
+        self.admit(first).await;
         let mut writes = Vec::<Write>::with_capacity(calls.len());
         for Request { op, extensions } in calls {
             let write = match op {
@@ -109,7 +111,7 @@ impl Commands {
                 return Ok(Count::new(sum, Remaining::new(Lifespan::until(deadline), now)));
             }
         }
-        self.admit(key).await?;
+        self.admit(key).await;
         let reply = self.on_keys(&script::INCREMENT, &[key], |call| call.arg((by, expiry))).await?;
         match (reply.status, reply.value) {
             (Status::Overflow, _) => Err(Error::Overflow),

@@ -48,7 +48,7 @@ impl Node {
     }
 
     /// Waits until the backlog has room for another command.
-    pub(crate) async fn room(&self) -> Result<(), Failure> {
+    pub(super) async fn room(&self) -> Result<(), Failure> {
         if self.backlog.is_full() {
             Box::pin(self.backlog.room()).await.map_err(|_| Failure::Overloaded)?;
         }
