@@ -9,6 +9,7 @@ use std::{
 };
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use futures_util::future::join;
 use parking_lot::Mutex;
 use tokio::{
     runtime::Handle,
@@ -176,14 +177,18 @@ impl Upkeep {
     /// Does one round, and gives the pause before the next.
     async fn work(&mut self, parts: &Parts) -> Result<Duration, Error> {
         let (log, is_plain) = (&parts.engine.log, parts.engine.capabilities.kind == Kind::Plain);
-        let mut trimmed = Ok(());
-        // The log in a store is asked even while events are off, since another service may turn them on.
-        if (log.is_on() || !is_plain) && self.trimmed.elapsed() >= TRIM_EVERY {
-            self.trimmed = Instant::now();
-            trimmed = self.trimmer.trim(log).await;
-        }
-        let reclaimed = parts.sweeper.sweep(self.mode).await?;
-        trimmed?;
+        let Self { mode, trimmer, trimmed } = self;
+        let trim = async {
+            // The log in a store is asked even while events are off, since another service may turn them on.
+            if (log.is_on() || !is_plain) && trimmed.elapsed() >= TRIM_EVERY {
+                *trimmed = Instant::now();
+                trimmer.trim(log).await?;
+            }
+            Ok(())
+        };
+        // Each call waits its turn behind the writers, so the sweep does not also wait for the trim.
+        let (trimmed, reclaimed) = join(trim, parts.sweeper.sweep(*mode)).await;
+        let reclaimed = reclaimed.and_then(|count| trimmed.map(|()| count))?;
         // The first pause is long, so that a subscriber is in time for what expired before the start.
         let pause = match log.is_on() && self.mode != Mode::Startup {
             true if is_plain => PLAIN_EVENT_TICK,

@@ -1,10 +1,7 @@
 //! Stores under load, and logs whose readers are slow or failing.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex},
     time::{Duration, Instant, SystemTime},
 };
 
@@ -23,8 +20,12 @@ use tower_ttl::{
 };
 
 const TTL: Duration = Duration::from_millis(100);
-/// How long the writers go on, in TTLs.
-const RUN: usize = 30;
+/// The writers go on for this long, and for this many writes each.
+const RUN: Duration = Duration::from_secs(3);
+const ROUNDS: usize = 20;
+/// The sweeper needs some calls to find that it is behind, and each takes a round of the writers. In a
+/// debug build those rounds can take more than the second that is allowed.
+const ROUNDS_TO_NOTICE: usize = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Writers {
@@ -44,7 +45,7 @@ pub(crate) fn reclaiming_keeps_up<S: Store>(
         runtime.worker_threads(2).enable_all().build().unwrap().block_on(async {
             let store = fresh().await;
             let kv = Kv::new(TtlLayer::new(TTL).layer(store.clone()));
-            let (began, by_ttl) = (Instant::now(), Arc::new([const { AtomicUsize::new(0) }; RUN]));
+            let (began, by_ttl) = (Instant::now(), Arc::<Mutex<Vec<usize>>>::default());
             let spawn = |n| tokio::spawn(write(kv.clone(), n, writers, began, Arc::clone(&by_ttl)));
             let (tasks, mut most) = (Vec::from_iter((0..writers.count).map(spawn)), 0);
             while !tasks.iter().all(|task| task.is_finished()) {
@@ -52,28 +53,30 @@ pub(crate) fn reclaiming_keeps_up<S: Store>(
                 most = most.max(stored(&store).await);
             }
             try_join_all(tasks).await.unwrap();
-            let by_ttl = by_ttl.each_ref().map(|count| count.load(Relaxed));
+            let by_ttl = by_ttl.lock().unwrap().clone();
             let peak =
                 |ttls| by_ttl.windows(ttls).map(|run| run.iter().sum::<usize>()).max().unwrap_or(0);
-            // On a machine so slow that a second is only a few turns of the writers, turns count.
-            let bound = 2 * peak(1) + peak(10).max(4 * writers.count);
+            let bound = 2 * peak(1) + peak(10).max(ROUNDS_TO_NOTICE * writers.count);
             assert!(most <= bound, "{most} were stored, of {bound} allowed: {by_ttl:?}");
             kv.close().await.unwrap();
         });
     }
 }
 
-async fn write(kv: Kv, name: usize, how: Writers, began: Instant, by_ttl: Arc<[AtomicUsize; RUN]>) {
-    for n in 0.. {
-        let Some(count) = by_ttl.get(began.elapsed().div_duration_f64(TTL) as usize) else {
-            return;
-        };
-        count.fetch_add(1, Relaxed);
+async fn write(kv: Kv, name: usize, how: Writers, began: Instant, by_ttl: Arc<Mutex<Vec<usize>>>) {
+    for n in (0..).take_while(|&n| n < ROUNDS || began.elapsed() < RUN) {
+        count_write(&mut by_ttl.lock().unwrap(), began);
         kv.set(format!("{name}/{n}"), "x").await.unwrap();
         if how.yielding {
             yield_now().await;
         }
     }
+}
+
+fn count_write(by_ttl: &mut Vec<usize>, began: Instant) {
+    let now = began.elapsed().div_duration_f64(TTL) as usize;
+    by_ttl.resize(now + 1, 0);
+    by_ttl[now] += 1;
 }
 
 pub(crate) fn with_events(store: impl Store, events: Events) -> (Kv, ManualClock) {

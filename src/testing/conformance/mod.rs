@@ -76,7 +76,9 @@ impl Case {
             Ok(Err(error)) => format!("{} ({error})", self.name),
             Err(_) => self.name.to_owned(),
         };
-        Err(Failure { message, overran: time.drift(began.elapsed()) >= ticks(MARGIN) })
+        let is_lease = leases::CASES.iter().any(|case| case.name == self.name);
+        let is_late = began.elapsed() >= time.slept() + ticks(MARGIN);
+        Err(Failure { message, overran: is_late && (is_lease || time.as_manual().is_none()) })
     }
 }
 

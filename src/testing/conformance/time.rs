@@ -40,13 +40,9 @@ impl Time {
         }
     }
 
-    /// How far this clock has moved unasked, in a case that has taken `elapsed`.
-    pub(super) fn drift(&self, elapsed: Duration) -> Duration {
-        if self.manual.is_some() {
-            Duration::ZERO
-        } else {
-            elapsed.saturating_sub(*self.slept.lock())
-        }
+    /// How long the case has slept for time to pass.
+    pub(super) fn slept(&self) -> Duration {
+        *self.slept.lock()
     }
 }
 

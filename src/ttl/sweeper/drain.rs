@@ -67,6 +67,7 @@ async fn round(
         if together.is_empty() && singly.is_empty() {
             return Ok(());
         }
+        pass.found(together.len() + singly.len());
         pass.reclaim_sorted(together, singly).await?;
     }
 }

@@ -89,15 +89,19 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// Call it on finding `count` keys that are due, before any further call to the store.
+    pub(super) fn found(&mut self, count: usize) {
+        if count >= BATCH {
+            self.sweeping.hold_writers_if_late();
+        }
+    }
+
     /// Removes the keys of `together` in one call and the others one by one, and then pauses.
     pub(super) async fn reclaim_sorted(
         &mut self,
         together: Vec<(Key, Timestamp)>,
         singly: Vec<Key>,
     ) -> Result<(), Error> {
-        if together.len() + singly.len() >= BATCH {
-            self.sweeping.hold_writers_if_late();
-        }
         let singly = self.backlog.batch(singly);
         self.delete_in_bulk(together).await?;
         self.reclaim(singly).await?;

@@ -170,6 +170,7 @@ impl Sweeper {
         let mut pages = due.into_listing()?.try_chunks(BATCH).map_err(|failed| failed.1);
         let mut next = pages.try_next().await?;
         while let Some(page) = next {
+            pass.found(page.len());
             if !engine.log.is_on() {
                 // Another service may have turned events on, and these entries then owe it theirs.
                 engine.log.status().await?;
