@@ -135,7 +135,7 @@ impl<S: Store> TtlService<S> {
         self.route_in_full(request)
     }
 
-    /// The write holds neither a lock nor a permit while it waits, so it needs no task of its own.
+    /// The write holds nothing while it waits for the sweeper, so that wait needs no task of its own.
     #[cold]
     fn wait_for_sweeper(&mut self, parts: Arc<Parts>, request: Request) -> Detached<Response> {
         self.inner.release();
@@ -143,7 +143,11 @@ impl<S: Store> TtlService<S> {
         Detached::Local(Box::pin(async move {
             parts.engine.throttle.wait().await;
             drop(parts);
-            ResponseFuture::new(service.ready().await?.route_admitted(request)).await
+            // A place in the queue for a permit must not depend on the caller's polls.
+            let write = async move {
+                ResponseFuture::new(service.ready().await?.route_admitted(request)).await
+            };
+            detach(Progress::default(), write).await
         }))
     }
 

@@ -8,14 +8,17 @@ use std::{
 
 use futures_util::FutureExt;
 use serde_json::json;
-use tokio::{task::yield_now, time::timeout};
-use tower::{Layer, Service, ServiceExt, limit::ConcurrencyLimit, load_shed::LoadShed};
+use tokio::{
+    task::{coop::unconstrained, yield_now},
+    time::{sleep, timeout},
+};
+use tower::{Layer, Service, ServiceExt, limit::ConcurrencyLimit, load_shed::LoadShed, service_fn};
 use tower_test::mock::{self, Handle, Mock, SendResponse, Spawn};
 use tower_ttl::{
     Error, Request, Response, ResponseFuture, TtlLayer, TtlService,
     protocol::{Op, Value},
     store::Memory,
-    testing::Faulty,
+    testing::{Faulty, TokioClock},
 };
 
 use crate::rig::{Checked, gets, secs, settle};
@@ -182,6 +185,39 @@ async fn an_invalid_ttl_never_reaches_the_store() {
     set.extensions.set_vars(json!({ "ttl": true }));
     assert!(matches!(mocked.call(set).now_or_never(), Some(Err(Error::InvalidTtl { .. }))));
     mocked.assert_store_is_not_called().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_throttled_write_that_nobody_polls_keeps_no_permit_from_a_read() -> Checked {
+    let memory = Memory::new();
+    let slow_to_reclaim = service_fn(move |request: Request| {
+        let memory = memory.clone();
+        async move {
+            if matches!(request.op, Op::DeleteDue(_)) {
+                sleep(Duration::from_millis(60)).await;
+            }
+            memory.oneshot(request).await
+        }
+    });
+    let layer = TtlLayer::new(secs(1)).clock(TokioClock::new());
+    let mut service = layer.layer(ConcurrencyLimit::new(slow_to_reclaim, 1));
+    for key in 0..5000 {
+        service.ready().await?.call(Request::set(key.to_string(), "x")).await?;
+    }
+    sleep(Duration::from_millis(1500)).await;
+    let mut writes = Vec::new();
+    for key in 0..1000 {
+        let write = service.ready().await?.call(Request::set(format!("+{key}"), "x"));
+        let mut write = Box::pin(write);
+        if unconstrained(&mut write).now_or_never().is_none() {
+            writes.push(write);
+        }
+    }
+    assert!(!writes.is_empty(), "no write was throttled");
+    sleep(Duration::from_millis(130)).await;
+    writes.iter_mut().for_each(|write| drop(unconstrained(write).now_or_never()));
+    timeout(secs(60), service.oneshot(Request::get("+0"))).await.expect("no permit is held")?;
+    Ok(())
 }
 
 #[tokio::test(start_paused = true)]
