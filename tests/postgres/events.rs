@@ -153,3 +153,17 @@ async fn the_log_answers_as_the_one_in_memory_does() {
         assert_eq!(comparable(*reply), comparable(reference.answer(op.clone())), "{op:?}");
     }
 }
+
+/// The plan is made while there are no leases, and known to be none.
+#[tokio::test]
+async fn an_acknowledgement_does_not_search_through_the_leases_of_its_group() {
+    let schema = Schema::new();
+    schema.store().await;
+    schema.query("VACUUM ANALYZE ttl_leases");
+    let searches = schema.query(
+        "BEGIN; DO 'BEGIN PERFORM ttl_ack(''group'', 1); END';
+        SELECT pg_stat_get_xact_numscans('ttl_leases_pkey'::regclass),
+            pg_stat_get_xact_numscans('ttl_leases_until'::regclass); COMMIT",
+    );
+    assert_eq!(searches, "1|0");
+}

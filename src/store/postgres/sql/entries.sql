@@ -37,9 +37,7 @@ DECLARE
     moment bigint;
     new_tags bytea[];
     first_number bigint;
-    logged bigint := 0;
-    logged_bytes bigint := 0;
-    k integer;
+    deleted bytea[];
 BEGIN
     -- Every writer locks in the order of the ids, so none deadlocks.
     FOR i IN 1..cardinality(ids) LOOP
@@ -70,21 +68,21 @@ BEGIN
     END LOOP;
 
     -- The log's row stays locked until the commit, so events become readable in their order.
-    FOR e IN 1..cardinality(event_keys) LOOP
-        k := event_keys[e];
-        CONTINUE WHEN outcomes[owners[k]] <> 'applied' OR was_absent[k];
-        IF first_number IS NULL THEN
-            SELECT next INTO STRICT first_number FROM ttl_log WHERE one FOR UPDATE;
-        END IF;
-        INSERT INTO ttl_events (number, logged_at, deadline, key, value)
-        SELECT first_number + logged, made_at[owners[k]], event_deadlines[e], coalesce(long_key, id),
-            CASE WHEN event_has_value[e] THEN value END
-        FROM ttl_entries WHERE id = ids[k]
-        RETURNING logged + 1, logged_bytes + size INTO logged, logged_bytes;
-    END LOOP;
-    IF logged > 0 THEN
-        UPDATE ttl_log SET next = next + logged, events = events + logged, bytes = bytes + logged_bytes
-        WHERE one;
+    IF cardinality(event_keys) > 0 THEN
+        SELECT next INTO STRICT first_number FROM ttl_log WHERE one FOR UPDATE;
+        WITH logged AS (
+            INSERT INTO ttl_events (number, logged_at, deadline, key, value)
+            SELECT first_number - 1 + row_number() OVER (ORDER BY place), made_at[owners[k]], expired_at,
+                coalesce(long_key, id), CASE WHEN has_value THEN value END
+            FROM unnest(event_keys, event_deadlines, event_has_value)
+                    WITH ORDINALITY event (k, expired_at, has_value, place),
+                LATERAL (SELECT * FROM ttl_entries WHERE id = ids[k] LIMIT 1) entry
+            WHERE outcomes[owners[k]] = 'applied' AND NOT was_absent[k]
+            RETURNING size
+        )
+        UPDATE ttl_log SET next = next + added, events = events + added, bytes = bytes + added_bytes
+        FROM (SELECT count(*), sum(size) FROM logged) total (added, added_bytes)
+        WHERE one AND added > 0;
     END IF;
 
     -- A copy takes the payload as it was checked, so it is fetched before anything changes.
@@ -100,13 +98,13 @@ BEGIN
     FOR i IN 1..cardinality(ids) LOOP
         IF actions[i] = 'none' OR outcomes[owners[i]] <> 'applied' THEN
             IF was_absent[i] THEN
-                DELETE FROM ttl_entries WHERE id = ids[i];
+                deleted := array_append(deleted, ids[i]);
             END IF;
             CONTINUE;
         END IF;
         new_tags := nullif(all_tags[tag_ends[i] + 1 : tag_ends[i + 1]], '{}');
         IF actions[i] = 'delete' THEN
-            DELETE FROM ttl_entries WHERE id = ids[i];
+            deleted := array_append(deleted, ids[i]);
         ELSIF sources[i] = ids[i] THEN
             UPDATE ttl_entries SET version = versions[i], deadline = deadlines[i], claim = NULL,
                 claimed_until = NULL, attributes = new_attributes[i], tags = new_tags, envelope = NULL
@@ -123,6 +121,9 @@ BEGIN
             PERFORM ttl_hold(old_streams[i], grace);
         END IF;
     END LOOP;
+    IF deleted IS NOT NULL THEN
+        DELETE FROM ttl_entries WHERE id = ANY (deleted);
+    END IF;
     RETURN outcomes;
 END $$;
 

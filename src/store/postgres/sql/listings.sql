@@ -38,15 +38,17 @@ CREATE FUNCTION ttl_claim(low_deadline bigint, low bytea, cutoff bigint, claiman
 RETURNS SETOF ttl_listed LANGUAGE plpgsql AS $$
 DECLARE
     moment bigint := ttl_now();
-    entry ttl_listed;
 BEGIN
-    FOR entry IN
-        SELECT id, long_key, deadline, cutoff FROM ttl_entries
-        WHERE (deadline, id) >= (low_deadline, low) AND deadline <= cutoff
-            AND coalesce(claimed_until, 0) <= moment
-        ORDER BY deadline, id LIMIT page FOR UPDATE SKIP LOCKED
-    LOOP
-        UPDATE ttl_entries SET claim = claimant, claimed_until = moment + 5000 WHERE id = entry.id;
-        RETURN NEXT entry;
-    END LOOP;
+    RETURN QUERY
+    WITH claimed AS (
+        UPDATE ttl_entries SET claim = claimant, claimed_until = moment + 5000
+        WHERE id = ANY (ARRAY(
+            SELECT id FROM ttl_entries
+            WHERE (deadline, id) >= (low_deadline, low) AND deadline <= cutoff
+                AND coalesce(claimed_until, 0) <= moment
+            ORDER BY deadline, id LIMIT page FOR UPDATE SKIP LOCKED
+        ))
+        RETURNING id, long_key, deadline
+    )
+    SELECT id, long_key, deadline, cutoff FROM claimed ORDER BY deadline, id;
 END $$;

@@ -63,12 +63,13 @@ CREATE TABLE ttl_groups (id bytea PRIMARY KEY, name bytea NOT NULL, next bigint 
 
 CREATE TABLE ttl_leases (
     number bigint,
-    until bigint NOT NULL,
+    until bigint,
     attempt integer NOT NULL,
     group_id bytea REFERENCES ttl_groups ON DELETE CASCADE,
     PRIMARY KEY (group_id, number)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, vacuum_truncate = false);
-CREATE INDEX ttl_leases_until ON ttl_leases (group_id, until, number);
+-- Partial, or a plan made on an empty table would search it for a number, through all of the group's leases.
+CREATE INDEX ttl_leases_until ON ttl_leases (group_id, until, number) WHERE until IS NOT NULL;
 
 -- The one place that reads the clock. now() would give the start of the transaction.
 CREATE FUNCTION ttl_now() RETURNS bigint LANGUAGE sql VOLATILE
