@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use tokio::time::Instant;
 
@@ -16,27 +16,47 @@ const RECHECK: Duration = Duration::from_millis(50);
 pub struct RepeatPacing {
     /// Until then, new events go first.
     new_first_until: Option<Instant>,
-    /// When the member was given the repeat that it is handling.
-    repeat_began: Option<Instant>,
+    /// When the member last came back for an event. Asking for a repeat is part of the repeat's cost.
+    asked: Option<Instant>,
+    /// Whether the member was then given a repeat.
+    has_repeat: bool,
 }
 
 impl RepeatPacing {
     /// Call it when the member comes back for its next event.
     pub fn repeat_goes_first(&mut self) -> bool {
         let now = Instant::now();
-        if let Some(began) = self.repeat_began.take() {
-            self.new_first_until = Some(now + (now - began) * NEW_PER_REPEAT);
+        if let (Some(asked), true) = (self.asked.replace(now), mem::take(&mut self.has_repeat)) {
+            self.new_first_until = Some(now + (now - asked) * NEW_PER_REPEAT);
         }
         self.new_first_until.is_none_or(|until| until <= now)
     }
 
     /// Call it after each look for a repeat, with whether the member was given one.
     pub fn looked_for_repeat(&mut self, found: bool) {
-        let now = Instant::now();
-        if found {
-            self.repeat_began = Some(now);
-        } else {
-            self.new_first_until = Some(now + RECHECK);
+        self.has_repeat = found;
+        if !found {
+            self.new_first_until = Some(Instant::now() + RECHECK);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_time_that_the_store_takes_to_give_a_repeat_counts_towards_its_share() {
+        let (mut pacing, millis) = (RepeatPacing::default(), Duration::from_millis);
+        assert!(pacing.repeat_goes_first());
+        advance(millis(10)).await;
+        pacing.looked_for_repeat(true);
+        assert!(!pacing.repeat_goes_first());
+        advance(millis(89)).await;
+        assert!(!pacing.repeat_goes_first());
+        advance(millis(1)).await;
+        assert!(pacing.repeat_goes_first());
     }
 }
