@@ -47,11 +47,8 @@ impl Kv {
 
     #[inline]
     pub(super) fn dispatch_get(&self, key: Key) -> Answer {
-        if !key.is_too_long() {
-            self.0.service.dispatch(Op::Get { key }.into())
-        } else {
-            self.dispatch(Op::Get { key }.into())
-        }
+        let (is_too_long, get) = (key.is_too_long(), Op::Get { key }.into());
+        if is_too_long { self.dispatch(get) } else { self.0.service.dispatch(get) }
     }
 
     #[inline]

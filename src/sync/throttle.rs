@@ -13,9 +13,9 @@ use tokio::{
 
 /// A sweep is behind once it and the one before it have taken this long. That is about how late the
 /// entries are that it has yet to reclaim.
-const BEHIND_AFTER: Duration = Duration::from_millis(100);
+const BEHIND_AFTER: Duration = Duration::from_millis(50);
 /// While a sweep is behind, this many entries are reclaimed for each write.
-const RECLAIMED_PER_WRITE: usize = 4;
+const RECLAIMED_PER_WRITE: usize = 3;
 /// A write waits no longer, so a sweep that stalls cannot stop the writers.
 const MAX_WAIT: Duration = Duration::from_secs(1);
 
@@ -45,14 +45,14 @@ impl Default for Throttle {
 
 impl Throttle {
     #[inline]
-    pub(crate) fn is_on(&self) -> bool {
+    fn is_on(&self) -> bool {
         self.is_on.load(Relaxed)
     }
 
-    /// Whether a write may go ahead at once. If not, it must [`wait`](Self::wait).
+    /// Whether a write must [`wait`](Self::wait). `adds` tells whether it adds to the sweeper's work.
     #[inline]
-    pub(crate) fn admits(&self) -> bool {
-        !self.is_on() || self.permits.try_acquire().map(|permit| permit.forget()).is_ok()
+    pub(crate) fn holds(&self, adds: impl FnOnce() -> bool) -> bool {
+        self.is_on() && adds() && self.permits.try_acquire().map(|it| it.forget()).is_err()
     }
 
     pub(crate) async fn wait(&self) {
@@ -95,15 +95,15 @@ impl Sweeping<'_> {
         if reclaimed == 0 {
             return self.let_writers_go();
         }
-        self.hold_writers_if_late();
-        if self.is_behind {
+        if self.hold_writers_if_late() {
             throttle.permits.add_permits(self.reclaimed / RECLAIMED_PER_WRITE);
             self.reclaimed %= RECLAIMED_PER_WRITE;
         }
     }
 
     /// Call it on finding a full batch, which a store that is busy with writers takes long to reclaim.
-    pub(crate) fn hold_writers_if_late(&mut self) {
+    /// Gives whether the sweep is behind.
+    pub(crate) fn hold_writers_if_late(&mut self) -> bool {
         let throttle = self.throttle;
         if !self.is_behind && throttle.last_sweep.load() + self.began.elapsed() > BEHIND_AFTER {
             self.is_behind = true;
@@ -112,6 +112,7 @@ impl Sweeping<'_> {
                 throttle.is_on.store(true, Relaxed);
             }
         }
+        self.is_behind
     }
 
     fn let_writers_go(&mut self) {

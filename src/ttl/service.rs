@@ -113,8 +113,7 @@ impl<S: Store> TtlService<S> {
                 return fast::read(parts, &mut self.inner, key, Read::Get, request).into();
             }
             self.shared.background.priority.give_way();
-            let throttle = &parts.engine.throttle;
-            if throttle.is_on() && request.op.describe().adds && !throttle.admits() {
+            if parts.engine.throttle.holds(|| request.op.describe().adds) {
                 return self.wait_for_sweeper(Arc::clone(parts), request).into();
             }
         }

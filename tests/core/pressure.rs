@@ -3,13 +3,16 @@
 #[path = "../support/pressure.rs"]
 mod shared;
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use futures_util::StreamExt;
 use tokio::{
     task::yield_now,
     time::{Instant, advance, sleep},
 };
-use tower_ttl::{Events, Kv, store::Memory, testing::Faulty};
+use tower::{ServiceExt, service_fn};
+use tower_ttl::{Events, Kv, Request, protocol::Op, store::Memory, testing::Faulty};
 
 use self::shared::{Writers, with_events};
 use crate::{
@@ -56,6 +59,38 @@ async fn writers_that_never_yield_make_way_for_a_sweeper_that_is_due() -> Checke
         yield_now().await;
     }
     assert!(memory.len() < 10_000, "{} writes came first", memory.len());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sweep_that_is_behind_overlaps_its_commits_and_reports_each_entry_once() -> Checked {
+    const ENTRIES: usize = 20 * 256;
+    let store = indexed_store(None);
+    let slow_to_reclaim = service_fn({
+        let store = store.clone();
+        move |request: Request| {
+            let store = store.clone();
+            async move {
+                if matches!(&request.op, Op::Commit(commit) if !commit.deletes.is_empty()) {
+                    sleep(millis(100)).await;
+                }
+                store.oneshot(request).await
+            }
+        }
+    });
+    let (kv, clock) = with_events(slow_to_reclaim, Events::on_startup());
+    let events = kv.expirations().await?;
+    for key in 0..ENTRIES {
+        kv.set(key.to_string(), "x").await?;
+    }
+    clock.advance(secs(1));
+    let began = Instant::now();
+    assert_eq!(kv.sweep().await?, ENTRIES as u64);
+    assert!(began.elapsed() < secs(1), "one commit after another takes two seconds");
+    assert_eq!(Kv::new(store.clone()).keys("").await?.count().await, 0);
+    assert_eq!(shared::logged(&store).await, ENTRIES as u64);
+    let keys = events.take(ENTRIES).map(|event| event.unwrap().key().to_vec());
+    assert_eq!(keys.collect::<BTreeSet<_>>().await.len(), ENTRIES);
     Ok(())
 }
 

@@ -170,6 +170,13 @@ impl Service<Request> for Redis {
         if let Err(error) = request.check_limits() {
             return std::future::ready(Err(error)).boxed();
         }
+        if self.0.commands.is_throttled(&request.op) {
+            let parts = Arc::clone(&self.0);
+            return Box::pin(async move {
+                parts.commands.throttle.wait().await;
+                parts.serve(request).await
+            });
+        }
         let commands = || Arc::clone(&self.0.commands);
         // The two common operations get small futures of their own.
         match request.op {

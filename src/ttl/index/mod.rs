@@ -12,8 +12,7 @@ mod sequences;
 use std::mem;
 
 pub(super) use self::{
-    due_index::DueIndex,
-    records::{Record, Records},
+    records::{Queue, Record, Records},
     sequences::Sequences,
 };
 use crate::{
@@ -63,6 +62,12 @@ impl Index {
     /// Has the next sweep look at `key`.
     pub(super) fn recheck_soon(&self, key: &Key) {
         self.with_records(key, |records, hash| records.rechecks.set(hash, key, Timestamp::EPOCH));
+    }
+
+    /// A time at or before that of every key in `queue`.
+    pub(super) fn first_due(&self, queue: Queue) -> Timestamp {
+        let firsts = self.locks.states().map(|mut records| records.queue(queue).first());
+        firsts.min().unwrap_or(Timestamp::NEVER)
     }
 
     /// The keys that have a record and start with `prefix`.

@@ -30,6 +30,13 @@ pub(in crate::ttl) struct Records {
     streams: HashMap<Key, Streams>,
 }
 
+/// Names one of the two queues in [`Records`].
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::ttl) enum Queue {
+    Deadlines,
+    Rechecks,
+}
+
 /// How many writes of unknown outcome a key remembers, so that a long outage cannot grow its record.
 const MAX_UNKNOWN: usize = 16;
 
@@ -45,6 +52,13 @@ impl Records {
     pub(in crate::ttl) fn new() -> Self {
         let (deadlines, rechecks) = (DueIndex::new(), DueIndex::new());
         Self { deadlines, rechecks, streams: HashMap::default() }
+    }
+
+    pub(in crate::ttl) fn queue(&mut self, queue: Queue) -> &mut DueIndex {
+        match queue {
+            Queue::Deadlines => &mut self.deadlines,
+            Queue::Rechecks => &mut self.rechecks,
+        }
     }
 
     /// Notes what a write has left under `key`: `None` if nothing.

@@ -8,6 +8,7 @@ use super::sweep::{Sweeper, TICK};
 use crate::{
     protocol::{Error, Kind, Op, Timestamp, send},
     time::millis,
+    ttl::index::Queue,
 };
 
 impl Sweeper {
@@ -17,17 +18,13 @@ impl Sweeper {
             return Ok(Duration::ZERO);
         }
         let (now, store) = (self.engine.layer.clock.now(), &self.engine.capabilities);
-        let mut next = self.first_recorded().min(now.plus(millis(limit)));
+        let recorded =
+            [Queue::Deadlines, Queue::Rechecks].map(|it| self.engine.index.first_due(it));
+        let mut next = recorded.into_iter().fold(now.plus(millis(limit)), Timestamp::min);
         if store.kind != Kind::Plain || store.hints.due_index {
             next = self.first_listed(now, next).await?;
         }
         Ok(Duration::from_millis(next.since(now)))
-    }
-
-    fn first_recorded(&self) -> Timestamp {
-        let shards = (0..).map_while(|shard| self.engine.index.locks.nth_state(shard));
-        let firsts = shards.map(|records| records.deadlines.first().min(records.rechecks.first()));
-        firsts.min().unwrap_or(Timestamp::NEVER)
     }
 
     /// A time of at most `latest`, before which the store's own index has nothing due.

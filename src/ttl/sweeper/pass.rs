@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::backlog::{Backlog, Batch};
 use crate::{
-    protocol::{Error, Key, Kind, Op, Timestamp, send},
+    protocol::{Error, Key, Kind, Listed, Op, Timestamp, send},
     sync::{Detached, Progress, Sweeping, Turns, catch_panic, detach},
     telemetry,
     ttl::engine::{Engine, Reclaimed},
@@ -45,32 +45,34 @@ impl Mode {
 type Attempted = Result<(Reclaimed, Vec<bool>), Error>;
 
 pub(super) struct Pass<'a> {
-    engine: &'a Arc<Engine>,
-    backlog: &'a Backlog,
+    pub(super) engine: &'a Arc<Engine>,
+    pub(super) backlog: &'a Arc<Backlog>,
     pub(super) mode: Mode,
-    reclaimed: u64,
-    /// The earliest deadline among the reclaimed entries.
-    oldest: Timestamp,
+    tally: Tally,
     /// Failures since the last success.
     failures: usize,
-    error: Option<Error>,
     /// Slows the writers down if the pass takes long. It has been told of `reported` entries.
     sweeping: Sweeping<'a>,
     reported: u64,
     turns: Turns,
 }
 
+/// What a pass has achieved.
+pub(super) struct Tally {
+    reclaimed: u64,
+    /// The earliest deadline among the reclaimed entries.
+    oldest: Timestamp,
+    error: Option<Error>,
+}
+
 impl<'a> Pass<'a> {
-    pub(super) fn new(engine: &'a Arc<Engine>, backlog: &'a Backlog, mode: Mode) -> Self {
-        let oldest = Timestamp::NEVER;
+    pub(super) fn new(engine: &'a Arc<Engine>, backlog: &'a Arc<Backlog>, mode: Mode) -> Self {
         Self {
             engine,
             backlog,
             mode,
-            reclaimed: 0,
-            oldest,
+            tally: Tally { reclaimed: 0, oldest: Timestamp::NEVER, error: None },
             failures: 0,
-            error: None,
             sweeping: engine.throttle.begin_sweep(),
             reported: 0,
             turns: Turns::default(),
@@ -79,30 +81,51 @@ impl<'a> Pass<'a> {
 
     /// Gives how many entries were reclaimed.
     pub(super) fn finish(self, result: Result<(), Error>) -> Result<u64, Error> {
-        let lag = self.engine.layer.clock.now().since(self.oldest);
-        telemetry::swept(self.reclaimed, Duration::from_millis(lag));
+        let Tally { reclaimed, oldest, error } = self.tally;
+        let lag = self.engine.layer.clock.now().since(oldest);
+        telemetry::swept(reclaimed, Duration::from_millis(lag));
         result?;
-        match self.error {
+        match error {
             // Progress means that the store is up, so the background sweeper need not back off.
-            Some(error) if self.mode == Mode::Thorough || self.reclaimed == 0 => Err(error),
-            _ => Ok(self.reclaimed),
+            Some(error) if self.mode == Mode::Thorough || reclaimed == 0 => Err(error),
+            _ => Ok(reclaimed),
         }
     }
 
-    /// Call it on finding `count` keys that are due, before any further call to the store.
-    pub(super) fn found(&mut self, count: usize) {
-        if count >= BATCH {
-            self.sweeping.hold_writers_if_late();
-        }
+    pub(super) fn into_tally(self) -> Tally {
+        self.tally
     }
 
-    /// Removes the keys of `together` in one call and the others one by one, and then pauses.
-    pub(super) async fn reclaim_sorted(
-        &mut self,
-        together: Vec<(Key, Timestamp)>,
-        singly: Vec<Key>,
-    ) -> Result<(), Error> {
+    /// Adds the tally of a helper, which has told the throttle of its own progress.
+    pub(super) fn add(&mut self, Tally { reclaimed, oldest, error }: Tally) {
+        self.count(reclaimed, oldest);
+        self.reported += reclaimed;
+        self.tally.error = self.tally.error.take().or(error);
+    }
+
+    /// Call it on finding `count` keys that are due, before any further call to the store. Gives
+    /// whether more are likely to follow, and the pass is behind.
+    pub(super) fn found(&mut self, count: usize) -> bool {
+        count >= BATCH && self.sweeping.hold_writers_if_late()
+    }
+
+    /// Removes what it can of `page` in one call and the rest one by one, and then pauses.
+    pub(super) async fn reclaim_page(&mut self, page: Vec<Listed>) -> Result<(), Error> {
+        let (engine, store) = (self.engine, &self.engine.capabilities);
+        let in_bulk = store.kind == Kind::Plain && store.hints.bulk_delete;
+        let (now, mut together, mut singly) = (engine.layer.clock.now(), Vec::new(), Vec::new());
+        for Listed { key, deadline } in page {
+            // The clock may have stepped back since the listing, and an event needs its value.
+            match deadline.filter(|&at| in_bulk && at <= now && !engine.must_read_first(&key)) {
+                Some(deadline) => together.push((key, deadline)),
+                None => singly.push(key),
+            }
+        }
         let singly = self.backlog.batch(singly);
+        if matches!(store.kind, Kind::Indexed { .. }) && !engine.log.is_on() {
+            // Another service may have turned events on, and these entries then owe it theirs.
+            engine.log.status().await?;
+        }
         self.delete_in_bulk(together).await?;
         self.reclaim(singly).await?;
         self.pause().await
@@ -148,17 +171,17 @@ impl<'a> Pass<'a> {
                 break;
             }
             match self.start(keys.iter().flatten().cloned().collect()) {
-                Detached::Done(Some(result)) => self.tally(keys, result),
+                Detached::Done(Some(result)) => self.note(keys, result),
                 work => waiting.push(async move { (keys, mode.wait(work).await.flatten()) }),
             }
             if waiting.len() >= self.engine.concurrency()
                 && let Some((keys, result)) = waiting.next().await
             {
-                self.tally(keys, result);
+                self.note(keys, result);
             }
         }
         while let Some((keys, result)) = waiting.next().await {
-            self.tally(keys, result);
+            self.note(keys, result);
         }
     }
 
@@ -186,12 +209,12 @@ impl<'a> Pass<'a> {
         })
     }
 
-    fn tally(&mut self, keys: &mut [Option<Key>], result: Attempted) {
+    fn note(&mut self, keys: &mut [Option<Key>], result: Attempted) {
         let (reclaimed, busy) = match result {
             Ok(attempted) => attempted,
             Err(error) => {
                 self.failures += keys.len();
-                self.error = Some(error);
+                self.tally.error = Some(error);
                 return;
             }
         };
@@ -200,7 +223,7 @@ impl<'a> Pass<'a> {
         let keeps_keys =
             reclaimed.damaged.is_some() && self.engine.capabilities.kind == Kind::Plain;
         if let Some(error) = reclaimed.damaged.filter(|_| self.mode == Mode::Thorough) {
-            self.error.get_or_insert(error);
+            self.tally.error.get_or_insert(error);
         }
         for (key, _) in keys.iter_mut().zip(busy).filter(|(_, busy)| !busy && !keeps_keys) {
             (self.failures, *key) = (0, None);
@@ -208,19 +231,25 @@ impl<'a> Pass<'a> {
     }
 
     fn count(&mut self, reclaimed: u64, oldest: Timestamp) {
-        self.reclaimed += reclaimed;
-        self.oldest = self.oldest.min(oldest);
+        self.tally.reclaimed += reclaimed;
+        self.tally.oldest = self.tally.oldest.min(oldest);
     }
 
     /// Lets other tasks run. Fails if the store seems to be down.
     pub(super) async fn pause(&mut self) -> Result<(), Error> {
-        let progress = self.reclaimed - std::mem::replace(&mut self.reported, self.reclaimed);
+        let reclaimed = self.tally.reclaimed;
+        let progress = reclaimed - std::mem::replace(&mut self.reported, reclaimed);
         self.sweeping.progress(progress as usize);
         self.turns.step_done().await;
         self.check_store_is_up()
     }
 
     fn check_store_is_up(&self) -> Result<(), Error> {
-        self.error.as_ref().filter(|_| self.failures >= MAX_FAILURES).cloned().map_or(Ok(()), Err)
+        self.tally
+            .error
+            .as_ref()
+            .filter(|_| self.failures >= MAX_FAILURES)
+            .cloned()
+            .map_or(Ok(()), Err)
     }
 }

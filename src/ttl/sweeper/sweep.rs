@@ -2,11 +2,7 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use futures_util::{
-    StreamExt, TryStreamExt,
-    future::{join, select},
-    stream,
-};
+use futures_util::{StreamExt, TryStreamExt, future::select, stream};
 use tokio::{
     sync::Mutex,
     time::{Instant, sleep},
@@ -14,13 +10,14 @@ use tokio::{
 
 use super::{
     backlog::Backlog,
-    drain::drain,
+    drain::Drain,
+    helpers::reclaim_pages,
     pass::{BATCH, Mode, Pass},
 };
 use crate::{
     protocol::{Error, Key, Kind, Listed, Op, Response, Timestamp, send},
     sync::catch_panic,
-    ttl::engine::Engine,
+    ttl::{engine::Engine, index::Queue},
 };
 
 /// The pause between two sweeps.
@@ -36,7 +33,7 @@ const OWNER_GRACE_MILLIS: u64 = 5000;
 
 pub(in crate::ttl) struct Sweeper {
     pub(super) engine: Arc<Engine>,
-    backlog: Backlog,
+    backlog: Arc<Backlog>,
     /// When to list the store's keys again. `None` before the first scan. Held while one runs.
     next_scan: Mutex<Option<Instant>>,
     /// Held by the pass that is taking keys out of the records.
@@ -47,7 +44,7 @@ impl Sweeper {
     pub(in crate::ttl) fn new(engine: Arc<Engine>) -> Self {
         Self {
             engine,
-            backlog: Backlog::default(),
+            backlog: Arc::default(),
             next_scan: Mutex::default(),
             turn: Mutex::default(),
         }
@@ -149,8 +146,7 @@ impl Sweeper {
         let store = &self.engine.capabilities;
         match store.kind {
             Kind::Plain => {
-                let in_bulk = store.hints.bulk_delete;
-                drain(&self.engine, pass, |records| &mut records.deadlines, in_bulk).await?;
+                self.reclaim_recorded(pass, Queue::Deadlines).await?;
                 if store.hints.due_index {
                     self.reclaim_listed_as_due(pass).await?;
                 }
@@ -158,37 +154,18 @@ impl Sweeper {
             Kind::Indexed { .. } => self.reclaim_listed_as_due(pass).await?,
             Kind::Native(_) => {}
         }
-        drain(&self.engine, pass, |records| &mut records.rechecks, false).await?;
+        self.reclaim_recorded(pass, Queue::Rechecks).await?;
         pass.reclaim(earlier).await
     }
 
-    async fn reclaim_listed_as_due<'a>(&'a self, pass: &mut Pass<'a>) -> Result<(), Error> {
-        let engine = &*self.engine;
-        let due = send(engine.store(), Op::Due { now: engine.layer.clock.now() }).await?;
-        let in_bulk =
-            engine.capabilities.kind == Kind::Plain && engine.capabilities.hints.bulk_delete;
-        let mut pages = due.into_listing()?.try_chunks(BATCH).map_err(|failed| failed.1);
-        let mut next = pages.try_next().await?;
-        while let Some(page) = next {
-            pass.found(page.len());
-            if !engine.log.is_on() {
-                // Another service may have turned events on, and these entries then owe it theirs.
-                engine.log.status().await?;
-            }
-            // If the clock has stepped back, what was due is not any more.
-            let (now, mut together, mut singly) =
-                (engine.layer.clock.now(), Vec::new(), Vec::new());
-            for Listed { key, deadline } in page {
-                match deadline.filter(|&at| in_bulk && at <= now && !engine.must_read_first(&key)) {
-                    Some(deadline) => together.push((key, deadline)),
-                    None => singly.push(key),
-                }
-            }
-            // A server lists the next page while it removes this one.
-            let (done, listed) =
-                join(pass.reclaim_sorted(together, singly), pages.try_next()).await;
-            next = done.and(listed)?;
-        }
-        Ok(())
+    async fn reclaim_recorded(&self, pass: &mut Pass<'_>, queue: Queue) -> Result<(), Error> {
+        let Some(pages) = Drain::new(&self.engine, queue) else { return Ok(()) };
+        reclaim_pages(pass, stream::iter(pages).map(Ok)).await
+    }
+
+    async fn reclaim_listed_as_due(&self, pass: &mut Pass<'_>) -> Result<(), Error> {
+        let now = self.engine.layer.clock.now();
+        let due = send(self.engine.store(), Op::Due { now }).await?.into_listing()?;
+        reclaim_pages(pass, due.try_chunks(BATCH).map_err(|failed| failed.1)).await
     }
 }

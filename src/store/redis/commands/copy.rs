@@ -26,7 +26,6 @@ impl Commands {
         to: &Key,
         remove_source: bool,
     ) -> Result<bool, Error> {
-        self.admit(to).await;
         if self.layout.bucket(from) == self.layout.bucket(to) {
             let args = |call: Invocation| call.arg(remove_source);
             return Ok(self.on_keys(&script::COPY, &[from, to], args).await?.status == Status::Yes);

@@ -11,7 +11,7 @@ use super::{
     trim::{Trim, Trimmed},
 };
 use crate::{
-    protocol::{Error, Key},
+    protocol::{Error, Key, Op},
     store::redis::{
         layout::Layout,
         transport::{CommandResult, Effect, Failure, Router, parse},
@@ -34,12 +34,13 @@ impl Commands {
         Self { router: Arc::new(router), layout, fast_paths, throttle }
     }
 
-    /// Waits until a write may add an entry under `key`.
-    pub(super) async fn admit(&self, key: &Key) {
-        let throttle = &self.throttle;
-        if throttle.is_on() && !self.fast_paths.makes_no_event(key) && !throttle.admits() {
-            Box::pin(throttle.wait()).await;
-        }
+    /// Whether `op` must wait for the [`throttle`](Self::throttle).
+    #[inline]
+    pub(crate) fn is_throttled(&self, op: &Op) -> bool {
+        self.throttle.holds(|| {
+            let op = op.describe();
+            op.adds && !op.writes.keys().iter().all(|key| self.fast_paths.makes_no_event(key))
+        })
     }
 
     /// The first bucket of each primary that has any.

@@ -127,7 +127,6 @@ impl Commands {
                 plain = Some((bytes, ttl_millis));
             }
         }
-        self.admit(&key).await;
         if let Some((bytes, ttl_millis)) = plain
             && Box::pin(self.try_tracked_set(&key, &bytes, ttl_millis)).await?
         {

@@ -66,9 +66,10 @@ impl Commands {
     pub(crate) async fn atomic(self: &Arc<Self>, calls: Vec<Request>) -> Result<bool, Error> {
         let keys = Vec::from_iter(calls.iter().filter_map(|call| call.op.key().cloned()));
         let keys = Vec::from_iter(&keys);
-        let Some(first) = keys.first() else { return Ok(true) };
+        if keys.is_empty() {
+            return Ok(true);
+        }
         self.layout.check_one_bucket(&keys)?;
-        self.admit(first).await;
         let mut writes = Vec::<Write>::with_capacity(calls.len());
         for Request { op, extensions } in calls {
             let write = match op {
@@ -111,7 +112,6 @@ impl Commands {
                 return Ok(Count::new(sum, Remaining::new(Lifespan::until(deadline), now)));
             }
         }
-        self.admit(key).await;
         let reply = self.on_keys(&script::INCREMENT, &[key], |call| call.arg((by, expiry))).await?;
         match (reply.status, reply.value) {
             (Status::Overflow, _) => Err(Error::Overflow),
