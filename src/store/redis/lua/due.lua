@@ -1,11 +1,26 @@
 -- Turning the expired entries of the due set into events.
 
+local function read_log_state()
+  local head, capacity, untrimmed, allowed, bytes =
+    unpack(redis.call('HMGET', SETTINGS, 'head', 'capacity', 'untrimmed', 'allowed', 'bytes'))
+  local at, count = (head or '0-0'):match('(%d+)-(%d+)')
+  return {
+    id_start = int(math.max(now, tonumber(at))) .. '-', count = tonumber(count), untrimmed = untrimmed or int(now),
+    events = redis.call('XLEN', LOG), most_events = tonumber(capacity), bytes = tonumber(bytes) or 0,
+    -- Trimming gives readers time to catch up. The bytes are bounded here only if an earlier event has
+    -- long waited for a trim, as when all instances have events off.
+    most_bytes = untrimmed and now - untrimmed > 5000 and tonumber(allowed) or math.huge,
+  }
+end
+
+-- A script that logs many events reads this once.
+local log_state
+
 -- Appends the entry's event to the log. A large value is not copied: its shadow becomes the event's.
 local function log(entry, deadline)
-  local last, capacity, untrimmed, allowed =
-    unpack(redis.call('HMGET', SETTINGS, 'head', 'capacity', 'untrimmed', 'allowed'))
-  local at, count = (last or '0-0'):match('(%d+)-(%d+)')
-  local id = int(math.max(now, tonumber(at))) .. '-' .. int(count + 1)
+  log_state = log_state or read_log_state()
+  local state = log_state
+  local id = state.id_start .. int(state.count + 1)
   local shadow = shadow_of(entry)
   local size, form, value = redis.call('STRLEN', shadow), 'apart', ''
   if size > 1024 then
@@ -15,19 +30,16 @@ local function log(entry, deadline)
     value = redis.call('GET', shadow)
     form = value and 'value' or 'none'
   end
-  size = int(size + #entry.name)
-  redis.call('XADD', LOG, id, 'key', entry.name, 'deadline', int(deadline),
-    'id', redis.sha1hex(int(deadline) .. ' ' .. entry.name), form, value or '', 'size', size)
-  redis.call('HSET', SETTINGS, 'head', id, 'untrimmed', untrimmed or int(now))
-  redis.call('HINCRBY', SETTINGS, 'bytes', size)
+  size, deadline = size + #entry.name, int(deadline)
+  redis.call('XADD', LOG, id, 'key', entry.name, 'deadline', deadline,
+    'id', redis.sha1hex(deadline .. ' ' .. entry.name), form, value or '', 'size', int(size))
+  state.count, state.events, state.bytes = state.count + 1, state.events + 1, state.bytes + size
+  redis.call('HSET', SETTINGS, 'head', id, 'untrimmed', state.untrimmed, 'bytes', int(state.bytes))
 
-  -- Trimming gives readers time to catch up. The bytes are bounded here only if an earlier event has
-  -- long waited for a trim, as when all instances have events off.
-  local most_bytes = untrimmed and now - untrimmed > 5000 and tonumber(allowed)
   for _ = 1, 4 do
-    local is_over = redis.call('XLEN', LOG) > tonumber(capacity)
-      or most_bytes and tonumber(redis.call('HGET', SETTINGS, 'bytes')) > most_bytes
+    local is_over = log_state.events > log_state.most_events or log_state.bytes > log_state.most_bytes
     if not (is_over and (trim_step(NEVER, true) or trim_step(NEVER))) then break end
+    log_state = read_log_state()
   end
 end
 
