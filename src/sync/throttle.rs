@@ -19,8 +19,8 @@ const RECLAIMED_PER_WRITE: usize = 3;
 /// A write waits no longer, so a sweep that stalls cannot stop the writers.
 const MAX_WAIT: Duration = Duration::from_secs(1);
 
-/// The sweeper is one task among any number of writers, and gets no more turns than each of them. So
-/// once a sweep is behind, each write waits for a share of the sweep's progress.
+/// The sweeper's few tasks get no more turns than each of any number of writers. So once a sweep is
+/// behind, each write waits for a share of the sweep's progress.
 pub(crate) struct Throttle {
     /// Whether writes need a permit.
     is_on: AtomicBool,

@@ -207,7 +207,8 @@ async fn a_throttled_write_that_nobody_polls_keeps_no_permit_from_a_read() -> Ch
     sleep(Duration::from_millis(1500)).await;
     let mut writes = Vec::new();
     for key in 0..1000 {
-        let write = service.ready().await?.call(Request::set(format!("+{key}"), "x"));
+        let ready = unconstrained(service.ready()).await?;
+        let write = ready.call(Request::set(format!("+{key}"), "x"));
         let mut write = Box::pin(write);
         if unconstrained(&mut write).now_or_never().is_none() {
             writes.push(write);

@@ -13,13 +13,10 @@ use futures_util::{
 use tokio::{runtime::Handle, task::JoinSet};
 
 use super::pass::{Pass, Tally};
-use crate::{
-    protocol::{Error, Kind, Listed},
-    ttl::engine::Engine,
-};
+use crate::protocol::{Capabilities, Error, Kind, Listed};
 
 /// On an indexed store, listing, reading and committing overlap, and commits share a sync.
-const MIN_TASKS_IF_INDEXED: usize = 4;
+const TASKS_IF_INDEXED: usize = 4;
 /// Only one task lists at a time, so more would wait for it.
 const MAX_TASKS: usize = 16;
 
@@ -34,32 +31,34 @@ pub(super) async fn reclaim_pages(
     let (pages, mut helpers) = (Arc::new(Mutex::new(pages.boxed().fuse())), JoinSet::new());
     while let Some(page) = next_page(&pages).await? {
         if pass.found(page.len()) && helpers.is_empty() {
-            helpers.extend((1..tasks_for(pass.engine)).map(|_| help(pass, Arc::clone(&pages))));
+            for _ in 1..tasks_for(&pass.engine.capabilities) {
+                helpers.spawn(help(pass, Arc::clone(&pages)));
+            }
         }
         pass.reclaim_page(page).await?;
     }
     while let Some(helped) = helpers.join_next().await {
-        let (tally, result) = helped.map_err(Error::store)?;
-        pass.add(tally);
-        result?;
+        pass.add(helped.map_err(Error::store)?);
     }
     Ok(())
 }
 
-fn tasks_for(engine: &Engine) -> usize {
+fn tasks_for(store: &Capabilities) -> usize {
     let Ok(runtime) = Handle::try_current() else { return 1 };
-    let is_indexed = matches!(engine.capabilities.kind, Kind::Indexed { .. });
-    let least = if is_indexed { MIN_TASKS_IF_INDEXED } else { 1 };
-    runtime.metrics().num_workers().clamp(least, MAX_TASKS)
+    match store.kind {
+        _ if store.hints.in_memory => runtime.metrics().num_workers().min(MAX_TASKS),
+        Kind::Indexed { .. } => TASKS_IF_INDEXED,
+        // One task has many calls in flight, and more of them would only wait in the store's queue.
+        Kind::Plain | Kind::Native(_) => 1,
+    }
 }
 
-fn help(
-    pass: &Pass<'_>,
-    pages: Arc<Pages>,
-) -> impl Future<Output = (Tally, Result<(), Error>)> + use<> {
+fn help(pass: &Pass<'_>, pages: Arc<Pages>) -> impl Future<Output = Tally> + use<> {
     let (engine, backlog, mode) = (Arc::clone(pass.engine), Arc::clone(pass.backlog), pass.mode);
+    let turn = pass.turn.clone();
     async move {
         let mut pass = Pass::new(&engine, &backlog, mode);
+        pass.turn = turn;
         let work = async {
             while let Some(page) = next_page(&pages).await? {
                 pass.reclaim_page(page).await?;
@@ -67,7 +66,7 @@ fn help(
             Ok(())
         };
         let result = work.await;
-        (pass.into_tally(), result)
+        pass.into_tally(result)
     }
 }
 

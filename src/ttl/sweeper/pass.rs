@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt, stream::FuturesUnordered};
-use tokio::time::timeout;
+use tokio::{sync::OwnedMutexGuard, time::timeout};
 
 use super::backlog::{Backlog, Batch};
 use crate::{
@@ -48,6 +48,9 @@ pub(super) struct Pass<'a> {
     pub(super) engine: &'a Arc<Engine>,
     pub(super) backlog: &'a Arc<Backlog>,
     pub(super) mode: Mode,
+    /// Keeps other passes out of the records. A helper that is cut off ends later than its pass, and
+    /// holds the turn until its keys are in the backlog.
+    pub(super) turn: Option<Arc<OwnedMutexGuard<()>>>,
     tally: Tally,
     /// Failures since the last success.
     failures: usize,
@@ -71,6 +74,7 @@ impl<'a> Pass<'a> {
             engine,
             backlog,
             mode,
+            turn: None,
             tally: Tally { reclaimed: 0, oldest: Timestamp::NEVER, error: None },
             failures: 0,
             sweeping: engine.throttle.begin_sweep(),
@@ -92,8 +96,8 @@ impl<'a> Pass<'a> {
         }
     }
 
-    pub(super) fn into_tally(self) -> Tally {
-        self.tally
+    pub(super) fn into_tally(self, result: Result<(), Error>) -> Tally {
+        Tally { error: result.err().or(self.tally.error), ..self.tally }
     }
 
     /// Adds the tally of a helper, which has told the throttle of its own progress.

@@ -37,17 +37,12 @@ pub(in crate::ttl) struct Sweeper {
     /// When to list the store's keys again. `None` before the first scan. Held while one runs.
     next_scan: Mutex<Option<Instant>>,
     /// Held by the pass that is taking keys out of the records.
-    turn: Mutex<()>,
+    turn: Arc<Mutex<()>>,
 }
 
 impl Sweeper {
     pub(in crate::ttl) fn new(engine: Arc<Engine>) -> Self {
-        Self {
-            engine,
-            backlog: Arc::default(),
-            next_scan: Mutex::default(),
-            turn: Mutex::default(),
-        }
+        Self { engine, backlog: Arc::default(), next_scan: Mutex::default(), turn: Arc::default() }
     }
 
     pub(in crate::ttl) fn backlog_len(&self) -> usize {
@@ -141,7 +136,7 @@ impl Sweeper {
     /// Fresh work goes first, so that keys which keep failing cannot starve it.
     async fn reclaim<'a>(&'a self, pass: &mut Pass<'a>) -> Result<(), Error> {
         // A pass that is stuck on one key must not keep the background sweeper from the others.
-        let _turn = pass.mode.wait(self.turn.lock()).await;
+        pass.turn = pass.mode.wait(Arc::clone(&self.turn).lock_owned()).await.ok().map(Arc::new);
         let earlier = self.backlog.take();
         let store = &self.engine.capabilities;
         match store.kind {
