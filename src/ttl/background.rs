@@ -1,6 +1,8 @@
 //! The task that sweeps, and trims the event log. It ends on `close`, or with the last clone of its service.
 
 use std::{
+    future::pending,
+    pin::pin,
     sync::{
         Arc, Weak,
         atomic::{AtomicBool, Ordering},
@@ -9,7 +11,10 @@ use std::{
 };
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use futures_util::future::join;
+use futures_util::{
+    FutureExt,
+    future::{maybe_done, select},
+};
 use parking_lot::Mutex;
 use tokio::{
     runtime::Handle,
@@ -176,25 +181,37 @@ struct Upkeep {
 impl Upkeep {
     /// Does one round, and gives the pause before the next.
     async fn work(&mut self, parts: &Parts) -> Result<Duration, Error> {
-        let (log, is_plain) = (&parts.engine.log, parts.engine.capabilities.kind == Kind::Plain);
         let Self { mode, trimmer, trimmed } = self;
-        let trim = async {
-            // The log in a store is asked even while events are off, since another service may turn them on.
-            if (log.is_on() || !is_plain) && trimmed.elapsed() >= TRIM_EVERY {
+        let log = &parts.engine.log;
+        // The log in a store is asked even while events are off, since another service may turn them on.
+        let has_log = log.is_on() || parts.engine.capabilities.kind != Kind::Plain;
+        let mut trim = pin!(maybe_done(async {
+            if has_log && trimmed.elapsed() >= TRIM_EVERY {
                 *trimmed = Instant::now();
                 trimmer.trim(log).await?;
             }
             Ok(())
-        };
-        // Each call waits its turn behind the writers, so the sweep does not also wait for the trim.
-        let (trimmed, reclaimed) = join(trim, parts.sweeper.sweep(*mode)).await;
-        let reclaimed = reclaimed.and_then(|count| trimmed.map(|()| count))?;
-        // The first pause is long, so that a subscriber is in time for what expired before the start.
-        let pause = match log.is_on() && self.mode != Mode::Startup {
-            true if is_plain => PLAIN_EVENT_TICK,
-            true => INDEXED_EVENT_TICK,
-            false => TICK,
-        };
-        Ok(if reclaimed < BATCH as u64 { pause } else { pause.min(BUSY_TICK) })
+        }));
+        // A trim of a long log takes many calls, so sweeps go on beside it.
+        loop {
+            let (trimming, sweep) = (trim.as_mut().then(|()| pending()), sweep(parts, *mode));
+            let pause = select(pin!(trimming), pin!(sweep)).await.factor_first().0;
+            *mode = Mode::Background;
+            if timeout(*pause.as_ref().unwrap_or(&MAX_BACKOFF), trim.as_mut()).await.is_ok() {
+                return trim.take_output().unwrap_or(Ok(())).and(pause);
+            }
+        }
     }
+}
+
+/// Gives the pause before the next sweep.
+async fn sweep(parts: &Parts, mode: Mode) -> Result<Duration, Error> {
+    let reclaimed = parts.sweeper.sweep(mode).await?;
+    // The first pause is long, so that a subscriber is in time for what expired before the start.
+    let pause = match parts.engine.log.is_on() && mode != Mode::Startup {
+        true if parts.engine.capabilities.kind == Kind::Plain => PLAIN_EVENT_TICK,
+        true => INDEXED_EVENT_TICK,
+        false => TICK,
+    };
+    Ok(if reclaimed < BATCH as u64 { pause } else { pause.min(BUSY_TICK) })
 }

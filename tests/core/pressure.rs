@@ -9,10 +9,15 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use tokio::{
     task::yield_now,
-    time::{Instant, advance, sleep},
+    time::{Instant, advance, sleep, timeout},
 };
 use tower::{ServiceExt, service_fn};
-use tower_ttl::{Events, Kv, Request, protocol::Op, store::Memory, testing::Faulty};
+use tower_ttl::{
+    Events, Kv, Request,
+    protocol::{LogOp, Op},
+    store::Memory,
+    testing::Faulty,
+};
 
 use self::shared::{Writers, with_events};
 use crate::{
@@ -20,9 +25,9 @@ use crate::{
     rig::{Checked, gets, millis, secs, settle},
 };
 
-fn keeps_up(count: usize, yielding: bool) {
+fn keeps_up(writers: Writers) {
     let stored = async |memory: &Memory| memory.len();
-    shared::reclaiming_keeps_up(Writers { count, yielding }, async || Memory::new(), stored);
+    shared::reclaiming_keeps_up(writers, async || Memory::new(), stored);
 }
 
 /// `Memory` keeps it without a copy, so `is_unique` tells when the store and the log have let it go.
@@ -32,7 +37,12 @@ fn large() -> Bytes {
 
 #[test]
 fn reclaiming_keeps_up_with_two_thousand_writers() {
-    keeps_up(2000, true);
+    keeps_up(Writers { count: 2000, yielding: true, events: false });
+}
+
+#[test]
+fn events_keep_up_with_two_thousand_writers() {
+    keeps_up(Writers { count: 2000, yielding: true, events: true });
 }
 
 /// With full turns, they would make over 60,000 writes before the sweeper has its own.
@@ -94,9 +104,25 @@ async fn a_sweep_that_is_behind_overlaps_its_commits_and_reports_each_entry_once
     Ok(())
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_long_trim_of_the_log_holds_up_no_event() -> Checked {
+    let store = Faulty::new(indexed_store(None));
+    let (kv, clock) = with_events(store.clone(), Events::on_startup());
+    let mut events = kv.expirations().await?;
+    let _trims = store.hold(|op| matches!(op, Op::Log(op) if matches!(**op, LogOp::Trim(_))));
+    for key in ["first", "during the trim"] {
+        kv.set(key, "x").await?;
+        clock.advance(secs(1));
+        let event = timeout(secs(1), events.next()).await.expect("it is on time").unwrap()?;
+        assert_eq!(event.key(), key);
+        sleep(secs(3)).await;
+    }
+    Ok(())
+}
+
 #[test]
 fn reclaiming_keeps_up_with_a_writer_that_never_yields() {
-    keeps_up(1, false);
+    keeps_up(Writers { count: 1, yielding: false, events: false });
 }
 
 #[tokio::test(start_paused = true)]

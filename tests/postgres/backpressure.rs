@@ -50,7 +50,7 @@ async fn a_burst_past_the_bound_waits_for_a_server_that_answers() {
 fn reclaiming_keeps_up_with_two_thousand_writers() {
     let stored =
         async |store: &Postgres| Kv::new(store.clone()).keys("").await.unwrap().count().await;
-    let writers = Writers { count: 2000, yielding: true };
+    let writers = Writers { count: 2000, yielding: true, events: false };
     reclaiming_keeps_up(writers, async || Schema::new().store().await, stored);
 }
 

@@ -13,11 +13,12 @@ mod format;
 mod instance;
 mod instances;
 mod listings;
+mod log;
 mod model;
 mod operating;
 mod outages;
 #[path = "../support/pressure.rs"]
-#[allow(dead_code, reason = "the rest needs the layer's clock")]
+#[allow(dead_code, reason = "the rest needs paused time")]
 mod pressure;
 #[path = "../support/redis/proxy.rs"]
 #[allow(dead_code, reason = "the Redis tests use the rest")]

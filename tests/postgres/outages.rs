@@ -87,19 +87,25 @@ async fn an_increment_whose_reply_is_lost_counts_at_most_once() {
     assert!((sure..=sure + unknown).contains(&count), "{count} after {sure} and {unknown}");
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn silence_is_an_error_for_every_caller_and_the_store_recovers() {
-    let (schema, proxy) = (Schema::new(), Proxy::start(Server::shared()).await);
+/// An instance with a time-out of a second, which has read the key `a`.
+async fn impatient(schema: &Schema, proxy: &Proxy) -> Kv {
     schema.kv().await.set("a", "secret").await.unwrap();
     let builder = schema.builder().timeout(Duration::from_secs(1));
     let mut store = None;
     eventually("it connects in time", async || {
-        store = builder.clone().connect(&url_through(&proxy)).await.ok();
+        store = builder.clone().connect(&url_through(proxy)).await.ok();
         store.is_some()
     })
     .await;
     let kv = layered(store.unwrap());
     eventually("it reads in time", async || kv.require("a").await.is_ok()).await;
+    kv
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn silence_is_an_error_for_every_caller_and_the_store_recovers() {
+    let (schema, proxy) = (Schema::new(), Proxy::start(Server::shared()).await);
+    let kv = impatient(&schema, &proxy).await;
     proxy.black_hole();
     let gets = join_all((0..20_000).map(|_| kv.get("a").into_future()));
     for result in timeout(Duration::from_secs(25), gets).await.expect("no caller hangs") {
@@ -109,6 +115,23 @@ async fn silence_is_an_error_for_every_caller_and_the_store_recovers() {
     eventually("it is back", async || kv.get("a").await.is_ok_and(|value| value.is_some())).await;
     kv.close().await.unwrap();
     assert!(matches!(kv.get("a").await, Err(Error::Closed)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn once_a_server_is_known_to_be_silent_calls_fail_quickly() {
+    let (schema, proxy) = (Schema::new(), Proxy::start(Server::shared()).await);
+    let kv = impatient(&schema, &proxy).await;
+    proxy.black_hole();
+    // If each waited out its time-out, these would take minutes.
+    let sets = async {
+        for _ in 0..200 {
+            let failed = kv.set("key", "value").await;
+            assert!(matches!(failed, Err(Error::Unavailable(_) | Error::OutcomeUnknown(_))));
+        }
+    };
+    timeout(Duration::from_secs(30), sets).await.unwrap();
+    proxy.heal();
+    eventually("service has resumed", async || kv.set("key", "value").await.is_ok()).await;
 }
 
 async fn write_until(kv: Kv, writer: usize, done: Arc<(AtomicBool, AtomicUsize)>) -> Vec<String> {

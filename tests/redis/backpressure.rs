@@ -8,6 +8,7 @@ use tokio::time::timeout;
 use tower_ttl::{Error, store::Redis};
 
 use crate::{
+    pressure::{Writers, reclaiming_keeps_up},
     rig::{MINUTE, connect_with, eventually, start, stored_keys},
     support::Server,
 };
@@ -64,4 +65,15 @@ async fn once_a_server_is_known_to_be_down_calls_fail_quickly() {
         }
         eventually("service has resumed", async || kv.set("key", "value").await.is_ok()).await;
     }
+}
+
+#[test]
+fn events_keep_up_with_two_thousand_writers() {
+    let server = Server::start(&[]);
+    let fresh = async || {
+        server.run("FLUSHALL");
+        Redis::connect(&server.url()).await.unwrap()
+    };
+    let unreported = async |_: &Redis| server.query(("ZCARD", "ttl#ttl:due"));
+    reclaiming_keeps_up(Writers { count: 2000, yielding: true, events: true }, fresh, unreported);
 }

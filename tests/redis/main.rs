@@ -30,6 +30,9 @@ mod other_programs;
 mod outages;
 mod polling;
 mod prefixes;
+#[path = "../support/pressure.rs"]
+#[allow(dead_code, reason = "the rest needs the layer's clock")]
+mod pressure;
 mod races;
 mod rig;
 mod runtimes;

@@ -32,6 +32,8 @@ pub(crate) struct Writers {
     pub(crate) count: usize,
     /// Whether each lets the others run after each write, as the handlers of requests do.
     pub(crate) yielding: bool,
+    /// Whether each entry makes an event as it leaves the store.
+    pub(crate) events: bool,
 }
 
 /// Writes new keys at full speed on each kind of runtime. What is stored must stay under twice what is
@@ -44,7 +46,8 @@ pub(crate) fn reclaiming_keeps_up<S: Store>(
     for mut runtime in [Builder::new_current_thread(), Builder::new_multi_thread()] {
         runtime.worker_threads(2).enable_all().build().unwrap().block_on(async {
             let store = fresh().await;
-            let kv = Kv::new(TtlLayer::new(TTL).layer(store.clone()));
+            let events = if writers.events { Events::on_startup() } else { Events::off() };
+            let kv = Kv::new(TtlLayer::new(TTL).events(events).layer(store.clone()));
             let (began, by_ttl) = (Instant::now(), Arc::<Mutex<Vec<usize>>>::default());
             let spawn = |n| tokio::spawn(write(kv.clone(), n, writers, began, Arc::clone(&by_ttl)));
             let (tasks, mut most) = (Vec::from_iter((0..writers.count).map(spawn)), 0);

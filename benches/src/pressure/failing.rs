@@ -17,11 +17,18 @@ const MEMBERS: usize = 8;
 const FAILURE: Duration = Duration::from_millis(1);
 const LEASE: Duration = Duration::from_millis(100);
 
-pub(super) fn run(stores: &[&str], length: Duration) {
-    let figures = ["written", "handled", "worst lag, ms", "backlog at the end"];
+pub(super) fn run(stores: &[&str], counts: &[usize], length: Duration) {
+    let figures = [
+        "written",
+        "handled",
+        "worst lag, ms",
+        "backlog at the end",
+        "log halfway",
+        "log at the end",
+    ];
     let mut table = Comparison::new(&["store", "failing", "healthy/s"], &figures, &[]);
     for store in stores {
-        for (failing, rate) in [(1000, 100), (10_000, 1000)] {
+        for (failing, rate) in counts.iter().map(|&failing| (failing, failing / 10)) {
             table.row(
                 &[store, &failing, &rate],
                 runtime(2).block_on(case(store, failing, rate, length)),
@@ -39,18 +46,22 @@ async fn case(store: &str, failing: usize, rate: usize, length: Duration) -> Vec
     // The first try of each failing event is as urgent as any other, so the count starts after those.
     sleep(2 * TTL + 3 * FAILURE * (failing / MEMBERS) as u32).await;
     let (began, mut ticks, mut written) = (Instant::now(), interval(Duration::from_millis(100)), 0);
-    while began.elapsed() < length {
-        ticks.tick().await;
-        let batch = written..written + rate / 10;
-        written = batch.end;
-        try_join_all(batch.map(|n| kv.set(format!("healthy {n}"), "x"))).await.unwrap();
+    let mut logged = Vec::new();
+    for part in [length / 2, length] {
+        while began.elapsed() < part {
+            ticks.tick().await;
+            let batch = written..written + rate / 10;
+            written = batch.end;
+            try_join_all(batch.map(|n| kv.set(format!("healthy {n}"), "x"))).await.unwrap();
+        }
+        logged.push(subject.logged().await.map_or(f64::NAN, |events| events as f64));
     }
     sleep(TTL + Duration::from_secs(1)).await;
     let backlog = kv.groups().await.unwrap()[0].backlog;
     kv.close().await.unwrap();
     let lags = try_join_all(members).await.unwrap().concat();
     let worst = lags.iter().max().map_or(f64::INFINITY, |lag| lag.as_secs_f64() * 1000.0);
-    vec![written as f64, lags.len() as f64, worst, backlog as f64]
+    [vec![written as f64, lags.len() as f64, worst, backlog as f64], logged].concat()
 }
 
 /// Gives the lag of each healthy event that it has handled.

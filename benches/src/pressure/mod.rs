@@ -23,6 +23,9 @@ pub struct Options {
     /// The numbers of tasks that write.
     #[arg(long, value_delimiter = ',', default_value = "1,200,2000")]
     writers: Vec<usize>,
+    /// The numbers of events that always fail. A tenth as many healthy ones come each second.
+    #[arg(long, value_delimiter = ',', default_value = "1000,10000")]
+    failing: Vec<usize>,
     /// The tables to make. Memory that an earlier part has freed would hide what `stalled` takes.
     #[arg(long, value_delimiter = ',', default_value = "stalled,writers,failing,scripts")]
     pressure_parts: Vec<Part>,
@@ -45,7 +48,7 @@ pub fn run(common: &harness::Options, options: &Options) {
         match part {
             Part::Stalled => stalled::run(&stores, length),
             Part::Writers => writers::run(common, &stores, &options.writers, length),
-            Part::Failing => failing::run(&stores, length),
+            Part::Failing => failing::run(&stores, &options.failing, length),
             Part::Scripts if stores.contains(&"Redis") => scripts::run(),
             Part::Scripts => {}
         }

@@ -6,8 +6,8 @@ use futures_util::StreamExt;
 use tempfile::TempDir;
 use tower::Layer;
 use tower_ttl::{
-    Events, Kv, TtlLayer,
-    protocol::Store,
+    Events, Kv, Response, TtlLayer,
+    protocol::{LogOp, LogReply, Op, Store},
     store::{Disk, Memory, Postgres, Redis},
 };
 
@@ -55,6 +55,17 @@ impl Subject {
     fn of(store: impl Store, events: Events, place: Place) -> Self {
         let kv = Kv::new(TtlLayer::new(TTL).events(events).layer(store.clone()));
         Self { kv, raw: Kv::new(store), place }
+    }
+
+    /// The events in the log. `None` for `Memory`, whose log is inside the layer.
+    pub(super) async fn logged(&self) -> Option<u64> {
+        if let Place::Redis(server) = &self.place {
+            return Some(server.query(("XLEN", "ttl#ttl:log")));
+        }
+        let answer = self.raw.send(Op::Log(Box::new(LogOp::Status)).into()).await.unwrap();
+        let Response::Log(reply) = answer else { return None };
+        let LogReply::Status(status) = *reply else { return None };
+        Some(status.size.events)
     }
 
     pub(super) async fn stored(&self) -> usize {

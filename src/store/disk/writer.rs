@@ -19,10 +19,15 @@ use super::{
     queue::{Job, Queue, Reply},
     rows,
 };
-use crate::protocol::{Error, Key, LogOp, LogReply};
+use crate::{
+    protocol::{Error, Key, LogOp, LogReply},
+    sync::Backlog,
+};
 
 /// How many keys one commit of a `Clear` removes.
 const CLEAR_SLICE: usize = 4096;
+/// Reads also wait while the backlog is full, so it has room for several large values.
+const BACKLOG_BYTES: usize = 64 << 20;
 /// How often the writer checks whether a purge is due.
 const TICK: Duration = Duration::from_secs(1);
 
@@ -30,6 +35,8 @@ const TICK: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub(super) struct Writer {
     jobs: mpsc::Sender<Job>,
+    /// The writes that are not yet on disk.
+    pub(super) backlog: Arc<Backlog>,
     closed: watch::Receiver<Option<Result<(), Error>>>,
 }
 
@@ -45,14 +52,15 @@ impl Writer {
             report.send_replace(Some(worker.close()));
         };
         thread::Builder::new().name("tower-ttl-disk".into()).spawn(work).map_err(io_error)?;
-        Ok(Self { jobs, closed })
+        Ok(Self { jobs, backlog: Arc::new(Backlog::new(BACKLOG_BYTES)), closed })
     }
 
     pub(super) fn apply(
         &self,
         change: Change,
     ) -> impl Future<Output = Result<bool, Error>> + use<> {
-        answer(self.ask(|reply| Job::Write(change, reply)))
+        let share = self.backlog.add(change.added_bytes() as usize);
+        answer(self.ask(|reply| Job::Write(change, reply, share)))
     }
 
     pub(super) fn clear(&self, prefix: Key) -> impl Future<Output = Result<(), Error>> + use<> {
@@ -131,9 +139,9 @@ impl Worker {
         let (mut clear, mut closing) = (None, false);
         for job in jobs {
             match job {
-                Job::Write(change, reply) => {
+                Job::Write(change, reply, share) => {
                     changes.push(change);
-                    replies.push(reply);
+                    replies.push((reply, share));
                 }
                 Job::Log(op, reply) => log_ops.push((op, reply)),
                 Job::Release { file, upload } => {
@@ -146,7 +154,7 @@ impl Worker {
         }
         let results = self.committer.apply(&changes);
         self.remove_released();
-        for ((change, reply), result) in changes.iter().zip(replies).zip(results) {
+        for ((change, (reply, _share)), result) in changes.iter().zip(replies).zip(results) {
             if let (Change::Ack { group, number }, Ok(_)) = (change, &result) {
                 self.log.end_lease(group, *number);
             }

@@ -9,7 +9,7 @@
 //! | `entries`, `read`, `commit`, `batch` | `Read` and `Commit`, and how concurrent ones share a call |
 //! | `bare` | `Get`, `Set` and `Delete`, for use without a layer |
 //! | `listings`, `log`, `streams` | Keys by prefix, tag or deadline; events; chunks |
-//! | `database`, `pool`, `failure` | Calling a function, the connections, and what an error means |
+//! | `database`, `pool`, `outage`, `failure` | Calling a function, the connections, and what an error means |
 //! | `columns` | Keys and numbers as they are stored |
 
 mod bare;
@@ -22,6 +22,7 @@ mod entries;
 mod failure;
 mod listings;
 mod log;
+mod outage;
 mod pool;
 mod read;
 mod schema;

@@ -16,6 +16,7 @@ use tokio_postgres::{Client, Config};
 
 use super::{
     failure::{Failure, describe, unavailable},
+    outage::Outage,
     target::Target,
 };
 use crate::protocol::Error;
@@ -34,6 +35,7 @@ pub(super) struct Pool {
     pub(super) timeout: Duration,
     permits: Semaphore,
     idle: Mutex<Vec<Connection>>,
+    outage: Outage,
 }
 
 /// Whoever uses the client also drives its socket, so no task has to outlive a runtime.
@@ -58,8 +60,8 @@ impl Pool {
         if config.get_connect_timeout().is_none() {
             config.connect_timeout(timeout / u32::try_from(hosts.max(1)).unwrap_or(u32::MAX));
         }
-        let permits = Semaphore::new(size.into());
-        Ok(Self { config, tls, size, timeout, permits, idle: Mutex::default() })
+        let (permits, outage) = (Semaphore::new(size.into()), Outage::new(timeout));
+        Ok(Self { config, tls, size, timeout, permits, idle: Mutex::default(), outage })
     }
 
     /// Waits for a connection. The time-out covers the wait and connecting.
@@ -68,7 +70,7 @@ impl Pool {
             let _permit = self.permits.acquire().await.map_err(|_| Error::Closed)?;
             let connection = match self.take_idle() {
                 Some(connection) => connection,
-                None => Box::pin(self.connect()).await?,
+                None => Box::pin(self.outage.connect(self.connect())).await?,
             };
             Ok(Checkout { pool: self, connection, _permit })
         };

@@ -68,7 +68,7 @@ BEGIN
     END LOOP;
 
     -- The log's row stays locked until the commit, so events become readable in their order.
-    IF cardinality(event_keys) > 0 THEN
+    IF cardinality(event_keys) > 0 AND 'applied' = ANY (outcomes) THEN
         SELECT next INTO STRICT first_number FROM ttl_log WHERE one FOR UPDATE;
         WITH logged AS (
             INSERT INTO ttl_events (number, logged_at, deadline, key, value)

@@ -137,27 +137,36 @@ CREATE FUNCTION ttl_trim(
 ) LANGUAGE plpgsql AS $$
 DECLARE
     event record;
+    is_locked boolean;
+    low bigint := 0;
     highest bigint;
 BEGIN
     dropped := 0;
     dropped_bytes := 0;
-    PERFORM FROM ttl_log WHERE one FOR UPDATE;
-    -- The positions are read before the leases, so an event that is being leased is in one of them.
-    IF spare_needed THEN
-        below := least(below, (SELECT min(next) FROM ttl_groups));
-    END IF;
-    FOR event IN SELECT number, logged_at, size FROM ttl_events WHERE number < below ORDER BY number LOOP
-        EXIT WHEN event.logged_at >= logged_before OR dropped >= max_events OR dropped_bytes >= max_bytes;
+    -- The first round only finds where to start, so that no commit waits while leased events are passed over.
+    FOREACH is_locked IN ARRAY ARRAY[false, true] LOOP
+        PERFORM FROM ttl_log WHERE one AND is_locked FOR UPDATE;
+        -- The positions are read before the leases, so an event that is being leased is in one of them.
         IF spare_needed THEN
-            CONTINUE WHEN EXISTS (
-                SELECT FROM ttl_groups g,
-                LATERAL (SELECT FROM ttl_leases WHERE group_id = g.id AND number = event.number LIMIT 1) l
-            );
+            below := least(below, (SELECT min(next) FROM ttl_groups));
         END IF;
-        DELETE FROM ttl_events WHERE number = event.number;
-        dropped := dropped + 1;
-        dropped_bytes := dropped_bytes + event.size;
-        highest := event.number;
+        FOR event IN
+            SELECT number, logged_at, size FROM ttl_events WHERE number >= low AND number < below ORDER BY number
+        LOOP
+            low := event.number;
+            EXIT WHEN event.logged_at >= logged_before OR dropped >= max_events OR dropped_bytes >= max_bytes;
+            IF spare_needed THEN
+                CONTINUE WHEN EXISTS (
+                    SELECT FROM ttl_groups g,
+                    LATERAL (SELECT FROM ttl_leases WHERE group_id = g.id AND number = event.number LIMIT 1) l
+                );
+            END IF;
+            EXIT WHEN NOT is_locked;
+            DELETE FROM ttl_events WHERE number = event.number;
+            dropped := dropped + 1;
+            dropped_bytes := dropped_bytes + event.size;
+            highest := event.number;
+        END LOOP;
     END LOOP;
     IF dropped > 0 THEN
         UPDATE ttl_log SET first = greatest(first, highest + 1), events = events - dropped,
