@@ -47,8 +47,8 @@ fn allocate(first: &[u8], second: &[u8]) -> Buffer {
     if second.is_empty() {
         return Buffer::from_header_and_slice((), first);
     }
-    let mut both = smallvec::SmallVec::<[u8; 128]>::from_slice(first);
-    both.extend_from_slice(second);
+    let mut both = smallvec::SmallVec::<u8, 128>::from(first);
+    both.extend(second);
     Buffer::from_header_and_slice((), &both)
 }
 

@@ -45,7 +45,7 @@ async fn whole_round(kv: &Kv, writer: usize) -> u64 {
 async fn write_until_killed(dir: &Path) {
     let kv = &open_at(dir).await;
     let write = |writer| async move {
-        for round in whole_round(kv, writer).await + 1.. {
+        for round in whole_round(kv, writer).await + 1..u64::MAX {
             write_round(kv, writer, round).await;
             child::say(format!("{writer} {round}"));
         }

@@ -103,7 +103,7 @@ async fn write_until_killed(dir: &Path) {
         kv.set(HOLDERS[0], "token").await.unwrap();
     }
     let write = |writer| async move {
-        for number in count_made(&found(kv, writer).await).. {
+        for number in count_made(&found(kv, writer).await)..u64::MAX {
             Write { writer, number }.make(kv).await;
             child::say(format!("{writer} {number}"));
         }

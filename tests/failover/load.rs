@@ -131,7 +131,7 @@ fn tolerate<T>(result: Result<T, Error>) -> bool {
 }
 
 async fn write(kv: Kv, writer: usize, written: Arc<Mutex<Vec<String>>>) {
-    for round in 0.. {
+    for round in 0..u64::MAX {
         let [brief, idle, copy] =
             ["brief", "idle", "copy"].map(|kind| format!("{kind}:{writer}:{round}"));
         if tolerate(kv.set(brief.as_str(), "value").ttl(BRIEF).await) {

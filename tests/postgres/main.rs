@@ -5,6 +5,7 @@ mod backpressure;
 mod clock;
 mod commits;
 mod conformance;
+mod event_log;
 mod events;
 #[path = "../support/eventually.rs"]
 mod eventually;
@@ -13,7 +14,6 @@ mod format;
 mod instance;
 mod instances;
 mod listings;
-mod log;
 mod model;
 mod operating;
 mod outages;

@@ -46,7 +46,7 @@ impl Breaker {
     #[inline]
     pub(in crate::client) fn record<T>(&self, answer: &Result<T, Error>) {
         if answer.as_ref().is_err_and(is_outage) {
-            let before = self.failures.fetch_update(Relaxed, Relaxed, |count| count.checked_add(1));
+            let before = self.failures.try_update(Relaxed, Relaxed, |count| count.checked_add(1));
             if before == Ok(THRESHOLD - 1) {
                 tracing::warn!("the store keeps failing, so loads no longer wait for it");
             }

@@ -40,7 +40,7 @@ fn under(
             for row in found.take(PAGE) {
                 let (row, stored) = row?;
                 page.push(Listed { key: Key::new(&row[key_start..]), deadline: deadline(&stored) });
-                last = Some(row).filter(|_| page.len() == PAGE);
+                last = (page.len() == PAGE).then_some(row);
             }
             Ok((page, last))
         })

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::protocol::{Attributes, Error, Found, Key, Timestamp, Value};
 
-pub(super) type Slots = SmallVec<[Slot; 1]>;
+pub(super) type Slots = SmallVec<Slot, 1>;
 
 pub(super) struct Draft {
     /// One for each key of the operation, in its order.

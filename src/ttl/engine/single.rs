@@ -1,9 +1,7 @@
 //! Decides a mutation of one key from one `Get`, where one guarded write is all that it takes.
 
-use smallvec::smallvec;
-
 use super::{
-    draft::{Change, Draft, Slot, Source, State},
+    draft::{Change, Draft, Slot, Slots, Source, State},
     mutation::Mutation,
     plain,
     state::Engine,
@@ -40,7 +38,7 @@ impl Engine {
                 (State::Live(plain::open(&self.index, key, raw.clone())), Guard::equals(raw))
             }
         };
-        let slots = smallvec![Slot { key: key.clone(), state, change: None }];
+        let slots = Slots::from([Slot { key: key.clone(), state, change: None }]);
         let mut draft = Draft { slots, now, is_callers_write: false };
         let answer = mutation.apply(&mut draft, self.capabilities.hints.durable);
         let Slot { key, state, change } = draft.slots.pop()?;
