@@ -42,7 +42,7 @@ use crate::protocol::Store;
 /// | [`TooLarge`](crate::Error::TooLarge) | A key has over 16 KiB. | no |
 /// | [`Unavailable`](crate::Error::Unavailable) | The store cannot be reached. | no |
 /// | [`Busy`](crate::Error::Busy) | Other writes have held the key for too long. | no |
-/// | [`Overloaded`](crate::Error::Overloaded) | A `LoadShed` has refused the call, or the store has stalled and its queue is full. | no |
+/// | [`Overloaded`](crate::Error::Overloaded) | A `LoadShed` has refused the call, or the store's queue has long been full. | no |
 /// | [`Closed`](crate::Error::Closed) | The store was closed. | no |
 /// | [`Unsupported`](crate::Error::Unsupported) | The store cannot do this. With no [`TtlLayer`](crate::TtlLayer), `Kv` refuses a TTL or a condition that nothing would enforce. | no |
 /// | [`Damaged`](crate::Error::Damaged) | The stored data cannot be read. | no |

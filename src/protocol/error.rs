@@ -78,7 +78,7 @@ pub enum Error {
     /// A time-out passed. A write may still take effect.
     #[error("the request timed out")]
     Timeout,
-    /// A `LoadShed` turned a call away, or the store has stalled and its queue is full.
+    /// A `LoadShed` turned a call away, or the store's queue has long been full.
     #[error("the service is overloaded")]
     Overloaded,
     /// The service was closed.

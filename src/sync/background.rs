@@ -98,3 +98,13 @@ impl Background {
         *self.0.lock() = None;
     }
 }
+
+/// Sleeps, in a future that may be polled on another runtime later, as a subscription's is.
+///
+/// tokio's own timer panics once its runtime has shut down. This one then ends early.
+#[cfg(any(feature = "postgres", feature = "redis"))]
+pub(crate) async fn portable_sleep(duration: std::time::Duration) {
+    let mut timer = tokio::task::JoinSet::new();
+    timer.spawn(tokio::time::sleep(duration));
+    timer.join_next().await;
+}

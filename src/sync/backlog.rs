@@ -1,4 +1,4 @@
-//! Bounds the bytes that are queued for one server or disk, or await its reply.
+//! Bounds the bytes that are queued for one server or await its reply.
 
 use std::{
     pin::pin,
@@ -12,39 +12,27 @@ use std::{
 use futures_util::future::{Either, select};
 use tokio::sync::Notify;
 
-use super::portable_sleep::portable_sleep;
+use super::background::portable_sleep;
 
-const DEFAULT_LIMIT: usize = 16 << 20;
-/// A large command takes longer to send, so a wait for room lasts a second more for each of these.
-const BYTES_PER_SECOND: usize = 16 << 20;
+/// From this many bytes on, commands wait. Below it one of any size gets in, so that none starves.
+const LIMIT: usize = 16 << 20;
 /// About what a command takes besides its arguments.
 const OVERHEAD: usize = 512;
 
 /// The backlog is full, and the server does not work it off.
 pub(crate) struct Stalled;
 
+#[derive(Default)]
 pub(crate) struct Backlog {
-    /// From this many bytes on, commands wait. Below it one of any size gets in, so that none starves.
-    limit: usize,
     bytes: AtomicUsize,
     shrunk: Notify,
     /// Set once a caller has waited in vain, so that those who follow do not.
     is_stalled: AtomicBool,
 }
 
-impl Default for Backlog {
-    fn default() -> Self {
-        Self::new(DEFAULT_LIMIT)
-    }
-}
-
 impl Backlog {
-    pub(crate) fn new(limit: usize) -> Self {
-        Self { limit, bytes: 0.into(), shrunk: Notify::new(), is_stalled: false.into() }
-    }
-
     pub(crate) fn is_full(&self) -> bool {
-        self.bytes.load(SeqCst) >= self.limit
+        self.bytes.load(SeqCst) >= LIMIT
     }
 
     /// Whether it is full, and a caller has waited in vain.
@@ -57,14 +45,14 @@ impl Backlog {
     pub(crate) async fn room(&self) -> Result<(), Stalled> {
         loop {
             let (shrunk, bytes) = (self.shrunk.notified(), self.bytes.load(SeqCst));
-            if bytes < self.limit {
+            if bytes < LIMIT {
                 return Ok(());
             }
             if self.has_stalled() {
                 return Err(Stalled);
             }
-            let patience =
-                portable_sleep(Duration::from_secs(1 + (bytes / BYTES_PER_SECOND) as u64));
+            // A large command takes longer to send.
+            let patience = portable_sleep(Duration::from_secs(1 + (bytes / LIMIT) as u64));
             if let Either::Right(_) = select(pin!(shrunk), pin!(patience)).await {
                 self.is_stalled.store(true, SeqCst);
             }
@@ -73,7 +61,7 @@ impl Backlog {
 
     pub(crate) fn add(self: &Arc<Self>, command_bytes: usize) -> Share {
         let bytes = command_bytes + OVERHEAD;
-        if self.bytes.fetch_add(bytes, SeqCst) < self.limit && self.is_full() {
+        if self.bytes.fetch_add(bytes, SeqCst) < LIMIT && self.is_full() {
             self.is_stalled.store(false, SeqCst);
         }
         Share { backlog: Arc::clone(self), bytes }
@@ -88,7 +76,7 @@ pub(crate) struct Share {
 
 impl Drop for Share {
     fn drop(&mut self) {
-        if self.backlog.bytes.fetch_sub(self.bytes, SeqCst) >= self.backlog.limit {
+        if self.backlog.bytes.fetch_sub(self.bytes, SeqCst) >= LIMIT {
             self.backlog.is_stalled.store(false, SeqCst);
             self.backlog.shrunk.notify_waiters();
         }

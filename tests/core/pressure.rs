@@ -6,14 +6,14 @@ mod shared;
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use futures_util::StreamExt;
+use futures_util::{StreamExt, future::try_join_all};
 use tokio::{
     task::yield_now,
     time::{Instant, advance, sleep, timeout},
 };
 use tower::{ServiceExt, service_fn};
 use tower_ttl::{
-    Events, Kv, Request,
+    Error, Events, Kv, Request,
     protocol::{LogOp, Op},
     store::Memory,
     testing::Faulty,
@@ -117,6 +117,30 @@ async fn a_long_trim_of_the_log_holds_up_no_event() -> Checked {
         assert_eq!(event.key(), key);
         sleep(secs(3)).await;
     }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_so_many_abandoned_writes_are_kept_and_reads_and_sweeps_go_on() -> Checked {
+    let store = Faulty::new(indexed_store(None));
+    let (kv, clock) = with_events(store.clone(), Events::off());
+    kv.set("due", "x").await?;
+    kv.set("lasting", "x").ttl(secs(60)).await?;
+    let stall = store.hold(|op| matches!(op, Op::Commit(commit) if !commit.puts.is_empty()));
+    let value = Bytes::from(vec![b'x'; 1 << 20]);
+    for key in 0..200 {
+        let set = kv.set(key.to_string(), value.clone()).ttl(secs(60));
+        assert!(timeout(millis(100), set).await.is_err());
+    }
+    assert!(matches!(kv.set("patient", value.clone()).await, Err(Error::Overloaded)));
+    assert!(kv.has("lasting").await?);
+    clock.advance(secs(1));
+    assert_eq!(kv.sweep().await?, 1);
+
+    drop(stall);
+    settle().await;
+    assert_eq!(kv.keys("").await?.count().await, 1 + 63);
+    try_join_all((0..200).map(|key| kv.set(key.to_string(), value.clone()))).await?;
     Ok(())
 }
 

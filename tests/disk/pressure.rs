@@ -3,11 +3,7 @@
 #[path = "../support/pressure.rs"]
 mod shared;
 
-use std::sync::mpsc;
-
-use bytes::Bytes;
 use futures_util::future::try_join_all;
-use tokio::{runtime::Builder, task::spawn_blocking, time::timeout};
 use tower::{ServiceExt, service_fn};
 use tower_ttl::{
     Error, Events, Request,
@@ -42,30 +38,6 @@ fn reclaiming_keeps_up_with_one_writer() {
 #[test]
 fn reclaiming_keeps_up_with_two_thousand_writers() {
     keeps_up(2000);
-}
-
-/// The one blocking thread is kept busy, so no file gets written.
-#[test]
-fn only_so_many_abandoned_writes_are_kept_while_the_disk_stalls() -> Result<(), Error> {
-    let runtime = Builder::new_current_thread().max_blocking_threads(1).enable_all().build();
-    runtime.unwrap().block_on(async {
-        let rig = Rig::new();
-        let (kv, value) = (rig.open().await, Bytes::from(vec![b'x'; 8 << 20]));
-        kv.set("first", "x").await?;
-        let (resume, stall) = mpsc::channel::<()>();
-        spawn_blocking(move || stall.recv());
-        for key in 0..30 {
-            assert!(timeout(SECOND / 100, kv.set(key.to_string(), value.clone())).await.is_err());
-        }
-        assert!(matches!(kv.set("patient", "x").await, Err(Error::Overloaded)));
-
-        drop(resume);
-        eventually("service has resumed", async || kv.set("first", "y").await.is_ok()).await;
-        // A delete waits for the write that has its key.
-        let deleted = try_join_all((0..30).map(|key| kv.delete(key.to_string()))).await?;
-        assert_eq!(deleted.into_iter().filter(|&was_stored| was_stored).count(), 8);
-        Ok(())
-    })
 }
 
 #[tokio::test]

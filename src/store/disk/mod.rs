@@ -41,10 +41,7 @@ use futures_util::{FutureExt, TryFutureExt};
 use tower_service::Service;
 
 use self::{change::Change, files::blocking, open::Open};
-use crate::{
-    protocol::{Capabilities, Error, Kind, Op, Request, Response},
-    sync::Readiness,
-};
+use crate::protocol::{Capabilities, Error, Kind, Op, Request, Response};
 
 /// A store in a folder, for values that must outlive a restart with no server to run.
 ///
@@ -66,10 +63,7 @@ use crate::{
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Disk {
-    open: Arc<Open>,
-    readiness: Readiness,
-}
+pub struct Disk(Arc<Open>);
 
 impl Disk {
     /// Opens the store in `dir`, and creates it if there is none. It caches up to 64 MiB.
@@ -87,8 +81,7 @@ impl Disk {
     /// As [`open`](Self::open), with a cache of up to `bytes`.
     pub async fn open_with_cache(dir: impl AsRef<Path>, bytes: usize) -> Result<Self, Error> {
         let dir = dir.as_ref().to_owned();
-        let open = blocking(move || Open::new(&dir, bytes as u64).map(Arc::new)).await?;
-        Ok(Self { open, readiness: Readiness::default() })
+        blocking(move || Ok(Self(Arc::new(Open::new(&dir, bytes as u64)?)))).await
     }
 
     /// Copies the store into `dir`, as it was at one moment during the call. Reads and writes go on
@@ -114,7 +107,7 @@ impl Disk {
     /// not fit, [`Error::Damaged`] if a table is damaged or a file is missing, and
     /// [`Error::Closed`] if the store closes first. None leaves a part of the copy behind.
     pub async fn backup(&self, dir: impl AsRef<Path>) -> Result<(), Error> {
-        let (open, dir) = (Arc::clone(&self.open), dir.as_ref().to_owned());
+        let (open, dir) = (Arc::clone(&self.0), dir.as_ref().to_owned());
         blocking(move || backup::back_up(&open.database, &dir)).await
     }
 }
@@ -131,22 +124,17 @@ impl Service<Request> for Disk {
     type Error = Error;
     type Future = BoxFuture<'static, Result<Response, Error>>;
 
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.readiness.poll(&self.open.writer.backlog, cx).map(Ok)
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        let open = &self.open;
+        let open = &self.0;
         let now = |answer| ready(answer).boxed();
         match request.op {
             Op::Get { key } => open.get(key),
             Op::Has { key } => open.has(key),
             Op::Read { keys, payloads } => open.read(keys, payloads),
-            Op::Commit(_) | Op::Set { .. } | Op::Delete { .. }
-                if open.writer.backlog.has_stalled() =>
-            {
-                now(Err(Error::Overloaded))
-            }
             Op::Commit(commit) => open.commit(commit),
             Op::Set { key, value, guard } => {
                 let set =
@@ -175,6 +163,6 @@ impl Service<Request> for Disk {
 
 impl fmt::Debug for Disk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Disk").field("dir", &self.open.database.folder.dir).finish_non_exhaustive()
+        f.debug_struct("Disk").field("dir", &self.0.database.folder.dir).finish_non_exhaustive()
     }
 }

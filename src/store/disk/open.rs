@@ -2,7 +2,6 @@
 
 use std::{future::ready, path::Path, sync::Arc};
 
-use bytes::Bytes;
 use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 
@@ -93,7 +92,7 @@ impl Open {
         async move {
             for put in commit.puts.iter_mut().filter(|put| is_large(&put.payload)) {
                 if let Payload::New(value) = &mut put.payload {
-                    *value = open.spill(value.clone().into_bytes()?).await?;
+                    *value = open.uploader().spill(value.clone().into_bytes()?).await?;
                 }
             }
             open.change(Change::Commit(commit)).await
@@ -125,16 +124,11 @@ impl Open {
         };
         let open = Arc::clone(self);
         Ok(async move {
-            let file = open.spill(large).await?;
+            let file = open.uploader().spill(large).await?;
             record.body = body_of(file.clone())?;
             open.change(Change::Guarded { key, record: Some(record), guard }).await
         }
         .boxed())
-    }
-
-    async fn spill(&self, large: Bytes) -> Result<Value, Error> {
-        let _share = self.writer.backlog.add(large.len());
-        self.uploader().spill(large).await
     }
 
     pub(super) fn change(&self, change: Change) -> Answer {

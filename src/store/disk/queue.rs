@@ -15,10 +15,7 @@ use std::{
 use tokio::sync::oneshot;
 
 use super::{change::Change, events::Unread};
-use crate::{
-    protocol::{Error, Key, LogOp, LogReply},
-    sync::Share,
-};
+use crate::protocol::{Error, Key, LogOp, LogReply};
 
 const MAX_BATCH_JOBS: usize = 1024;
 const MAX_BATCH_BYTES: u64 = 1 << 20;
@@ -30,7 +27,7 @@ const PACING: Duration = Duration::from_millis(50);
 pub(super) type Reply<T> = oneshot::Sender<Result<T, Error>>;
 
 pub(super) enum Job {
-    Write(Change, Reply<bool>, Share),
+    Write(Change, Reply<bool>),
     Clear(Key, Reply<()>),
     Log(Box<LogOp>, Reply<(LogReply, Unread)>),
     /// Closes a file, which can take a while, and removes it if it is an upload that no entry uses.
@@ -44,14 +41,14 @@ pub(super) enum Job {
 impl Job {
     /// How many keys it removes, if it is a commit that only removes what it has checked.
     fn reclaims(&self) -> Option<usize> {
-        let Self::Write(Change::Commit(commit), ..) = self else { return None };
+        let Self::Write(Change::Commit(commit), _) = self else { return None };
         let is_reclaim = commit.puts.is_empty() && commit.checks.len() >= commit.deletes.len();
         is_reclaim.then_some(commit.deletes.len())
     }
 
     /// Whether it may overtake writes whose callers have had no answer yet.
     fn goes_first(&self) -> bool {
-        matches!(self, Self::Log(..) | Self::Write(Change::Ack { .. }, ..))
+        matches!(self, Self::Log(..) | Self::Write(Change::Ack { .. }, _))
             || self.reclaims().is_some_and(|keys| keys > 1)
     }
 }
@@ -92,7 +89,7 @@ impl Queue {
         {
             (room, self.share) = (room - 1, self.share.saturating_sub(1));
             match &job {
-                Job::Write(change, ..) => bytes += change.added_bytes(),
+                Job::Write(change, _) => bytes += change.added_bytes(),
                 Job::Clear(..) | Job::Close => room = 0,
                 Job::Log(..) | Job::Release { .. } => {}
             }
@@ -121,11 +118,7 @@ mod tests {
     use crate::protocol::{Check, Commit, Guard, Timestamp};
 
     fn job(change: Change) -> Job {
-        Job::Write(
-            change,
-            oneshot::channel().0,
-            std::sync::Arc::<crate::sync::Backlog>::default().add(0),
-        )
+        Job::Write(change, oneshot::channel().0)
     }
 
     fn reclaim(keys: usize) -> Job {

@@ -19,15 +19,10 @@ use super::{
     queue::{Job, Queue, Reply},
     rows,
 };
-use crate::{
-    protocol::{Error, Key, LogOp, LogReply},
-    sync::Backlog,
-};
+use crate::protocol::{Error, Key, LogOp, LogReply};
 
 /// How many keys one commit of a `Clear` removes.
 const CLEAR_SLICE: usize = 4096;
-/// Reads also wait while the backlog is full, so it has room for several large values.
-const BACKLOG_BYTES: usize = 64 << 20;
 /// How often the writer checks whether a purge is due.
 const TICK: Duration = Duration::from_secs(1);
 
@@ -35,8 +30,6 @@ const TICK: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub(super) struct Writer {
     jobs: mpsc::Sender<Job>,
-    /// The writes that are not yet on disk.
-    pub(super) backlog: Arc<Backlog>,
     closed: watch::Receiver<Option<Result<(), Error>>>,
 }
 
@@ -52,15 +45,14 @@ impl Writer {
             report.send_replace(Some(worker.close()));
         };
         thread::Builder::new().name("tower-ttl-disk".into()).spawn(work).map_err(io_error)?;
-        Ok(Self { jobs, backlog: Arc::new(Backlog::new(BACKLOG_BYTES)), closed })
+        Ok(Self { jobs, closed })
     }
 
     pub(super) fn apply(
         &self,
         change: Change,
     ) -> impl Future<Output = Result<bool, Error>> + use<> {
-        let share = self.backlog.add(change.added_bytes() as usize);
-        answer(self.ask(|reply| Job::Write(change, reply, share)))
+        answer(self.ask(|reply| Job::Write(change, reply)))
     }
 
     pub(super) fn clear(&self, prefix: Key) -> impl Future<Output = Result<(), Error>> + use<> {
@@ -139,9 +131,9 @@ impl Worker {
         let (mut clear, mut closing) = (None, false);
         for job in jobs {
             match job {
-                Job::Write(change, reply, share) => {
+                Job::Write(change, reply) => {
                     changes.push(change);
-                    replies.push((reply, share));
+                    replies.push(reply);
                 }
                 Job::Log(op, reply) => log_ops.push((op, reply)),
                 Job::Release { file, upload } => {
@@ -154,7 +146,7 @@ impl Worker {
         }
         let results = self.committer.apply(&changes);
         self.remove_released();
-        for ((change, (reply, _share)), result) in changes.iter().zip(replies).zip(results) {
+        for ((change, reply), result) in changes.iter().zip(replies).zip(results) {
             if let (Change::Ack { group, number }, Ok(_)) = (change, &result) {
                 self.log.end_lease(group, *number);
             }

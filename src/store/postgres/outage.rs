@@ -7,19 +7,28 @@ use parking_lot::Mutex;
 use super::failure::unavailable;
 use crate::protocol::Error;
 
-/// The time between an attempt to connect that got no answer and the next.
+/// The server is silent once attempts to connect have had no answer for this long.
+const SILENT_AFTER: Duration = Duration::from_secs(1);
+/// The time between two attempts while it is silent.
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Outage {
     /// The longest that an attempt to connect takes.
     timeout: Duration,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// When the first of the latest attempts that had no answer began.
+    since: Option<Instant>,
     /// Until then, calls that need a new connection fail at once.
-    until: Mutex<Option<Instant>>,
+    until: Option<Instant>,
 }
 
 impl Outage {
     pub(super) fn new(timeout: Duration) -> Self {
-        Self { timeout, until: Mutex::default() }
+        Self { timeout, state: Mutex::default() }
     }
 
     /// Awaits `connecting`. During an outage only one caller at a time does, and the others fail.
@@ -28,15 +37,17 @@ impl Outage {
         connecting: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
         let began = Instant::now();
-        if let Some(until) = &mut *self.until.lock() {
+        if let Some(until) = &mut self.state.lock().until {
             if began < *until {
                 return Err(unavailable("Postgres did not answer the last attempt to connect"));
             }
             *until = began.checked_add(self.timeout).unwrap_or(began);
         }
-        let mut attempt = Attempt { outage: self, began, has_failed: true };
+        let mut attempt = Attempt { outage: self, began, was_answered: false };
         let connected = connecting.await;
-        attempt.has_failed = connected.is_err();
+        // A server that refuses at once costs its callers no wait, so each of them may try.
+        attempt.was_answered =
+            connected.is_ok() || began.elapsed() < SILENT_AFTER.min(self.timeout / 2);
         connected
     }
 }
@@ -45,13 +56,14 @@ impl Outage {
 struct Attempt<'a> {
     outage: &'a Outage,
     began: Instant,
-    has_failed: bool,
+    was_answered: bool,
 }
 
 impl Drop for Attempt<'_> {
     fn drop(&mut self) {
-        // A server that refuses at once costs its callers no wait, so each of them may try.
-        let was_silent = self.has_failed && self.began.elapsed() >= self.outage.timeout / 2;
-        *self.outage.until.lock() = was_silent.then(|| Instant::now() + PAUSE);
+        let mut state = self.outage.state.lock();
+        let since = (!self.was_answered).then(|| state.since.unwrap_or(self.began));
+        let is_silent = since.is_some_and(|since| since.elapsed() >= SILENT_AFTER);
+        *state = State { since, until: is_silent.then(|| Instant::now() + PAUSE) };
     }
 }

@@ -3,11 +3,11 @@
 use std::{
     fmt,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use futures_core::future::BoxFuture;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::Shared};
 use tower_service::Service;
 
 use super::{
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     protocol::{Capabilities, Error, Kind, Op, Request, Response},
-    sync::{Background, Readiness, Supervisor},
+    sync::{Background, Supervisor},
 };
 
 /// A store on Postgres 15 or later, for an app that runs as several instances.
@@ -43,7 +43,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Postgres {
     parts: Arc<Parts>,
-    readiness: Readiness,
+    /// The wait for room in the backlog, while this clone is not ready.
+    room: Option<Shared<BoxFuture<'static, ()>>>,
 }
 
 /// What the clones of a store share.
@@ -62,7 +63,7 @@ impl Postgres {
         let weak = Arc::downgrade(&database);
         reclaimer.start(&supervisor, move || streams::keep_reclaiming(weak.clone(), grace));
         let parts = Parts { entries: Entries::new(&database), database, supervisor, reclaimer };
-        Self { parts: Arc::new(parts), readiness: Readiness::default() }
+        Self { parts: Arc::new(parts), room: None }
     }
 }
 
@@ -122,8 +123,19 @@ impl Service<Request> for Postgres {
     type Error = Error;
     type Future = BoxFuture<'static, Result<Response, Error>>;
 
+    /// A caller that gives up here leaves nothing in the queue. If the server has stalled, the store
+    /// is ready again, so that reads go on and writes fail quickly.
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.readiness.poll(&self.parts.entries.backlog, cx).map(Ok)
+        let backlog = &self.parts.entries.backlog;
+        if backlog.is_full() {
+            let room = self.room.get_or_insert_with(|| {
+                let backlog = Arc::clone(backlog);
+                async move { backlog.room().await.unwrap_or(()) }.boxed().shared()
+            });
+            ready!(room.poll_unpin(cx));
+        }
+        self.room = None;
+        Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request) -> Self::Future {

@@ -13,6 +13,7 @@
 //! | `evicted` | Entries that the store dropped to make room |
 //! | `tag_lists` | The tag index of a plain store that has none |
 //! | `marks` | Expired entries that could not be removed |
+//! | `write_budget` | How many bytes of writes an indexed store may have unanswered |
 //! | `handle` | Calling the store |
 
 mod draft;
@@ -30,6 +31,7 @@ mod single;
 mod state;
 pub(super) mod tag_lists;
 mod unlocked;
+mod write_budget;
 
 pub(super) use self::{
     handle::outcomes_of,

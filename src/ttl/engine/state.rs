@@ -3,7 +3,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use super::{handle::StoreHandle, marks::ExpiredMarks};
+use super::{handle::StoreHandle, marks::ExpiredMarks, write_budget::WriteBudget};
 use crate::{
     events::EventLog,
     protocol::{BoxStore, Capabilities, Extensions, Key, Kind, Lifespan, Timestamp, WriterId},
@@ -25,6 +25,7 @@ pub(in crate::ttl) struct Engine {
     pub(in crate::ttl) marks: ExpiredMarks,
     pub(in crate::ttl) log: Arc<EventLog>,
     pub(in crate::ttl) throttle: Throttle,
+    pub(in crate::ttl) write_budget: WriteBudget,
     pub(super) has_used_tag_lists: AtomicBool,
 }
 
@@ -48,6 +49,7 @@ impl Engine {
             marks,
             log,
             throttle: Throttle::default(),
+            write_budget: WriteBudget::new(),
             has_used_tag_lists: AtomicBool::new(false),
         }
     }
