@@ -26,12 +26,6 @@ pub(super) fn mutate(
     let mut store = parts.engine.handle(store, extensions, progress.clone());
     detach(progress, async move {
         let (engine, mut made_room) = (&parts.engine, false);
-        let is_budgeted = matches!(engine.capabilities.kind, Kind::Indexed { .. })
-            && !matches!(mutation, Mutation::Read(..));
-        let _share = match is_budgeted {
-            true => Some(engine.write_budget.share_for(&mutation, &mut store).await?),
-            false => None,
-        };
         let answer = loop {
             match engine.run(&mut store, &mutation).await {
                 Err(Error::Full) if engine.capabilities.hints.bounded && !made_room => {

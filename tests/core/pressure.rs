@@ -3,7 +3,7 @@
 #[path = "../support/pressure.rs"]
 mod shared;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, future::try_join_all};
@@ -14,7 +14,7 @@ use tokio::{
 use tower::{ServiceExt, service_fn};
 use tower_ttl::{
     Error, Events, Kv, Request,
-    protocol::{LogOp, Op},
+    protocol::{Commit, LogOp, Op, Store},
     store::Memory,
     testing::Faulty,
 };
@@ -33,6 +33,18 @@ fn keeps_up(writers: Writers) {
 /// `Memory` keeps it without a copy, so `is_unique` tells when the store and the log have let it go.
 fn large() -> Bytes {
     vec![0; 512 << 10].into()
+}
+
+fn slow(store: impl Store, delay: Duration, is_slow: fn(&Commit) -> bool) -> impl Store {
+    service_fn(move |request: Request| {
+        let store = store.clone();
+        async move {
+            if matches!(&request.op, Op::Commit(commit) if is_slow(commit)) {
+                sleep(delay).await;
+            }
+            store.oneshot(request).await
+        }
+    })
 }
 
 #[test]
@@ -76,18 +88,7 @@ async fn writers_that_never_yield_make_way_for_a_sweeper_that_is_due() -> Checke
 async fn a_sweep_that_is_behind_overlaps_its_commits_and_reports_each_entry_once() -> Checked {
     const ENTRIES: usize = 20 * 256;
     let store = indexed_store(None);
-    let slow_to_reclaim = service_fn({
-        let store = store.clone();
-        move |request: Request| {
-            let store = store.clone();
-            async move {
-                if matches!(&request.op, Op::Commit(commit) if !commit.deletes.is_empty()) {
-                    sleep(millis(100)).await;
-                }
-                store.oneshot(request).await
-            }
-        }
-    });
+    let slow_to_reclaim = slow(store.clone(), millis(100), |commit| !commit.deletes.is_empty());
     let (kv, clock) = with_events(slow_to_reclaim, Events::on_startup());
     let events = kv.expirations().await?;
     for key in 0..ENTRIES {
@@ -140,7 +141,19 @@ async fn only_so_many_abandoned_writes_are_kept_and_reads_and_sweeps_go_on() -> 
     drop(stall);
     settle().await;
     assert_eq!(kv.keys("").await?.count().await, 1 + 63);
-    try_join_all((0..200).map(|key| kv.set(key.to_string(), value.clone()))).await?;
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_past_the_bound_waits_for_a_slow_store_and_one_key_takes_no_room() -> Checked {
+    let store = slow(indexed_store(None), secs(4), |commit| !commit.puts.is_empty());
+    let ((kv, _clock), value) = (with_events(store, Events::off()), Bytes::from(vec![7; 16 << 20]));
+    try_join_all((0..40).map(|key| kv.set(key.to_string(), value.clone()))).await?;
+
+    let on_one_key = try_join_all((0..10).map(|_| kv.set("busy", value.clone())));
+    let (on_one_key, other) =
+        tokio::join!(biased; on_one_key, timeout(secs(5), kv.set("other", "x")));
+    on_one_key.and(other.expect("it has room at once"))?;
     Ok(())
 }
 

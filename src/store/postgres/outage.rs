@@ -21,14 +21,19 @@ pub(super) struct Outage {
 #[derive(Default)]
 struct State {
     /// When the first of the latest attempts that had no answer began.
-    since: Option<Instant>,
+    unanswered_since: Option<Instant>,
     /// Until then, calls that need a new connection fail at once.
-    until: Option<Instant>,
+    refuse_until: Option<Instant>,
 }
 
 impl Outage {
     pub(super) fn new(timeout: Duration) -> Self {
         Self { timeout, state: Mutex::default() }
+    }
+
+    /// Call it when the server has answered on any connection.
+    pub(super) fn end(&self) {
+        *self.state.lock() = State::default();
     }
 
     /// Awaits `connecting`. During an outage only one caller at a time does, and the others fail.
@@ -37,7 +42,7 @@ impl Outage {
         connecting: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
         let began = Instant::now();
-        if let Some(until) = &mut self.state.lock().until {
+        if let Some(until) = &mut self.state.lock().refuse_until {
             if began < *until {
                 return Err(unavailable("Postgres did not answer the last attempt to connect"));
             }
@@ -62,8 +67,11 @@ struct Attempt<'a> {
 impl Drop for Attempt<'_> {
     fn drop(&mut self) {
         let mut state = self.outage.state.lock();
-        let since = (!self.was_answered).then(|| state.since.unwrap_or(self.began));
+        let since = (!self.was_answered).then(|| state.unanswered_since.unwrap_or(self.began));
         let is_silent = since.is_some_and(|since| since.elapsed() >= SILENT_AFTER);
-        *state = State { since, until: is_silent.then(|| Instant::now() + PAUSE) };
+        *state = State {
+            unanswered_since: since,
+            refuse_until: is_silent.then(|| Instant::now() + PAUSE),
+        };
     }
 }

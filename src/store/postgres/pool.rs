@@ -121,7 +121,10 @@ impl Checkout<'_> {
 
     pub(super) fn finish<T>(self, result: Result<T, Failure>) -> Result<T, Failure> {
         match &result {
-            Ok(_) => self.pool.idle.lock().push(self.connection),
+            Ok(_) => {
+                self.pool.outage.end();
+                self.pool.idle.lock().push(self.connection);
+            }
             Err(Failure::Undone(_)) => {}
             // The other connections are most likely broken too.
             Err(Failure::Disconnected(_) | Failure::TimedOut) => self.pool.idle.lock().clear(),

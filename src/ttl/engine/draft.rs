@@ -88,6 +88,21 @@ impl Draft {
         self.slots.iter().filter_map(|slot| Some((slot, slot.change.as_ref()?)))
     }
 
+    /// The bytes of the keys, and of the old and new payloads that it has in memory.
+    pub(super) fn bytes(&self) -> usize {
+        let of_slot = |slot: &Slot| {
+            let old = slot.state.stored();
+            let new = match &slot.change {
+                Some(Change::Put(_, Source::New(value))) => value.payload(),
+                _ => None,
+            };
+            let old =
+                old.and_then(|old| old.downloaded.as_ref().or(old.payload.as_ref()?.payload()));
+            slot.key.len() + old.into_iter().chain(new).map(Bytes::len).sum::<usize>()
+        };
+        self.slots.iter().map(of_slot).sum()
+    }
+
     /// The expired entries, with their keys.
     pub(super) fn expired(&self) -> impl Iterator<Item = (&Key, &Stored)> {
         self.slots.iter().filter_map(|slot| match &slot.state {

@@ -96,20 +96,6 @@ impl Mutation {
         }
     }
 
-    /// The bytes of its keys, and of the values that it has in memory.
-    pub(super) fn bytes(&self) -> usize {
-        let writes = match self {
-            Self::Write(_, write) => slice::from_ref(write),
-            Self::Atomic(_, writes) => writes,
-            _ => &[],
-        };
-        let values = writes.iter().filter_map(|write| match &write.action {
-            Action::Set { value, .. } => value.payload().map(Bytes::len),
-            Action::Expire(_) | Action::Delete | Action::Check => None,
-        });
-        self.keys().iter().map(|key| key.len()).chain(values).sum()
-    }
-
     pub(super) fn need(&self, slot: usize) -> Need {
         match self {
             Self::Read(_, Read::Get | Read::Load { .. }) => Need::Payload,

@@ -82,7 +82,7 @@ impl Engine {
             }
             let mut draft = self.read(store, mutation).await?;
             let answer = mutation.apply(&mut draft, self.capabilities.hints.durable)?;
-            match self.commit(store, &draft).await {
+            match self.commit(store, mutation, &draft).await {
                 Ok(true) => {}
                 Ok(false) => continue,
                 Err(error)
@@ -107,12 +107,22 @@ impl Engine {
     }
 
     /// Stores the changes of `draft`, and gives `false` if it has to be made again.
-    async fn commit(&self, store: &mut StoreHandle, draft: &Draft) -> Result<bool, Error> {
+    async fn commit(
+        &self,
+        store: &mut StoreHandle,
+        mutation: &Mutation,
+        draft: &Draft,
+    ) -> Result<bool, Error> {
         let committed = match self.capabilities.kind {
             _ if draft.changes().next().is_none() => Ok(true),
             Kind::Plain if self.keeps_tag_lists() => self.commit_with_tag_lists(store, draft).await,
             Kind::Plain => plain::commit(store, self, draft).await,
-            Kind::Indexed { .. } => Box::pin(indexed::commit(store, draft, &self.log)).await,
+            Kind::Indexed { .. } => {
+                // The sweeper must not queue behind the writers.
+                let budget =
+                    (!matches!(mutation, Mutation::Reclaim(_))).then_some(&self.write_budget);
+                Box::pin(indexed::commit(store, draft, &self.log, budget)).await
+            }
             Kind::Native(_) => Box::pin(native::commit(store, draft)).await,
         };
         if matches!(committed, Ok(false)) {

@@ -25,7 +25,7 @@ pub(in crate::ttl) struct Engine {
     pub(in crate::ttl) marks: ExpiredMarks,
     pub(in crate::ttl) log: Arc<EventLog>,
     pub(in crate::ttl) throttle: Throttle,
-    pub(in crate::ttl) write_budget: WriteBudget,
+    pub(super) write_budget: WriteBudget,
     pub(super) has_used_tag_lists: AtomicBool,
 }
 
