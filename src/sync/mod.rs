@@ -8,6 +8,7 @@ mod detach;
 mod eager;
 mod locks;
 mod priority;
+mod ramp;
 mod shards;
 mod throttle;
 
@@ -22,4 +23,4 @@ pub(crate) use eager::{Eager, Started};
 pub(crate) use locks::{KeyLock, KeyLocks};
 pub(crate) use priority::{Priority, Turns};
 pub(crate) use shards::Shards;
-pub(crate) use throttle::{Sweeping, Throttle};
+pub(crate) use throttle::{Hold, Sweeping, Throttle};

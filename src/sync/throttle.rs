@@ -1,15 +1,19 @@
 //! Ties the pace of writing to the pace of reclaiming, while reclaiming is behind.
 
 use std::{
+    mem,
     sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
 
 use crossbeam_utils::atomic::AtomicCell;
+use parking_lot::Mutex;
 use tokio::{
     sync::Semaphore,
-    time::{Instant, timeout},
+    time::{Instant, sleep_until, timeout},
 };
+
+use super::ramp::Ramp;
 
 /// A sweep is behind once it and the one before it have taken this long. That is about how late the
 /// entries are that it has yet to reclaim.
@@ -18,24 +22,51 @@ const BEHIND_AFTER: Duration = Duration::from_millis(50);
 const RECLAIMED_PER_WRITE: usize = 3;
 /// A write waits no longer, so a sweep that stalls cannot stop the writers.
 const MAX_WAIT: Duration = Duration::from_secs(1);
+/// Fewer entries than this tell too little of the sweeper's pace.
+const MIN_SAMPLE: usize = 1024;
+/// The share of that pace at which the writers start again.
+const RAMP_START: f64 = 2.0 / 3.0;
+const MIN_DOUBLING_TIME: Duration = Duration::from_secs(1);
 
 /// The sweeper's few tasks get no more turns than each of any number of writers. So once a sweep is
 /// behind, each write waits for a share of the sweep's progress.
+///
+/// Writers who had to wait then speed up along a [`Ramp`]. If they were let go at once, they would
+/// run free until their entries come due, and so build the next backlog.
 pub(crate) struct Throttle {
-    /// Whether writes need a permit.
+    /// Whether `state` has a backlog or a ramp. It changes under that lock.
     is_on: AtomicBool,
-    /// How many sweeps are behind.
-    sweeps_behind: AtomicU64,
+    state: Mutex<State>,
     permits: Semaphore,
     waiting: AtomicU64,
     last_sweep: AtomicCell<Duration>,
+}
+
+#[derive(Default)]
+struct State {
+    backlog: Option<Backlog>,
+    ramp: Option<Ramp>,
+}
+
+/// A time in which any sweep is behind.
+struct Backlog {
+    began: Instant,
+    sweeps: usize,
+    reclaimed: usize,
+    has_held_a_write: bool,
+}
+
+/// What a write has to wait for.
+pub(crate) enum Hold {
+    Permit,
+    Turn(Instant),
 }
 
 impl Default for Throttle {
     fn default() -> Self {
         Self {
             is_on: AtomicBool::new(false),
-            sweeps_behind: AtomicU64::new(0),
+            state: Mutex::default(),
             permits: Semaphore::new(0),
             waiting: AtomicU64::new(0),
             last_sweep: AtomicCell::default(),
@@ -44,23 +75,38 @@ impl Default for Throttle {
 }
 
 impl Throttle {
+    /// `Some` if a write must [`wait`](Self::wait). `adds` tells whether it adds to the sweeper's work.
     #[inline]
-    fn is_on(&self) -> bool {
-        self.is_on.load(Relaxed)
+    pub(crate) fn hold(&self, adds: impl FnOnce() -> bool) -> Option<Hold> {
+        if self.is_on.load(Relaxed) && adds() { self.hold_while_on() } else { None }
     }
 
-    /// Whether a write must [`wait`](Self::wait). `adds` tells whether it adds to the sweeper's work.
-    #[inline]
-    pub(crate) fn holds(&self, adds: impl FnOnce() -> bool) -> bool {
-        self.is_on() && adds() && self.permits.try_acquire().map(|it| it.forget()).is_err()
+    fn hold_while_on(&self) -> Option<Hold> {
+        let mut state = self.state.lock();
+        if let Some(backlog) = &mut state.backlog {
+            let is_held = self.permits.try_acquire().map(|permit| permit.forget()).is_err();
+            backlog.has_held_a_write |= is_held;
+            return is_held.then_some(Hold::Permit);
+        }
+        let now = Instant::now();
+        let turn = state.ramp.as_mut().and_then(|ramp| ramp.take_turn(now, MAX_WAIT));
+        if turn.is_none() {
+            state.ramp = None;
+            self.is_on.store(false, Relaxed);
+        }
+        turn.filter(|&turn| turn > now).map(Hold::Turn)
     }
 
-    pub(crate) async fn wait(&self) {
+    pub(crate) async fn wait(&self, hold: Hold) {
+        if let Hold::Turn(turn) = hold {
+            return sleep_until(turn).await;
+        }
         self.waiting.fetch_add(1, Relaxed);
         let _waiting = Waiting(self);
-        if self.is_on()
-            && let Ok(Ok(permit)) = timeout(MAX_WAIT, self.permits.acquire()).await
-        {
+        if self.state.lock().backlog.is_none() {
+            return;
+        }
+        if let Ok(Ok(permit)) = timeout(MAX_WAIT, self.permits.acquire()).await {
             permit.forget();
         }
     }
@@ -68,6 +114,39 @@ impl Throttle {
     /// Hold the result for as long as a sweep lasts, and tell it of the sweep's progress.
     pub(crate) fn begin_sweep(&self) -> Sweeping<'_> {
         Sweeping { throttle: self, began: Instant::now(), reclaimed: 0, is_behind: false }
+    }
+
+    fn note_sweep_behind(&self) {
+        let mut state = self.state.lock();
+        let backlog = state.backlog.get_or_insert_with(|| {
+            self.permits.forget_permits(usize::MAX);
+            Backlog { began: Instant::now(), sweeps: 0, reclaimed: 0, has_held_a_write: false }
+        });
+        backlog.sweeps += 1;
+        self.is_on.store(true, Relaxed);
+    }
+
+    fn note_sweep_caught_up(&self) {
+        let mut state = self.state.lock();
+        let ended = state.backlog.take_if(|backlog| {
+            backlog.sweeps -= 1;
+            backlog.sweeps == 0
+        });
+        if let Some(backlog) = ended {
+            state.ramp = backlog.into_ramp().or(state.ramp.take());
+            self.is_on.store(state.ramp.is_some(), Relaxed);
+            self.permits.add_permits(self.waiting.load(Relaxed) as usize);
+        }
+    }
+}
+
+impl Backlog {
+    /// The longer it has lasted, the later the writers' entries came due, so the slower its ramp rises.
+    fn into_ramp(self) -> Option<Ramp> {
+        let length = self.began.elapsed().max(Duration::from_millis(1));
+        let pace = self.reclaimed as f64 / length.as_secs_f64();
+        (self.has_held_a_write && self.reclaimed >= MIN_SAMPLE)
+            .then(|| Ramp::new(pace * RAMP_START, length.max(MIN_DOUBLING_TIME)))
     }
 }
 
@@ -90,13 +169,15 @@ pub(crate) struct Sweeping<'a> {
 impl Sweeping<'_> {
     /// Call it after each batch. A batch that reclaimed nothing shows that waiting would not help.
     pub(crate) fn progress(&mut self, reclaimed: usize) {
-        let throttle = self.throttle;
         self.reclaimed += reclaimed;
         if reclaimed == 0 {
             return self.let_writers_go();
         }
         if self.hold_writers_if_late() {
-            throttle.permits.add_permits(self.reclaimed / RECLAIMED_PER_WRITE);
+            if let Some(backlog) = &mut self.throttle.state.lock().backlog {
+                backlog.reclaimed += reclaimed;
+            }
+            self.throttle.permits.add_permits(self.reclaimed / RECLAIMED_PER_WRITE);
             self.reclaimed %= RECLAIMED_PER_WRITE;
         }
     }
@@ -104,24 +185,17 @@ impl Sweeping<'_> {
     /// Call it on finding a full batch, which a store that is busy with writers takes long to reclaim.
     /// Gives whether the sweep is behind.
     pub(crate) fn hold_writers_if_late(&mut self) -> bool {
-        let throttle = self.throttle;
-        if !self.is_behind && throttle.last_sweep.load() + self.began.elapsed() > BEHIND_AFTER {
+        if !self.is_behind && self.throttle.last_sweep.load() + self.began.elapsed() > BEHIND_AFTER
+        {
             self.is_behind = true;
-            if throttle.sweeps_behind.fetch_add(1, Relaxed) == 0 {
-                throttle.permits.forget_permits(usize::MAX);
-                throttle.is_on.store(true, Relaxed);
-            }
+            self.throttle.note_sweep_behind();
         }
         self.is_behind
     }
 
     fn let_writers_go(&mut self) {
-        let throttle = self.throttle;
-        if std::mem::take(&mut self.is_behind) && throttle.sweeps_behind.fetch_sub(1, Relaxed) == 1
-        {
-            throttle.is_on.store(false, Relaxed);
-            // The extra permits are for writers that are just about to wait.
-            throttle.permits.add_permits(throttle.waiting.load(Relaxed) as usize + 1024);
+        if mem::take(&mut self.is_behind) {
+            self.throttle.note_sweep_caught_up();
         }
     }
 }
@@ -130,5 +204,52 @@ impl Drop for Sweeping<'_> {
     fn drop(&mut self) {
         self.throttle.last_sweep.store(self.began.elapsed());
         self.let_writers_go();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+
+    /// A sweep that is behind for half a second, and reclaims 3,000 entries a second.
+    async fn catch_up(throttle: &Throttle, writes: usize) {
+        let mut sweeping = throttle.begin_sweep();
+        advance(2 * BEHIND_AFTER).await;
+        assert!(sweeping.hold_writers_if_late());
+        advance(Duration::from_millis(500)).await;
+        sweeping.progress(1500);
+        let admitted = (0..writes).filter(|_| throttle.hold(|| true).is_none()).count();
+        assert_eq!(admitted, writes.min(500));
+    }
+
+    async fn writes_in_a_second(throttle: &Throttle) -> usize {
+        let end = Instant::now() + Duration::from_secs(1);
+        let mut writes = 0;
+        while Instant::now() < end && writes < 100_000 {
+            if let Some(hold) = throttle.hold(|| true) {
+                throttle.wait(hold).await;
+            }
+            writes += 1;
+        }
+        writes
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn writers_who_were_held_double_their_pace_each_second_and_are_then_free() {
+        let throttle = Throttle::default();
+        catch_up(&throttle, 501).await;
+        for least in [2800, 5600, 11_200, 22_400] {
+            assert!((least..least * 11 / 10).contains(&writes_in_a_second(&throttle).await));
+        }
+        assert_eq!(writes_in_a_second(&throttle).await, 100_000);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn writers_who_were_never_held_are_free_at_once() {
+        let throttle = Throttle::default();
+        catch_up(&throttle, 500).await;
+        assert_eq!(writes_in_a_second(&throttle).await, 100_000);
     }
 }

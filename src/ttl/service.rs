@@ -22,7 +22,7 @@ use crate::{
     protocol::{
         BoxStore, Error, Kind, MAX_VALUE_LEN, Op, Request, Response, Store, get_each, send,
     },
-    sync::{Detached, Progress, detach},
+    sync::{Detached, Hold, Progress, detach},
 };
 
 /// A store whose entries expire. [`TtlLayer`] makes it, and [`Kv`](crate::Kv) is the easy way to
@@ -113,8 +113,8 @@ impl<S: Store> TtlService<S> {
                 return fast::read(parts, &mut self.inner, key, Read::Get, request).into();
             }
             self.shared.background.priority.give_way();
-            if parts.engine.throttle.holds(|| request.op.describe().adds) {
-                return self.wait_for_sweeper(Arc::clone(parts), request).into();
+            if let Some(hold) = parts.engine.throttle.hold(|| request.op.describe().adds) {
+                return self.wait_for_sweeper(Arc::clone(parts), hold, request).into();
             }
         }
         self.route_admitted(request)
@@ -136,11 +136,16 @@ impl<S: Store> TtlService<S> {
 
     /// The write holds nothing while it waits for the sweeper, so that wait needs no task of its own.
     #[cold]
-    fn wait_for_sweeper(&mut self, parts: Arc<Parts>, request: Request) -> Detached<Response> {
+    fn wait_for_sweeper(
+        &mut self,
+        parts: Arc<Parts>,
+        hold: Hold,
+        request: Request,
+    ) -> Detached<Response> {
         self.inner.release();
         let mut service = self.clone();
         Detached::Local(Box::pin(async move {
-            parts.engine.throttle.wait().await;
+            parts.engine.throttle.wait(hold).await;
             drop(parts);
             // A place in the queue for a permit must not depend on the caller's polls.
             let write = async move {

@@ -170,10 +170,10 @@ impl Service<Request> for Redis {
         if let Err(error) = request.check_limits() {
             return std::future::ready(Err(error)).boxed();
         }
-        if self.0.commands.is_throttled(&request.op) {
+        if let Some(hold) = self.0.commands.hold(&request.op) {
             let parts = Arc::clone(&self.0);
             return Box::pin(async move {
-                parts.commands.throttle.wait().await;
+                parts.commands.throttle.wait(hold).await;
                 parts.serve(request).await
             });
         }

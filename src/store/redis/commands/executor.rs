@@ -16,7 +16,7 @@ use crate::{
         layout::Layout,
         transport::{CommandResult, Effect, Failure, Router, parse},
     },
-    sync::Throttle,
+    sync::{Hold, Throttle},
 };
 
 /// Runs operations on the entries under one prefix.
@@ -34,10 +34,10 @@ impl Commands {
         Self { router: Arc::new(router), layout, fast_paths, throttle }
     }
 
-    /// Whether `op` must wait for the [`throttle`](Self::throttle).
+    /// `Some` if `op` must wait for the [`throttle`](Self::throttle).
     #[inline]
-    pub(crate) fn is_throttled(&self, op: &Op) -> bool {
-        self.throttle.holds(|| {
+    pub(crate) fn hold(&self, op: &Op) -> Option<Hold> {
+        self.throttle.hold(|| {
             let op = op.describe();
             op.adds && !op.writes.keys().iter().all(|key| self.fast_paths.makes_no_event(key))
         })
