@@ -87,8 +87,9 @@ impl Pool {
         }
     }
 
+    #[cfg_attr(not(feature = "postgres-tls"), expect(clippy::clone_on_copy))]
     async fn connect(&self) -> Result<Connection, Error> {
-        let connected = self.config.connect(Tls::clone(&self.tls)).await;
+        let connected = self.config.connect(self.tls.clone()).await;
         let (client, socket) = connected.map_err(|error| unavailable(describe(&error)))?;
         Ok(Connection { client, socket: socket.map(drop).boxed().fuse() })
     }
