@@ -2,6 +2,7 @@
 
 use std::{
     mem,
+    pin::pin,
     sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
@@ -9,8 +10,8 @@ use std::{
 use crossbeam_utils::atomic::AtomicCell;
 use parking_lot::Mutex;
 use tokio::{
-    sync::Semaphore,
-    time::{Instant, sleep_until, timeout},
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, sleep_until, timeout_at},
 };
 
 use super::ramp::Ramp;
@@ -18,14 +19,19 @@ use super::ramp::Ramp;
 /// A sweep is behind once it and the one before it have taken this long. That is about how late the
 /// entries are that it has yet to reclaim.
 const BEHIND_AFTER: Duration = Duration::from_millis(50);
-/// While a sweep is behind, this many entries are reclaimed for each write.
-const RECLAIMED_PER_WRITE: usize = 3;
-/// A write waits no longer, so a sweep that stalls cannot stop the writers.
-const MAX_WAIT: Duration = Duration::from_secs(1);
+/// While a sweep is behind, so many writes go ahead for so many entries that it reclaims.
+const SHARE: (usize, usize) = (1, 3);
+/// A backlog this old is late whatever the writers do, as after a mass expiry. It only has to shrink.
+const OLD_AFTER: Duration = Duration::from_secs(3);
+const SHARE_IF_OLD: (usize, usize) = (3, 4);
+/// A sweep that has made no progress for this long holds no writer. A limit on each write's wait
+/// would let enough writers outrun any sweep.
+const STALLED_AFTER: Duration = Duration::from_secs(5);
 /// Fewer entries than this tell too little of the sweeper's pace.
 const MIN_SAMPLE: usize = 1024;
 /// The share of that pace at which the writers start again.
 const RAMP_START: f64 = 2.0 / 3.0;
+const MAX_WAIT_FOR_TURN: Duration = Duration::from_secs(1);
 const MIN_DOUBLING_TIME: Duration = Duration::from_secs(1);
 
 /// The sweeper's few tasks get no more turns than each of any number of writers. So once a sweep is
@@ -53,6 +59,7 @@ struct Backlog {
     began: Instant,
     sweeps: usize,
     reclaimed: usize,
+    stalls_at: Instant,
     has_held_a_write: bool,
 }
 
@@ -82,14 +89,14 @@ impl Throttle {
     }
 
     fn hold_while_on(&self) -> Option<Hold> {
-        let mut state = self.state.lock();
+        let (mut state, now) = (self.state.lock(), Instant::now());
         if let Some(backlog) = &mut state.backlog {
-            let is_held = self.permits.try_acquire().map(|permit| permit.forget()).is_err();
+            let is_held = now < backlog.stalls_at
+                && self.permits.try_acquire().map(|permit| permit.forget()).is_err();
             backlog.has_held_a_write |= is_held;
             return is_held.then_some(Hold::Permit);
         }
-        let now = Instant::now();
-        let turn = state.ramp.as_mut().and_then(|ramp| ramp.take_turn(now, MAX_WAIT));
+        let turn = state.ramp.as_mut().and_then(|ramp| ramp.take_turn(now, MAX_WAIT_FOR_TURN));
         if turn.is_none() {
             state.ramp = None;
             self.is_on.store(false, Relaxed);
@@ -103,12 +110,16 @@ impl Throttle {
         }
         self.waiting.fetch_add(1, Relaxed);
         let _waiting = Waiting(self);
-        if self.state.lock().backlog.is_none() {
-            return;
+        let mut permit = pin!(self.permits.acquire());
+        while let Some(stalls_at) = self.stalls_at().filter(|&at| Instant::now() < at) {
+            if let Ok(permit) = timeout_at(stalls_at, &mut permit).await {
+                return permit.into_iter().for_each(SemaphorePermit::forget);
+            }
         }
-        if let Ok(Ok(permit)) = timeout(MAX_WAIT, self.permits.acquire()).await {
-            permit.forget();
-        }
+    }
+
+    fn stalls_at(&self) -> Option<Instant> {
+        Some(self.state.lock().backlog.as_ref()?.stalls_at)
     }
 
     /// Hold the result for as long as a sweep lasts, and tell it of the sweep's progress.
@@ -120,10 +131,20 @@ impl Throttle {
         let mut state = self.state.lock();
         let backlog = state.backlog.get_or_insert_with(|| {
             self.permits.forget_permits(usize::MAX);
-            Backlog { began: Instant::now(), sweeps: 0, reclaimed: 0, has_held_a_write: false }
+            let (began, stalls_at) = (Instant::now(), Instant::now() + STALLED_AFTER);
+            Backlog { began, sweeps: 0, reclaimed: 0, stalls_at, has_held_a_write: false }
         });
         backlog.sweeps += 1;
         self.is_on.store(true, Relaxed);
+    }
+
+    /// Gives the writers' share of that progress.
+    fn note_progress(&self, reclaimed: usize) -> (usize, usize) {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        let Some(backlog) = &mut state.backlog else { return SHARE };
+        backlog.reclaimed += reclaimed;
+        backlog.stalls_at = now + STALLED_AFTER;
+        if now - backlog.began < OLD_AFTER { SHARE } else { SHARE_IF_OLD }
     }
 
     fn note_sweep_caught_up(&self) {
@@ -174,11 +195,9 @@ impl Sweeping<'_> {
             return self.let_writers_go();
         }
         if self.hold_writers_if_late() {
-            if let Some(backlog) = &mut self.throttle.state.lock().backlog {
-                backlog.reclaimed += reclaimed;
-            }
-            self.throttle.permits.add_permits(self.reclaimed / RECLAIMED_PER_WRITE);
-            self.reclaimed %= RECLAIMED_PER_WRITE;
+            let (writes, entries) = self.throttle.note_progress(reclaimed);
+            self.throttle.permits.add_permits(self.reclaimed / entries * writes);
+            self.reclaimed %= entries;
         }
     }
 
@@ -209,6 +228,7 @@ impl Drop for Sweeping<'_> {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
     use tokio::time::advance;
 
     use super::*;
@@ -244,6 +264,26 @@ mod tests {
             assert!((least..least * 11 / 10).contains(&writes_in_a_second(&throttle).await));
         }
         assert_eq!(writes_in_a_second(&throttle).await, 100_000);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_waits_for_as_long_as_the_sweep_makes_progress_and_no_longer() {
+        let throttle = Throttle::default();
+        let mut sweeping = throttle.begin_sweep();
+        advance(2 * BEHIND_AFTER).await;
+        sweeping.hold_writers_if_late();
+        let wait = || Box::pin(throttle.wait(throttle.hold(|| true).unwrap()));
+        let mut writes = Vec::from_iter((0..20).map(|_| wait()));
+        // Their share grows once the backlog is old.
+        for waiting in [20, 19, 16, 13] {
+            advance(STALLED_AFTER / 2).await;
+            writes.retain_mut(|write| write.now_or_never().is_none());
+            assert_eq!(writes.len(), waiting);
+            sweeping.progress(4);
+        }
+        advance(STALLED_AFTER).await;
+        assert!(writes.into_iter().all(|write| write.now_or_never().is_some()));
+        assert!(throttle.hold(|| true).is_none());
     }
 
     #[tokio::test(start_paused = true)]

@@ -19,6 +19,8 @@ pub(in crate::ttl) const BATCH: usize = 256;
 const MAX_FAILURES: usize = 32;
 /// How long the background sweeper waits for anything before it goes on without it.
 const STALL: Duration = Duration::from_secs(1);
+/// It waits that long again for so many keys of one commit, or a busy store would seem to be down.
+const KEYS_PER_STALL: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::ttl) enum Mode {
@@ -32,10 +34,19 @@ pub(in crate::ttl) enum Mode {
 
 impl Mode {
     pub(super) async fn wait<T>(self, work: impl Future<Output = T>) -> Result<T, Error> {
+        self.wait_for_keys(1, work).await
+    }
+
+    async fn wait_for_keys<T>(
+        self,
+        keys: usize,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Error> {
         match self {
             Self::Thorough => Ok(work.await),
             Self::Startup | Self::Background => {
-                timeout(STALL, work).await.map_err(|_| Error::Timeout)
+                let patience = STALL * (1 + keys / KEYS_PER_STALL) as u32;
+                timeout(patience, work).await.map_err(|_| Error::Timeout)
             }
         }
     }
@@ -176,7 +187,10 @@ impl<'a> Pass<'a> {
             }
             match self.start(keys.iter().flatten().cloned().collect()) {
                 Detached::Done(Some(result)) => self.note(keys, result),
-                work => waiting.push(async move { (keys, mode.wait(work).await.flatten()) }),
+                work => waiting.push(async move {
+                    let result = mode.wait_for_keys(keys.len(), work).await.flatten();
+                    (keys, result)
+                }),
             }
             if waiting.len() >= self.engine.concurrency()
                 && let Some((keys, result)) = waiting.next().await
