@@ -10,7 +10,8 @@ use crate::{
     telemetry::events_lost,
 };
 
-const PAGE: LogSize = LogSize { events: 256, bytes: 4 << 20 };
+/// A read may wait for a commit of the store, so a page holds more than a sweep logs in one.
+const PAGE: LogSize = LogSize { events: 4096, bytes: 4 << 20 };
 
 /// Every event from now on whose key starts with `prefix`.
 pub(super) async fn listen(log: Arc<EventLog>, prefix: Key) -> Result<Expirations, Error> {

@@ -14,7 +14,7 @@ use tokio::{
 use tower::{ServiceExt, service_fn};
 use tower_ttl::{
     Error, Events, Kv, Request,
-    protocol::{Commit, LogOp, Op, Store},
+    protocol::{LogOp, Op, Store},
     store::Memory,
     testing::Faulty,
 };
@@ -35,11 +35,15 @@ fn large() -> Bytes {
     vec![0; 512 << 10].into()
 }
 
-fn slow(store: impl Store, delay: Duration, is_slow: fn(&Commit) -> bool) -> impl Store {
+fn stores_a_value(op: &Op) -> bool {
+    matches!(op, Op::Commit(commit) if !commit.puts.is_empty())
+}
+
+fn slow(store: impl Store, delay: Duration, is_slow: fn(&Op) -> bool) -> impl Store {
     service_fn(move |request: Request| {
         let store = store.clone();
         async move {
-            if matches!(&request.op, Op::Commit(commit) if is_slow(commit)) {
+            if is_slow(&request.op) {
                 sleep(delay).await;
             }
             store.oneshot(request).await
@@ -88,7 +92,11 @@ async fn writers_that_never_yield_make_way_for_a_sweeper_that_is_due() -> Checke
 async fn a_sweep_that_is_behind_overlaps_its_commits_and_reports_each_entry_once() -> Checked {
     const ENTRIES: usize = 20 * 256;
     let store = indexed_store(None);
-    let slow_to_reclaim = slow(store.clone(), millis(100), |commit| !commit.deletes.is_empty());
+    let slow_to_reclaim = slow(store.clone(), millis(100), |op| match op {
+        Op::Commit(commit) => !commit.deletes.is_empty(),
+        Op::Log(op) => matches!(**op, LogOp::Read { .. }),
+        _ => false,
+    });
     let (kv, clock) = with_events(slow_to_reclaim, Events::on_startup());
     let events = kv.expirations().await?;
     for key in 0..ENTRIES {
@@ -102,6 +110,7 @@ async fn a_sweep_that_is_behind_overlaps_its_commits_and_reports_each_entry_once
     assert_eq!(shared::logged(&store).await, ENTRIES as u64);
     let keys = events.take(ENTRIES).map(|event| event.unwrap().key().to_vec());
     assert_eq!(keys.collect::<BTreeSet<_>>().await.len(), ENTRIES);
+    assert!(began.elapsed() < secs(2), "the subscriber reads no faster than one task sweeps");
     Ok(())
 }
 
@@ -127,7 +136,7 @@ async fn only_so_many_abandoned_writes_are_kept_and_reads_and_sweeps_go_on() -> 
     let (kv, clock) = with_events(store.clone(), Events::off());
     kv.set("due", "x").await?;
     kv.set("lasting", "x").ttl(secs(60)).await?;
-    let stall = store.hold(|op| matches!(op, Op::Commit(commit) if !commit.puts.is_empty()));
+    let stall = store.hold(stores_a_value);
     let value = Bytes::from(vec![b'x'; 1 << 20]);
     for key in 0..200 {
         let set = kv.set(key.to_string(), value.clone()).ttl(secs(60));
@@ -146,7 +155,7 @@ async fn only_so_many_abandoned_writes_are_kept_and_reads_and_sweeps_go_on() -> 
 
 #[tokio::test(start_paused = true)]
 async fn a_burst_past_the_bound_waits_for_a_slow_store_and_one_key_takes_no_room() -> Checked {
-    let store = slow(indexed_store(None), secs(4), |commit| !commit.puts.is_empty());
+    let store = slow(indexed_store(None), secs(4), stores_a_value);
     let ((kv, _clock), value) = (with_events(store, Events::off()), Bytes::from(vec![7; 16 << 20]));
     try_join_all((0..40).map(|key| kv.set(key.to_string(), value.clone()))).await?;
 
