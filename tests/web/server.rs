@@ -25,9 +25,20 @@ pub(crate) async fn serve(store: impl Store) -> (Site, Kv) {
     (Site::serve(routes).await, kv)
 }
 
-async fn on_memory_and_disk(check: impl AsyncFn(Site, &str) -> Checked) -> Checked {
+async fn on_each_store(check: impl AsyncFn(Site, &str) -> Checked) -> Checked {
     let dir = tempfile::tempdir()?;
-    for (site, kv) in [serve(Memory::new()).await, serve(Disk::open(dir.path()).await?).await] {
+    #[cfg(feature = "postgres")]
+    let postgres = {
+        use crate::postgres_servers::{Server, fresh_name};
+        let builder = tower_ttl::store::Postgres::builder().schema(fresh_name());
+        builder.connect(&Server::shared().url()).await?
+    };
+    for (site, kv) in [
+        serve(Memory::new()).await,
+        serve(Disk::open(dir.path()).await?).await,
+        #[cfg(feature = "postgres")]
+        serve(postgres).await,
+    ] {
         for route in ROUTES {
             check(site.clone(), route).await?;
         }
@@ -56,7 +67,7 @@ async fn a_file_comes_back_byte_for_byte_until_it_is_deleted() -> Checked {
     let mut large = vec![0; 3 << 20];
     fastrand::Rng::with_seed(1).fill(&mut large);
     let envelope = include_bytes!("../fixtures/envelope-v1-fixed.bin").to_vec();
-    on_memory_and_disk(async |site, route| {
+    on_each_store(async |site, route| {
         let [get, head, delete] = ["GET", "HEAD", "DELETE"].map(|verb| format!("{verb} {route}/f"));
         for file in [&large, &envelope, &Vec::new()] {
             site.put(&format!("{route}/f"), file.clone()).await;
@@ -135,7 +146,7 @@ async fn a_bad_ttl_gives_400_with_the_reason_and_keeps_the_old_value() {
 
 #[tokio::test]
 async fn odd_keys_are_only_data() -> Checked {
-    on_memory_and_disk(async |site, route| {
+    on_each_store(async |site, route| {
         let keys =
             ["a/b", "a/b/", "..%2Fup", "two%0Alines", "nul%00", "%E2%9C%93", "*", "a+b", "a%20b"];
         for key in keys {
@@ -154,7 +165,7 @@ async fn odd_keys_are_only_data() -> Checked {
 
 #[tokio::test]
 async fn a_cut_upload_keeps_the_old_value() -> Checked {
-    on_memory_and_disk(async |site, route| {
+    on_each_store(async |site, route| {
         site.put("/kv/k", "old").await;
         for rest in
             ["content-length: 99\r\n\r\nnew", "transfer-encoding: chunked\r\n\r\n3\r\nnew\r\n"]
@@ -176,7 +187,7 @@ async fn a_cut_upload_keeps_the_old_value() -> Checked {
 
 #[tokio::test]
 async fn no_cache_may_share_a_value_or_outlive_it() -> Checked {
-    on_memory_and_disk(async |site, route| {
+    on_each_store(async |site, route| {
         let control = async |ttl: &str| -> Result<String, tower::BoxError> {
             site.put(&format!("{route}/k?ttl={ttl}"), "v").await;
             let response = site.request(&format!("GET {route}/k")).send().await?;

@@ -11,6 +11,7 @@ use super::{
 use crate::{Error, Kv, client::Lease};
 
 cases![
+    takes_real_time: true;
     one_of_many_racing_callers_gets_the_lease,
     each_later_holder_has_a_greater_fence,
     a_lease_that_is_dropped_is_released,

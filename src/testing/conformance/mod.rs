@@ -10,9 +10,15 @@
 
 /// Lists the cases of a module by name.
 macro_rules! cases {
+    (takes_real_time: $real:literal; $($case:ident),* $(,)?) => {
+        pub(super) const CASES: &[super::Case] = &[$(super::Case {
+            name: stringify!($case),
+            run: |rig| Box::pin($case(rig)),
+            takes_real_time: $real,
+        }),*];
+    };
     ($($case:ident),* $(,)?) => {
-        pub(super) const CASES: &[super::Case] =
-            &[$(super::Case { name: stringify!($case), run: |rig| Box::pin($case(rig)) }),*];
+        cases![takes_real_time: false; $($case),*];
     };
 }
 
@@ -60,6 +66,8 @@ const STAGGER: Duration = Duration::from_millis(40);
 struct Case {
     name: &'static str,
     run: fn(Rig) -> LocalBoxFuture<'static, Checked>,
+    /// Whether real time counts in it, even on a manual clock.
+    takes_real_time: bool,
 }
 
 struct Failure {
@@ -76,9 +84,9 @@ impl Case {
             Ok(Err(error)) => format!("{} ({error})", self.name),
             Err(_) => self.name.to_owned(),
         };
-        let is_lease = leases::CASES.iter().any(|case| case.name == self.name);
+        let is_real = self.takes_real_time || time.as_manual().is_none();
         let is_late = began.elapsed() >= time.slept() + ticks(MARGIN);
-        Err(Failure { message, overran: is_late && (is_lease || time.as_manual().is_none()) })
+        Err(Failure { message, overran: is_late && is_real })
     }
 }
 
