@@ -23,7 +23,8 @@ pub struct Description<'a> {
     pub calls: &'a [Request],
     /// The entries that it may replace or remove. A renewal and reclaiming do not count.
     pub writes: Writes<'a>,
-    /// Whether it may leave more entries than there were. An `Expire`, which renews a lease, does not.
+    /// Whether it may leave more entries than there were. An `Expire` does not, nor a `Set` that needs a
+    /// value to be there. So neither waits for the sweeper when it renews a lease or a claim.
     pub adds: bool,
     /// Whether it leaves its key, or the keys under its prefix, without a value.
     pub removes: bool,
@@ -104,7 +105,7 @@ impl Op {
             Self::Ttl { key } => D::about(Kind::Ttl, key),
             Self::Set { key, value, guard } => D {
                 value: Some(value),
-                adds: true,
+                adds: matches!(guard, Guard::Always | Guard::Absent),
                 takes_expiry: true,
                 ..D::guarded(Kind::Set, key, guard)
             },

@@ -33,6 +33,7 @@ const MIN_SAMPLE: usize = 1024;
 const RAMP_START: f64 = 2.0 / 3.0;
 const MAX_WAIT_FOR_TURN: Duration = Duration::from_secs(1);
 const MIN_DOUBLING_TIME: Duration = Duration::from_secs(1);
+const MAX_DOUBLING_TIME: Duration = Duration::from_secs(10);
 
 /// The sweeper's few tasks get no more turns than each of any number of writers. So once a sweep is
 /// behind, each write waits for a share of the sweep's progress.
@@ -60,6 +61,8 @@ struct Backlog {
     sweeps: usize,
     reclaimed: usize,
     stalls_at: Instant,
+    /// A stall tells nothing of the sweeper's pace.
+    has_stalled: bool,
     has_held_a_write: bool,
 }
 
@@ -132,7 +135,14 @@ impl Throttle {
         let backlog = state.backlog.get_or_insert_with(|| {
             self.permits.forget_permits(usize::MAX);
             let (began, stalls_at) = (Instant::now(), Instant::now() + STALLED_AFTER);
-            Backlog { began, sweeps: 0, reclaimed: 0, stalls_at, has_held_a_write: false }
+            Backlog {
+                began,
+                sweeps: 0,
+                reclaimed: 0,
+                stalls_at,
+                has_stalled: false,
+                has_held_a_write: false,
+            }
         });
         backlog.sweeps += 1;
         self.is_on.store(true, Relaxed);
@@ -143,6 +153,7 @@ impl Throttle {
         let (mut state, now) = (self.state.lock(), Instant::now());
         let Some(backlog) = &mut state.backlog else { return SHARE };
         backlog.reclaimed += reclaimed;
+        backlog.has_stalled |= now >= backlog.stalls_at;
         backlog.stalls_at = now + STALLED_AFTER;
         if now - backlog.began < OLD_AFTER { SHARE } else { SHARE_IF_OLD }
     }
@@ -166,8 +177,10 @@ impl Backlog {
     fn into_ramp(self) -> Option<Ramp> {
         let length = self.began.elapsed().max(Duration::from_millis(1));
         let pace = self.reclaimed as f64 / length.as_secs_f64();
-        (self.has_held_a_write && self.reclaimed >= MIN_SAMPLE)
-            .then(|| Ramp::new(pace * RAMP_START, length.max(MIN_DOUBLING_TIME)))
+        let has_stalled = self.has_stalled || Instant::now() >= self.stalls_at;
+        (self.has_held_a_write && self.reclaimed >= MIN_SAMPLE && !has_stalled).then(|| {
+            Ramp::new(pace * RAMP_START, length.clamp(MIN_DOUBLING_TIME, MAX_DOUBLING_TIME))
+        })
     }
 }
 
@@ -284,6 +297,21 @@ mod tests {
         advance(STALLED_AFTER).await;
         assert!(writes.into_iter().all(|write| write.now_or_never().is_some()));
         assert!(throttle.hold(|| true).is_none());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stall_slows_no_writer_afterwards() {
+        for progress_afterwards in [0, 256] {
+            let throttle = Throttle::default();
+            let mut sweeping = throttle.begin_sweep();
+            advance(2 * BEHIND_AFTER).await;
+            sweeping.progress(2 * MIN_SAMPLE);
+            while throttle.hold(|| true).is_none() {}
+            advance(100 * STALLED_AFTER).await;
+            sweeping.progress(progress_afterwards);
+            drop(sweeping);
+            assert_eq!(writes_in_a_second(&throttle).await, 100_000);
+        }
     }
 
     #[tokio::test(start_paused = true)]

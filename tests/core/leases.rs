@@ -208,3 +208,17 @@ fn a_lease_is_lost_with_the_runtime_that_renews_it() -> Checked {
     assert!(lease.is_lost());
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_whose_write_waited_for_most_of_its_length_is_renewed_in_time() -> Checked {
+    let service = Faulty::new(layer().layer(Memory::new()));
+    let (kv, wait) = (Kv::new(service.clone()), service.hold(|op| matches!(op, Op::Set { .. })));
+    let end_wait = async {
+        sleep(LENGTH * 2 / 3).await;
+        drop(wait);
+    };
+    let lease = tokio::join!(acquire(&kv), end_wait).0?;
+    sleep(2 * LENGTH).await;
+    assert!(!lease.is_lost());
+    Ok(())
+}

@@ -11,12 +11,12 @@ use tokio::{
     task::yield_now,
     time::{Instant, advance, sleep, timeout},
 };
-use tower::{ServiceExt, service_fn};
+use tower::{Layer, ServiceExt, service_fn};
 use tower_ttl::{
-    Error, Events, Kv, Request,
+    Error, Events, Expiry, Kv, Request, TtlLayer,
     protocol::{LogOp, Op, Store},
     store::Memory,
-    testing::Faulty,
+    testing::{Faulty, TokioClock},
 };
 
 use self::shared::{Writers, with_events};
@@ -163,6 +163,42 @@ async fn a_burst_past_the_bound_waits_for_a_slow_store_and_one_key_takes_no_room
     let (on_one_key, other) =
         tokio::join!(biased; on_one_key, timeout(secs(5), kv.set("other", "x")));
     on_one_key.and(other.expect("it has room at once"))?;
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn renewals_pass_a_queue_of_writes_and_a_ttl_counts_from_the_end_of_that_queue() -> Checked {
+    let store = slow(indexed_store(None), secs(4), stores_a_value);
+    let kv = Kv::new(TtlLayer::new(secs(600)).clock(TokioClock::new()).layer(store));
+    kv.set("lease", "x").await?;
+    kv.set("idle", "x").ttl(Expiry::Idle { idle: secs(60), max: None }).await?;
+    let value = Bytes::from(vec![7; 16 << 20]);
+    let burst = try_join_all((0..40).map(|key| kv.set(key.to_string(), value.clone())));
+    let others = async {
+        assert!(timeout(secs(5), kv.expire("lease", secs(600))).await.expect("it passes")?);
+        timeout(secs(5), kv.require("idle")).await.expect("it passes")?;
+        kv.set("brief", "x").ttl(secs(10)).await?;
+        kv.has("brief").await
+    };
+    assert!(tokio::try_join!(biased; burst, others)?.1);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_only_replaces_a_value_does_not_wait_for_the_sweeper() -> Checked {
+    let store = slow(Memory::new(), secs(1) / 2, |op| matches!(op, Op::DeleteDue(_)));
+    let (kv, clock) = with_events(store, Events::off());
+    kv.set("claim", "x").ttl(secs(600)).await?;
+    try_join_all((0..20 * 256).map(|key| kv.set(key.to_string(), "x"))).await?;
+    clock.advance(secs(1));
+    sleep(secs(1)).await;
+    let flood = try_join_all((0..2000).map(|key| kv.set(format!("+{key}"), "x")));
+    let renew = async {
+        sleep(millis(1)).await;
+        assert!(timeout(secs(1), kv.set("new", "x").if_absent()).await.is_err());
+        timeout(millis(1), kv.set("claim", "y").if_equals("x")).await.expect("it passes")
+    };
+    assert!(tokio::try_join!(flood, renew)?.1);
     Ok(())
 }
 

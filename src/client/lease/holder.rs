@@ -43,6 +43,13 @@ struct Term {
     length: Duration,
 }
 
+impl Term {
+    /// The time until the next renewal. A write that had to wait has used up a part of its term.
+    fn pause(self) -> Duration {
+        (self.length / RENEWALS_PER_LENGTH).min((self.safe_until - Instant::now()) / 2)
+    }
+}
+
 impl Holder {
     pub(super) fn new(kv: Kv, key: Key, length: Duration) -> Self {
         let token = format!("{:016x}{:016x}", Version::fresh().0, Version::fresh().0).into();
@@ -88,7 +95,7 @@ impl Holder {
 
     /// Ends when the lease is lost.
     async fn keep_renewing(&self, mut term: Term, safe_until: &watch::Sender<Instant>) {
-        let mut pause = term.length / RENEWALS_PER_LENGTH;
+        let mut pause = term.pause();
         loop {
             let renewal = timeout_at(term.safe_until, async {
                 sleep(pause).await;
@@ -105,7 +112,7 @@ impl Holder {
                     if !in_time {
                         return;
                     }
-                    (term, pause) = (renewed, renewed.length / RENEWALS_PER_LENGTH);
+                    (term, pause) = (renewed, renewed.pause());
                 }
                 Ok(Err(error)) if Instant::now() < term.safe_until => {
                     tracing::warn!(%error, "a lease was not renewed, and that will be tried again");

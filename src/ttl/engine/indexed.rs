@@ -3,7 +3,6 @@
 use super::{
     draft::{Change, Draft, Source, State},
     handle::StoreHandle,
-    write_budget::WriteBudget,
 };
 use crate::{
     events::EventLog,
@@ -27,12 +26,7 @@ pub(super) async fn commit(
     store: &mut StoreHandle,
     draft: &Draft,
     log: &EventLog,
-    budget: Option<&WriteBudget>,
 ) -> Result<bool, Error> {
-    let _share = match budget {
-        Some(budget) => Some(budget.share_for(draft, store).await?),
-        None => None,
-    };
     let commit = build_commit(draft, log);
     let logs_events = !commit.events.is_empty();
     store.ready().await?;

@@ -16,6 +16,7 @@ use super::{
     native, plain,
     state::Engine,
     tag_lists::{self, Edit, Membership},
+    write_budget,
 };
 use crate::{
     protocol::{Error, Key, Kind, Response, Timestamp, Version},
@@ -74,6 +75,7 @@ impl Engine {
         store: &mut StoreHandle,
         mutation: &Mutation,
     ) -> Result<(Response, Draft), Error> {
+        let mut share = None;
         for attempt in 0..ATTEMPTS {
             if let Some(doublings) = attempt.checked_sub(HASTY_ATTEMPTS) {
                 store.release_readiness();
@@ -82,7 +84,16 @@ impl Engine {
             }
             let mut draft = self.read(store, mutation).await?;
             let answer = mutation.apply(&mut draft, self.capabilities.hints.durable)?;
-            match self.commit(store, mutation, &draft).await {
+            if share.is_none() && write_budget::applies(self.capabilities.kind, mutation, &draft) {
+                share = self.write_budget.try_share(&draft);
+                if share.is_none() {
+                    store.release_readiness();
+                    share = Some(Box::pin(self.write_budget.share(&draft)).await?);
+                    // A relative TTL counts from the write, so the draft is out of date.
+                    continue;
+                }
+            }
+            match self.commit(store, &draft).await {
                 Ok(true) => {}
                 Ok(false) => continue,
                 Err(error)
@@ -107,22 +118,12 @@ impl Engine {
     }
 
     /// Stores the changes of `draft`, and gives `false` if it has to be made again.
-    async fn commit(
-        &self,
-        store: &mut StoreHandle,
-        mutation: &Mutation,
-        draft: &Draft,
-    ) -> Result<bool, Error> {
+    async fn commit(&self, store: &mut StoreHandle, draft: &Draft) -> Result<bool, Error> {
         let committed = match self.capabilities.kind {
             _ if draft.changes().next().is_none() => Ok(true),
             Kind::Plain if self.keeps_tag_lists() => self.commit_with_tag_lists(store, draft).await,
             Kind::Plain => plain::commit(store, self, draft).await,
-            Kind::Indexed { .. } => {
-                // The sweeper must not queue behind the writers.
-                let budget =
-                    (!matches!(mutation, Mutation::Reclaim(_))).then_some(&self.write_budget);
-                Box::pin(indexed::commit(store, draft, &self.log, budget)).await
-            }
+            Kind::Indexed { .. } => Box::pin(indexed::commit(store, draft, &self.log)).await,
             Kind::Native(_) => Box::pin(native::commit(store, draft)).await,
         };
         if matches!(committed, Ok(false)) {

@@ -5,6 +5,7 @@
 //! would hold up reads and the sweeper too.
 
 use std::{
+    pin::pin,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
@@ -14,50 +15,69 @@ use tokio::{
     time::timeout,
 };
 
-use super::{draft::Draft, handle::StoreHandle};
-use crate::protocol::Error;
+use super::{
+    draft::Draft,
+    mutation::{Action, Mutation, Write},
+};
+use crate::protocol::{Error, Kind};
 
 const BYTES: u32 = 64 << 20;
 /// A larger write counts as this much, so that it leaves room for others.
 const MAX_SHARE: u32 = BYTES / 4;
 /// About what a write takes besides its keys and values.
 const OVERHEAD: usize = 2048;
-/// A write gives up once no other has got in for this long.
+/// A write gives up once no other has ended for this long.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct WriteBudget {
     bytes: Semaphore,
-    /// How many writes have got in after a wait.
-    turns: AtomicU64,
+    ended: AtomicU64,
+}
+
+/// Hold it until the store has answered.
+pub(super) struct Share<'a> {
+    budget: &'a WriteBudget,
+    _bytes: SemaphorePermit<'a>,
+}
+
+/// Whether the commit of `draft` needs a share. Reads, sweeps and the renewals of leases must not
+/// queue behind the writers.
+pub(super) fn applies(store: Kind, mutation: &Mutation, draft: &Draft) -> bool {
+    matches!(store, Kind::Indexed { .. })
+        && draft.is_callers_write
+        && !matches!(mutation, Mutation::Write(_, Write { action: Action::Expire(_), .. }))
 }
 
 impl WriteBudget {
     pub(super) fn new() -> Self {
-        Self { bytes: Semaphore::new(BYTES as usize), turns: AtomicU64::new(0) }
+        Self { bytes: Semaphore::new(BYTES as usize), ended: AtomicU64::new(0) }
     }
 
-    /// Waits in turn for room, so call it only from [detached](crate::sync::detach) work. Hold the
-    /// result until the store has answered.
-    pub(super) async fn share_for(
-        &self,
-        draft: &Draft,
-        store: &mut StoreHandle,
-    ) -> Result<SemaphorePermit<'_>, Error> {
-        let bytes = (draft.bytes() + OVERHEAD).min(MAX_SHARE as usize) as u32;
-        if let Ok(share) = self.bytes.try_acquire_many(bytes) {
-            return Ok(share);
-        }
-        store.release_readiness();
-        let mut share = Box::pin(self.bytes.acquire_many(bytes));
+    pub(super) fn try_share(&self, draft: &Draft) -> Option<Share<'_>> {
+        Some(Share { _bytes: self.bytes.try_acquire_many(weight(draft)).ok()?, budget: self })
+    }
+
+    /// Waits in turn for room, so call it only from [detached](crate::sync::detach) work.
+    pub(super) async fn share(&self, draft: &Draft) -> Result<Share<'_>, Error> {
+        let mut bytes = pin!(self.bytes.acquire_many(weight(draft)));
         loop {
-            let turns = self.turns.load(Relaxed);
-            if let Ok(share) = timeout(PATIENCE, &mut share).await {
-                self.turns.fetch_add(1, Relaxed);
-                return share.map_err(|_| Error::Closed);
+            let ended = self.ended.load(Relaxed);
+            if let Ok(bytes) = timeout(PATIENCE, &mut bytes).await {
+                return Ok(Share { _bytes: bytes.map_err(|_| Error::Closed)?, budget: self });
             }
-            if self.turns.load(Relaxed) == turns {
+            if self.ended.load(Relaxed) == ended {
                 return Err(Error::Overloaded);
             }
         }
+    }
+}
+
+fn weight(draft: &Draft) -> u32 {
+    (draft.bytes() + OVERHEAD).min(MAX_SHARE as usize) as u32
+}
+
+impl Drop for Share<'_> {
+    fn drop(&mut self) {
+        self.budget.ended.fetch_add(1, Relaxed);
     }
 }

@@ -129,7 +129,11 @@ impl Claim {
     async fn beat(&self) -> Result<(), Error> {
         let Settings { kv, lease, retention, .. } = &*self.settings;
         kv.expire(&self.key, *retention).if_equals(self.running.clone()).await?;
-        kv.set(&self.heartbeat, "1").ttl(*lease).await
+        // A write that may add an entry would wait for a sweeper that is behind.
+        if !kv.expire(&self.heartbeat, *lease).await? {
+            kv.set(&self.heartbeat, "1").ttl(*lease).await?;
+        }
+        Ok(())
     }
 
     /// Stores the outcome, unless a later attempt has the key.
